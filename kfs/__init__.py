@@ -1,0 +1,45 @@
+"""Find the few columns worth measuring, and a small model that needs only those."""
+
+import os
+from importlib import import_module
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+# onnxruntime reads this when it is imported. Our users hold patient data.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+if TYPE_CHECKING:
+    from kfs._estimators.neural import KFSClassifier, KFSRegressor, KFSSurvival
+    from kfs._estimators.orthogonal import OrthogonalSelector
+    from kfs._estimators.stability import StabilitySelector
+    from kfs._predictor import Predictor
+
+__version__ = version("kfs")
+__all__ = [
+    "KFSClassifier",
+    "KFSRegressor",
+    "KFSSurvival",
+    "OrthogonalSelector",
+    "Predictor",
+    "StabilitySelector",
+]
+
+# Loaded on first use, so that `--help` and `kfs-predict` don't wait for scikit-learn.
+_HOMES = {
+    "KFSClassifier": "kfs._estimators.neural",
+    "KFSRegressor": "kfs._estimators.neural",
+    "KFSSurvival": "kfs._estimators.neural",
+    "OrthogonalSelector": "kfs._estimators.orthogonal",
+    "Predictor": "kfs._predictor",
+    "StabilitySelector": "kfs._estimators.stability",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'kfs' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,41 @@
+"""What an exported model says about itself: the `kfs.*` metadata of its ONNX file."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from kfs._core.dataset import Label, Task
+from kfs._core.errors import InputError
+
+ONNX_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    """Each field is stored as JSON under the key `kfs.<field>`."""
+
+    features: list[str]  # the model's inputs, in order
+    positions: list[int]  # where they stood among the `n_columns` columns it was trained on
+    n_columns: int
+    task: Task | None = None  # None for a user's own model
+    targets: list[str] = field(default_factory=list)
+    classes: list[Label] = field(default_factory=list)
+    categories: dict[str, list[str]] = field(default_factory=dict)  # a level's position is its code
+    reader: dict[str, Any] = field(default_factory=dict)  # how to read files like the training one
+
+    def to_metadata(self) -> dict[str, str]:
+        values = {"format": ONNX_FORMAT, **vars(self)}
+        return {f"kfs.{key}": json.dumps(item, ensure_ascii=False) for key, item in values.items()}
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, str]) -> "ModelCard":
+        if "kfs.format" not in metadata:
+            raise InputError("it has no kfs metadata. Write the model with kfs-export.")
+        if int(metadata["kfs.format"]) > ONNX_FORMAT:
+            raise InputError(
+                f"it has format {metadata['kfs.format']}, and this kfs reads formats up to "
+                f"{ONNX_FORMAT}. Upgrade kfs."
+            )
+        keys = {item.name: f"kfs.{item.name}" for item in fields(cls)}
+        return cls(**{n: json.loads(metadata[key]) for n, key in keys.items() if key in metadata})

@@ -1,0 +1,62 @@
+"""A labelled table, as the readers and the estimators hand it over."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, Protocol, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+Task: TypeAlias = Literal["classification", "regression", "multilabel", "survival"]
+Label: TypeAlias = str | int | float | bool
+
+
+class Stream(Protocol):
+    """A table that stays on disk. It is picklable, and safe to read from several threads."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def blocks(self, columns: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield these columns of every row, in file order, in float64 blocks of bounded size."""
+
+
+# Floats, with NaN for a gap. A text column holds positions in `Dataset.categories[name]`.
+Matrix: TypeAlias = np.ndarray | sparse.csr_array | Stream
+
+
+@dataclass(frozen=True)
+class Target:
+    """What is to be predicted.
+
+    `values` has one entry a row: a position in `classes` (classification), a row of floats
+    (regression), a row of 0s and 1s (multilabel), or the pair event, time (survival).
+    """
+
+    task: Task
+    values: np.ndarray
+    names: tuple[str, ...]
+    classes: tuple[Label, ...] = ()
+
+    @property
+    def n_outputs(self) -> int:
+        if self.task == "classification":
+            return len(self.classes)
+        return 1 if self.task == "survival" else self.values.shape[1]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Candidate columns `X`, their target, and what else is known about each row."""
+
+    X: Matrix
+    names: tuple[str, ...]
+    target: Target
+    categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    groups: np.ndarray | None = None  # one integer a subject
+    time: np.ndarray | None = None  # numbers that order the rows
+    weights: np.ndarray | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return self.X.shape[0]

@@ -1,0 +1,1 @@
+"""Readers for users' files, and the run folder."""

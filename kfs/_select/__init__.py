@@ -1,0 +1,1 @@
+"""Folds, tasks, the choice of k, and statistics."""

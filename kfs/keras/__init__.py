@@ -1,0 +1,1 @@
+"""Regularizers, optimizers, pruning and export for Keras 3 models."""
