@@ -1,0 +1,171 @@
+"""The penalties of Zheng's thesis, as Keras regularizers."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any, ClassVar, TypeAlias
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from kfs._core.errors import InputError
+from kfs.keras._penalties import safe_sqrt, shrink_factors
+
+FeatureGroups: TypeAlias = Mapping[Any, Iterable[int]] | Iterable[Iterable[int]]
+
+
+class Penalty(keras.regularizers.Regularizer):
+    """A regularizer with a strength, `alpha`."""
+
+    def __init__(self, alpha: float) -> None:
+        if isinstance(alpha, bool) or not isinstance(alpha, Real) or not 0 <= alpha < math.inf:
+            raise InputError(
+                f"{type(self).__name__}: alpha must be a finite number, 0 or more, such as 1e-2. "
+                f"Got {alpha!r}."
+            )
+        self._alpha: float = float(alpha)
+
+    @property
+    def alpha(self) -> float:
+        """The strength. It is read-only, because a traced training step would miss a change."""
+        return self._alpha
+
+    def get_config(self) -> dict[str, Any]:
+        return {"alpha": self.alpha}
+
+
+@keras.saving.register_keras_serializable(package="kfs")
+class Frobenius(Penalty):
+    """Weight decay,  alpha · ½‖W‖_F²,  the same as Keras's `L2(alpha / 2)`.
+
+    >>> keras.layers.Dense(10, "softmax", kernel_regularizer=Frobenius(1e-3))
+
+    Put it on the layers behind a row penalty. Without it, the network escapes that penalty by
+    shrinking the first kernel and growing the next.
+    """
+
+    def __call__(self, kernel: tf.Tensor) -> tf.Tensor:
+        return self.alpha / 2 * tf.reduce_sum(tf.square(_in_full_precision(kernel)))
+
+
+class RowPenalty(Penalty):
+    """A penalty on the norms of a kernel's rows, or groups of rows, with its proximal step."""
+
+    _minus_frobenius: ClassVar[float]
+
+    def __init__(self, alpha: float, *, feature_groups: FeatureGroups | None = None) -> None:
+        super().__init__(alpha)
+        self._groups = _checked_groups(feature_groups)
+
+    def __call__(self, kernel: tf.Tensor) -> tf.Tensor:
+        squares, weights, _ = self._group_squares(_in_full_precision(kernel))
+        value = tf.reduce_sum(weights * safe_sqrt(squares))
+        if self._minus_frobenius:
+            value -= safe_sqrt(tf.reduce_sum(squares))
+        return self.alpha * value
+
+    def proximal(self, kernel: tf.Tensor, step_size: tf.Tensor | float) -> tf.Tensor:
+        """The W that minimises  ½‖W − kernel‖² + step_size · penalty(W)."""
+        kernel = _in_full_precision(kernel)
+        squares, weights, group_of_row = self._group_squares(kernel)
+        threshold = self.alpha * tf.convert_to_tensor(step_size, dtype_hint=kernel.dtype)
+        factors = shrink_factors(
+            tf.sqrt(squares), tf.cast(threshold, kernel.dtype), weights, self._minus_frobenius
+        )
+        return kernel * (tf.gather(factors, group_of_row) if self._groups else factors)[:, None]
+
+    def get_config(self) -> dict[str, Any]:
+        groups = {name: list(rows) for name, rows in self._groups.items()}
+        return {**super().get_config(), "feature_groups": groups or None}
+
+    def _group_squares(self, kernel: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, np.ndarray]:
+        """Each group's squared norm, each group's weight, and each row's group."""
+        if len(kernel.shape) != 2 or kernel.shape[0] is None:
+            raise InputError(
+                f"{type(self).__name__} needs a matrix with one row an input, and got shape "
+                f"{tuple(kernel.shape)}. Use it as the kernel_regularizer of a Dense layer."
+            )
+        group_of_row = self._group_of_row(kernel.shape[0])
+        sizes = np.bincount(group_of_row)
+        # With a weight under 1, ℓ2,1-2 would be unbounded below.
+        weights = tf.constant(np.sqrt(sizes / sizes.min()), kernel.dtype)
+        squares = tf.reduce_sum(tf.square(kernel), axis=1)
+        if self._groups:
+            squares = tf.math.unsorted_segment_sum(squares, group_of_row, len(sizes))
+        return squares, weights, group_of_row
+
+    def _group_of_row(self, n_rows: int) -> np.ndarray:
+        first_row = np.arange(n_rows)
+        for name, rows in self._groups.items():
+            if max(rows) >= n_rows:
+                raise InputError(
+                    f"feature_groups: group {name!r} lists row {max(rows)}, but the kernel has "
+                    f"{n_rows} rows. Positions count from 0."
+                )
+            first_row[list(rows)] = min(rows)
+        return np.unique(first_row, return_inverse=True)[1].astype(np.int32)
+
+
+@keras.saving.register_keras_serializable(package="kfs")
+class L21(RowPenalty):
+    """The group lasso,  alpha · ‖W‖₂,₁:  the sum of the Euclidean norms of the kernel's rows.
+
+    >>> keras.layers.Dense(120, "relu", kernel_regularizer=L21(1e-2))
+
+    It takes `feature_groups` as `L21m2` does. A large `alpha` makes every row zero.
+    """
+
+    _minus_frobenius = 0.0
+
+
+@keras.saving.register_keras_serializable(package="kfs")
+class L21m2(RowPenalty):
+    """The ℓ2,1-2 penalty,  alpha · (‖W‖₂,₁ − ‖W‖_F).  It never removes the last row.
+
+    >>> keras.layers.Dense(120, "relu", kernel_regularizer=L21m2(1e-2))
+    >>> L21m2(1e-2, feature_groups={"accelerometer": [0, 1, 2], "gyroscope": [3, 4, 5]})
+
+    A row of a Dense kernel is one input. Rows become exactly zero under `ProximalAdam` or
+    `ProximalSGD`; a stock optimizer only makes them small.
+
+    `feature_groups` maps names to row positions, or is a list of lists of positions. A group
+    stays or goes whole, and an unlisted row is its own group. A group's norm is weighted by
+    the square root of its size, rescaled so that the smallest weight is 1.
+    """
+
+    _minus_frobenius = 1.0
+
+
+def _in_full_precision(kernel: tf.Tensor) -> tf.Tensor:
+    """Squares overflow and underflow in 16 bits."""
+    kernel = keras.ops.convert_to_tensor(kernel)
+    return kernel if kernel.dtype == tf.float64 else tf.cast(kernel, tf.float32)
+
+
+def _checked_groups(groups: FeatureGroups | None) -> dict[str, tuple[int, ...]]:
+    if groups is None:
+        return {}
+    example = "such as {'sensor': [0, 1, 2]} or [[0, 1, 2]]"
+    if isinstance(groups, str) or not isinstance(groups, Iterable):
+        raise InputError(f"feature_groups must hold lists of rows, {example}. Got {groups!r}.")
+    checked: dict[str, tuple[int, ...]] = {}
+    for name, members in groups.items() if isinstance(groups, Mapping) else enumerate(groups):
+        rows = list(members) if isinstance(members, Iterable) else []
+        if not rows or not all(_is_position(row) for row in rows):
+            raise InputError(
+                f"feature_groups: group {name!r} must list row positions from 0, {example}. "
+                f"Got {members!r}."
+            )
+        if str(name) in checked:
+            raise InputError(f"feature_groups: two groups are named {str(name)!r}. Rename one.")
+        checked[str(name)] = tuple(int(row) for row in rows)
+    for row, count in Counter(row for rows in checked.values() for row in rows).items():
+        if count > 1:
+            raise InputError(f"feature_groups lists row {row} {count} times. Put it in one group.")
+    return checked
+
+
+def _is_position(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0
