@@ -1,6 +1,5 @@
 """One loop and one stopping rule for every solver."""
 
-from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -11,10 +10,9 @@ from kfs._linear.lbfgs import smoothed_lbfgs
 from kfs._linear.peb import expansion_balanced
 from kfs._linear.problem import Problem
 
-Solver: TypeAlias = Callable[[Problem, np.ndarray], Iterator[np.ndarray]]
 StopReason: TypeAlias = Literal["tol", "max_iter"]
 
-SOLVERS: dict[str, Solver] = {"auto": smoothed_lbfgs, "peb": expansion_balanced}
+SOLVERS = ("auto", "peb")
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ def solve(problem: Problem, solver: str, tol: float, max_iter: int) -> Solution:
     """Iterate until the objective changes by less than the fraction `tol`, or `max_iter` times."""
 
     def run(problem: Problem, start: np.ndarray) -> Solution:
-        return _iterate(problem, SOLVERS[solver], start, tol, max_iter)
+        return _iterate(problem, solver, start, tol, max_iter)
 
     solution = run(problem, problem.start())
     if problem.fit_scale and problem.alpha == 0:
@@ -42,14 +40,14 @@ def solve(problem: Problem, solver: str, tol: float, max_iter: int) -> Solution:
     return solution
 
 
-def _iterate(
-    problem: Problem, solver: Solver, W: np.ndarray, tol: float, max_iter: int
-) -> Solution:
-    proposals = solver(problem, W)
+def _iterate(problem: Problem, solver: str, W: np.ndarray, tol: float, max_iter: int) -> Solution:
+    proposals = (
+        expansion_balanced(problem, W) if solver == "peb" else smoothed_lbfgs(problem, W, tol)
+    )
     history = [problem.objective(W)]
     stop_reason: StopReason = "max_iter"
     for _ in range(max_iter):
-        proposal = next(proposals, W)
+        proposal = next(proposals)
         before, after = history[-1], problem.objective(proposal)
         if after < before:  # at the optimum, rounding can make a step go uphill
             W = proposal
