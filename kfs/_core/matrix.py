@@ -1,0 +1,57 @@
+"""One way to read rows and columns from a dense, sparse or streamed table."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from kfs._core.dataset import Matrix
+
+BLOCK_CELLS = 4_000_000
+
+
+def blocks(
+    X: Matrix, rows: np.ndarray, columns: np.ndarray
+) -> Iterator[np.ndarray | sparse.csr_array]:
+    """Yield `X[rows, columns]` in consecutive blocks of rows. Both indices are ascending.
+
+    Dense blocks are of bounded size. A sparse table comes as one sparse block.
+    """
+    if isinstance(X, sparse.csr_array):
+        yield X[rows][:, columns]
+    elif isinstance(X, np.ndarray):
+        for part in _parts(len(rows), len(columns)):
+            yield X[rows[part]] if len(columns) == X.shape[1] else X[np.ix_(rows[part], columns)]
+    else:
+        start = 0
+        for block in X.blocks(columns):
+            first, last = np.searchsorted(rows, [start, start + len(block)])
+            if last > first:
+                yield block[rows[first:last] - start]
+            if last == len(rows):
+                return
+            start += len(block)
+
+
+def dense_blocks(X: Matrix, rows: np.ndarray, columns: np.ndarray) -> Iterator[np.ndarray]:
+    """Like `blocks`, with sparse rows made dense a few at a time."""
+    for block in blocks(X, rows, columns):
+        if isinstance(block, np.ndarray):
+            yield block
+        else:
+            yield from (block[part].toarray() for part in _parts(*block.shape))
+
+
+def read(X: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return a part of the table that is small enough to hold, as a dense array."""
+    return np.concatenate(list(dense_blocks(X, rows, columns)))
+
+
+def sample_rows(n_rows: int, most: int, rng: np.random.Generator) -> np.ndarray:
+    """Ascending positions of all the rows, or of `most` random ones."""
+    return np.arange(n_rows) if n_rows <= most else np.sort(rng.choice(n_rows, most, replace=False))
+
+
+def _parts(n_rows: int, n_columns: int) -> Iterator[slice]:
+    height = max(1, BLOCK_CELLS // max(1, n_columns))
+    return (slice(start, start + height) for start in range(0, n_rows, height))

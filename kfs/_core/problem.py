@@ -1,0 +1,120 @@
+"""The training rows of one task, encoded on demand."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kfs._core.dataset import Dataset
+from kfs._core.errors import InputError, listing
+from kfs._core.matrix import blocks, dense_blocks, sample_rows
+from kfs._core.model import Model, Network
+from kfs._core.schema import Schema
+from kfs._core.settings import Settings
+
+# The most cells of a sparse or streamed table that a task holds as a dense array (64 MB).
+HELD_CELLS = 16_000_000
+
+
+@dataclass(frozen=True)
+class Block:
+    """Encoded rows: all of a problem's, or a random sample where those don't fit."""
+
+    x: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    is_sample: bool
+
+    def narrowed(self, positions: np.ndarray) -> "Block":
+        return replace(self, x=self.x.take(positions, axis=1))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A solver sees the data through this alone, so it can't learn from a test row."""
+
+    data: Dataset
+    rows: np.ndarray
+    weights: np.ndarray  # one a row, with mean 1
+    schema: Schema
+
+    @classmethod
+    def of(cls, data: Dataset, rows: np.ndarray, settings: Settings) -> "Problem":
+        weights = np.ones(len(rows)) if data.weights is None else data.weights[rows].astype(float)
+        if settings.class_weight is not None:
+            codes = data.target.values[rows]
+            weights *= _class_weights(data, settings, np.bincount(codes, weights))[codes]
+        if not weights.any():
+            raise InputError("All the training rows have a weight of zero. Give some a weight.")
+        rows, weights = rows[weights > 0], weights[weights > 0]
+        return cls(data, rows, (weights / weights.mean()).astype("f4"), Schema.learn(data, rows))
+
+    def block(self, inputs: np.ndarray, rng: np.random.Generator) -> Block:
+        """Encode these inputs of the schema."""
+        most = len(self.rows) if isinstance(self.data.X, np.ndarray) else HELD_CELLS // len(inputs)
+        chosen = sample_rows(len(self.rows), max(most, 64), rng)
+        schema, x, start = self.schema.take(inputs), np.empty((len(chosen), len(inputs)), "f4"), 0
+        for raw in dense_blocks(self.data.X, self.rows[chosen], schema.columns):
+            x[start : start + len(raw)] = schema.encode(raw)
+            start += len(raw)
+        return Block(x, self._targets(chosen), self.weights[chosen], len(chosen) < len(self.rows))
+
+    def relevance(self, inputs: np.ndarray) -> np.ndarray:
+        """For each input, the variance that the target explains in it, from all the rows."""
+        schema, start = self.schema.take(inputs), 0
+        signal = self.signal(self._targets(np.arange(len(self.rows))), self.weights)
+        products = np.zeros((len(inputs), signal.shape[1]))
+        for raw in blocks(self.data.X, self.rows, schema.columns):
+            x = schema.encode(raw) if isinstance(raw, np.ndarray) else schema.encode_sparse(raw)
+            products += x.T @ signal[start : start + raw.shape[0]]
+            start += raw.shape[0]
+        return np.square(products).sum(axis=1) / len(self.rows)
+
+    def signal(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """An orthonormal basis for the centred targets of some rows."""
+        if self.data.target.task == "survival":
+            y = _martingale_residuals(y[:, 0], y[:, 1])[:, None]
+        centred = (y - np.average(y, axis=0, weights=weights)) * weights[:, None]
+        basis, sizes, _ = np.linalg.svd(centred, full_matrices=False)
+        return basis[:, sizes > 1e-5 * sizes[0]].astype("f4")
+
+    def model(self, inputs: np.ndarray, network: Network) -> Model:
+        """Join a network trained on `inputs` to their schema, in the target's own units."""
+        if self.data.target.task == "regression":
+            network = network.rescaled(*self._target_scale)
+        return Model(self.data.target.task, self.schema.take(inputs), network)
+
+    def _targets(self, positions: np.ndarray) -> np.ndarray:
+        target = self.data.target
+        values = target.values[self.rows[positions]]
+        if target.task == "classification":
+            values = values[:, None] == np.arange(len(target.classes))
+        elif target.task == "regression":
+            spread, mean = self._target_scale
+            values = (values - mean) / np.where(spread > 0, spread, 1)
+        elif target.task == "survival":  # only the order of the times counts, and ranks fit float32
+            values = np.c_[values[:, 0], np.unique(values[:, 1], return_inverse=True)[1]]
+        return values.astype("f4")
+
+    @cached_property
+    def _target_scale(self) -> tuple[np.ndarray, np.ndarray]:
+        values = self.data.target.values[self.rows].astype(float)
+        return values.std(axis=0), values.mean(axis=0)
+
+
+def _class_weights(data: Dataset, settings: Settings, totals: np.ndarray) -> np.ndarray:
+    if isinstance(settings.class_weight, str):
+        return np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
+    given, classes = settings.class_weight or {}, data.target.classes
+    if unknown := [label for label in given if label not in classes]:
+        raise InputError(
+            f"The class weights name {listing(unknown)}, but the classes are {listing(classes)}."
+        )
+    return np.array([given.get(label, 1.0) for label in classes])
+
+
+def _martingale_residuals(event: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """Observed less expected events under the Nelson-Aalen hazard. `time` holds ranks."""
+    rank = time.astype(int)
+    at_risk = np.cumsum(np.bincount(rank)[::-1])[::-1]
+    return event - np.cumsum(np.bincount(rank, event) / at_risk)[rank]

@@ -1,0 +1,103 @@
+"""How raw columns become a network's inputs: filling, scaling and one-hot coding."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import StandardScaler
+
+from kfs._core.dataset import Dataset
+from kfs._core.matrix import blocks
+
+NUMERIC = -1
+# In standard deviations. It stops an outlier or a rare word from outweighing a whole column.
+CLIP = 4.0
+
+
+@dataclass(frozen=True)
+class Schema:
+    """One entry for each input, that is, each row of the first kernel.
+
+    A numeric column has one input and a text column one for each level. An input is
+    `clip((value - mean) * gain)`, and 0 for a gap, which fills the gap with the mean.
+    """
+
+    column: np.ndarray  # ascending positions in the table
+    level: np.ndarray  # the code that this input stands for, or NUMERIC
+    mean: np.ndarray
+    gain: np.ndarray  # 1 / standard deviation; 0 where the training rows didn't vary
+    clip: float
+
+    @classmethod
+    def learn(cls, data: Dataset, rows: np.ndarray) -> "Schema":
+        """Learn every column's statistics from these rows alone."""
+        n_levels = np.array([len(data.categories.get(name, ())) for name in data.names])
+        text = np.flatnonzero(n_levels)
+        counts = [np.zeros(n) for n in n_levels[text]]
+        scaler = StandardScaler(with_mean=False)
+        for block in blocks(data.X, rows, np.arange(len(data.names))):
+            with np.errstate(invalid="ignore", divide="ignore"):  # a column may be all gaps
+                _update(scaler, block)
+            for count, position in zip(counts, text, strict=True):
+                codes = np.asarray(block[:, position])
+                count += np.bincount(codes[~np.isnan(codes)].astype(int), minlength=len(count))
+
+        column = np.repeat(np.arange(len(n_levels)), np.maximum(n_levels, 1))
+        level = np.full(len(column), NUMERIC)
+        mean, variance = np.nan_to_num(scaler.mean_)[column], np.nan_to_num(scaler.var_)[column]
+        for count, start in zip(counts, np.searchsorted(column, text), strict=True):
+            share, inputs = count / max(count.sum(), 1), slice(start, start + len(count))
+            level[inputs], mean[inputs] = np.arange(len(count)), share
+            variance[inputs] = share * (1 - share)
+        spread = np.sqrt(variance)
+        varies = spread > 1e-12 * np.abs(mean)  # less is rounding in the mean
+        gain = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
+        # Clipping would stop a regression from following a trend to its extremes.
+        return cls(column, level, mean, gain, np.inf if data.target.task == "regression" else CLIP)
+
+    @property
+    def columns(self) -> np.ndarray:
+        """The table's columns that these inputs read."""
+        return np.unique(self.column)
+
+    @property
+    def source(self) -> np.ndarray:
+        """For each input, its column's position within `columns`."""
+        return np.unique(self.column, return_inverse=True)[1]
+
+    def take(self, inputs: np.ndarray) -> "Schema":
+        return replace(
+            self,
+            column=self.column[inputs],
+            level=self.level[inputs],
+            mean=self.mean[inputs],
+            gain=self.gain[inputs],
+        )
+
+    def encode(self, raw: np.ndarray) -> np.ndarray:
+        """Turn raw values of `columns` into inputs, in the precision that they came in."""
+        coded = self.level != NUMERIC
+        if coded.any():
+            raw = raw[:, self.source]
+            raw[:, coded] = np.where(
+                np.isnan(raw[:, coded]), np.nan, raw[:, coded] == self.level[coded]
+            )
+        return self._standardise(raw, slice(None))
+
+    def encode_sparse(self, raw: sparse.csr_array) -> sparse.csr_array:
+        """The inputs of numeric columns, each less the input that a zero gives."""
+        at_zero = self._standardise(np.zeros(len(self.mean)), slice(None))
+        values = self._standardise(raw.data, raw.indices) - at_zero[raw.indices]
+        return sparse.csr_array((values, raw.indices, raw.indptr), shape=raw.shape)
+
+    def _standardise(self, values: np.ndarray, inputs: slice | np.ndarray) -> np.ndarray:
+        scaled = values - self.mean[inputs].astype(values.dtype)
+        scaled *= self.gain[inputs].astype(values.dtype)
+        np.copyto(scaled, 0, where=np.isnan(scaled))
+        return np.clip(scaled, -self.clip, self.clip, out=scaled)
+
+
+def _update(scaler: StandardScaler, block: np.ndarray | sparse.csr_array) -> None:
+    scaler.partial_fit(block.astype(np.float64, copy=False))
+    # A column that has had only gaps so far gets NaN, which would spoil every later block.
+    scaler.mean_, scaler.var_ = np.nan_to_num(scaler.mean_), np.nan_to_num(scaler.var_)
