@@ -1,7 +1,6 @@
 """From a table and its targets to one importance a column."""
 
 from dataclasses import dataclass
-from hashlib import blake2b
 
 import numpy as np
 from scipy.linalg import orth
@@ -12,7 +11,6 @@ from kfs._linear.solve import StopReason, solve
 
 TOL = 1e-4
 MAX_ITER = 300
-ALPHA_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -52,13 +50,13 @@ def rank_columns(
     if not Y.size:
         raise InputError("The target is the same in every row, so there is nothing to select for.")
     varying = varying_columns(X)
-    distinct = _without_copies(X, varying)
+    means = X.mean(axis=0, dtype=float)
+    distinct = varying[_first_of_copies(X[:, varying] - means[varying])]
     _require_enough_columns(X.shape[1], len(distinct), Y.shape[1])
 
-    centred = np.ascontiguousarray(X[:, distinct], dtype=float)
-    means, targets = centred.mean(axis=0), Y - Y.mean(axis=0)
-    centred -= means
-    strength = automatic_alpha(targets) if alpha is None else float(alpha)
+    centred = np.ascontiguousarray(X[:, distinct] - means[distinct])
+    targets = Y - Y.mean(axis=0)
+    strength = automatic_alpha(targets, len(distinct)) if alpha is None else float(alpha)
     solution = solve(Problem(centred, targets, strength, fit_scale), solver, tol, max_iter)
 
     components = np.zeros((X.shape[1], Y.shape[1]))
@@ -70,7 +68,7 @@ def rank_columns(
     return Ranking(
         components=components,
         scale=solution.scale,
-        intercept=Y.mean(axis=0) - solution.scale * means @ solution.components,
+        intercept=Y.mean(axis=0) - solution.scale * means @ components,
         alpha=strength,
         objective=solution.objective,
         stop_reason=solution.stop_reason,
@@ -79,21 +77,28 @@ def rank_columns(
     )
 
 
-def automatic_alpha(targets: np.ndarray) -> float:
-    return ALPHA_SHARE * float(np.vdot(targets, targets)) / targets.shape[1]
+def automatic_alpha(targets: np.ndarray, n_columns: int) -> float:
+    """σ² √n (√c + √(2 log d)), for targets of mean variance σ².
+
+    This is the group lasso's usual threshold, the pull of the luckiest of d noise columns, times
+    σ for the size of γW. The units of X don't enter, because γ absorbs them.
+    """
+    n_rows, n_outputs = targets.shape
+    luckiest = np.sqrt(n_outputs) + np.sqrt(2 * np.log(n_columns))
+    return float(targets.var(axis=0).mean() * np.sqrt(n_rows) * luckiest)
 
 
 def varying_columns(X: np.ndarray) -> np.ndarray:
     return np.flatnonzero(X.max(axis=0) > X.min(axis=0))
 
 
-def _without_copies(X: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Keep the first of identical columns. The solver would share their weight between them."""
-    first: dict[bytes, int] = {}
-    for column in columns:
-        values = X[:, column] + 0.0  # turns −0 into 0
-        first.setdefault(blake2b(values.tobytes()).digest(), column)
-    return np.fromiter(first.values(), dtype=np.intp)
+def _first_of_copies(centred: np.ndarray) -> np.ndarray:
+    """Keep one of the columns that differ only in units or sign, or they would share its weight."""
+    # A few random projections tell columns apart without comparing every pair.
+    probes = np.random.default_rng(0).standard_normal((8, len(centred)))
+    fingerprints = probes @ centred / row_norms(centred.T)
+    fingerprints *= np.sign(fingerprints[0])
+    return np.sort(np.unique(fingerprints.round(4), axis=1, return_index=True)[1])
 
 
 def _require_enough_columns(n_columns: int, n_usable: int, n_outputs: int) -> None:

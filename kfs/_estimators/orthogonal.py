@@ -1,0 +1,215 @@
+"""The linear selector as a scikit-learn transformer."""
+
+import warnings
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_selection import SelectorMixin
+from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from kfs._core.errors import InputError, listing
+from kfs._linear.ranking import MAX_ITER, TOL, Ranking, rank_columns, varying_columns
+from kfs._linear.size import Split, choose_size
+from kfs._linear.solve import SOLVERS
+
+WIDEST_SPREAD_RATIO = 1000
+
+
+class OrthogonalSelector(SelectorMixin, BaseEstimator):
+    """Select columns by orthogonal least squares with optimal scaling (Zhang, Nie and Li, 2017).
+
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.preprocessing import scale
+    >>> X, y = load_wine(return_X_y=True)
+    >>> OrthogonalSelector(4).fit_transform(scale(X), y).shape
+    (178, 4)
+
+    With X and one-hot Y centred, it minimises ‖γXW − Y‖² + α‖W‖₂,₁ over WᵀW = I and γ, and keeps
+    the columns with the longest rows of W. X is not rescaled, so standardise it first. There must
+    be at least as many columns as classes.
+
+    Parameters
+    ----------
+    n_features_to_select : int or "auto"
+        "auto" takes the fewest whose cross-validated score is within a standard error of the best.
+    alpha : float or "auto"
+        The penalty's strength. 0 is plain OLSR-OS.
+    fit_scale : bool
+        False fixes γ at 1, which is OLSR.
+    solver : "auto" or "peb"
+        "peb" is a reconstruction of the paper's iteration, and costs O(d³) an iteration.
+    tol, max_iter : float, int
+        Stop at a relative change in the objective under `tol`, or after `max_iter` iterations.
+    cv : int, splitter or list of splits
+        The folds for `n_features_to_select="auto"`.
+    random_state : int, RandomState or None
+        Shuffles those folds. The solvers are deterministic.
+
+    Attributes
+    ----------
+    components_, scale_, intercept_
+        W (d × c), γ and the bias: the fitted values are `scale_ * X @ components_ + intercept_`.
+    objective_, n_iter_, stop_reason_
+        The objective after each iteration, their number, and "tol" or "max_iter".
+    alpha_, n_features_, support_
+        The strength used, the number of columns kept, and their mask.
+    feature_importances_
+        One score a column, higher for better.
+    """
+
+    def __init__(
+        self,
+        n_features_to_select: int | Literal["auto"] = "auto",
+        *,
+        alpha: float | Literal["auto"] = "auto",
+        fit_scale: bool = True,
+        solver: Literal["auto", "peb"] = "auto",
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+        cv: Any = 5,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.n_features_to_select = n_features_to_select
+        self.alpha = alpha
+        self.fit_scale = fit_scale
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cv = cv
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """`y` holds classes, unless it has fractions or several columns: then it holds numbers."""
+        self._check_parameters()
+        if issparse(X) or issparse(y):
+            raise InputError("OrthogonalSelector can't centre sparse input. Call .toarray() first.")
+        table, labels = validate_data(
+            self, X, y, dtype=[np.float64, np.float32], multi_output=True, ensure_min_samples=2
+        )
+        classes, target = _encode(labels)
+        Y = target if classes is None else target[:, None] == np.arange(len(classes))
+        varying = varying_columns(table)
+        size = self.n_features_to_select
+        if size != "auto" and not 1 <= size <= len(varying):
+            raise InputError(
+                f"n_features_to_select is {size}, but X has {len(varying)} feature(s) that vary. "
+                f"Choose from 1 to {len(varying)}."
+            )
+
+        ranking = self._rank(table, Y)
+        self._warn_of_doubts(table.std(axis=0)[varying], ranking)
+        if size == "auto":
+            splits = self._splits(table, target, classes)
+            size = choose_size(
+                table,
+                target,
+                splits,
+                lambda rows: self._rank(table[rows], Y[rows]).order,
+                len(varying),
+            )
+
+        self.components_ = ranking.components
+        self.scale_ = ranking.scale
+        self.intercept_ = ranking.intercept
+        self.alpha_ = ranking.alpha
+        self.objective_ = ranking.objective
+        self.n_iter_ = len(ranking.objective)
+        self.stop_reason_ = ranking.stop_reason
+        self.feature_importances_ = ranking.importances
+        self.n_features_ = int(size)
+        self.support_ = np.isin(np.arange(table.shape[1]), ranking.order[:size])
+        return self
+
+    def _rank(self, X: np.ndarray, Y: np.ndarray) -> Ranking:
+        return rank_columns(
+            X,
+            Y,
+            None if self.alpha == "auto" else self.alpha,
+            fit_scale=self.fit_scale,
+            solver=self.solver,
+            tol=self.tol,
+            max_iter=self.max_iter,
+        )
+
+    def _splits(self, X: np.ndarray, y: np.ndarray, classes: np.ndarray | None) -> Iterable[Split]:
+        if not isinstance(self.cv, int | np.integer):
+            return check_cv(self.cv, y, classifier=classes is not None).split(X, y)
+        if classes is None:
+            return KFold(self.cv, shuffle=True, random_state=self.random_state).split(X)
+        counts = np.bincount(y)
+        fewest = int(counts.min())
+        if fewest < self.cv:
+            cause = f"Class {listing(classes[counts == fewest])} has only {fewest} row(s)"
+            if fewest == 1:
+                raise InputError(
+                    f"{cause}, too few to cross-validate. Give n_features_to_select as a number."
+                )
+            warnings.warn(f"{cause}, so {fewest} folds choose the size.", stacklevel=3)
+        folds = StratifiedKFold(min(self.cv, fewest), shuffle=True, random_state=self.random_state)
+        return folds.split(X, y)
+
+    def _check_parameters(self) -> None:
+        size, alpha = self.n_features_to_select, self.alpha
+        rules = {
+            "n_features_to_select": (_is(size, Integral) or size == "auto", 'a count or "auto"'),
+            "alpha": (_is(alpha, Real) or alpha == "auto", 'a number or "auto"'),
+            "fit_scale": (isinstance(self.fit_scale, bool | np.bool_), "True or False"),
+            "solver": (self.solver in SOLVERS, f"one of {listing(SOLVERS)}"),
+            "tol": (_is(self.tol, Real) and self.tol >= 0, "a number of 0 or more"),
+            "max_iter": (_is(self.max_iter, Integral) and self.max_iter > 0, "a count above 0"),
+        }
+        for name, (is_valid, expected) in rules.items():
+            if not is_valid:
+                raise InputError(f"{name} is {getattr(self, name)!r}. Give {expected}.")
+
+    def _warn_of_doubts(self, spreads: np.ndarray, ranking: Ranking) -> None:
+        if spreads.max() > WIDEST_SPREAD_RATIO * spreads.min():
+            warnings.warn(
+                f"The columns' standard deviations run from {spreads.min():.2g} to "
+                f"{spreads.max():.2g}, so their units will sway the choice. "
+                "Put a StandardScaler before OrthogonalSelector.",
+                stacklevel=3,
+            )
+        if ranking.stop_reason == "max_iter":
+            warnings.warn(
+                f"The objective was still falling after {self.max_iter} iterations. "
+                "Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self, "support_")
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _is(value: object, kind: type) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _encode(y: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
+    """Return the classes and each row's position among them, or None and n × m numbers."""
+    columns = y.reshape(len(y), -1)
+    if columns.shape[1] > 1 or (y.dtype.kind == "f" and (y % 1).any()):
+        return None, columns.astype(float)
+    try:
+        classes, codes = np.unique(columns[:, 0], return_inverse=True)
+    except TypeError:
+        raise InputError("y has gaps, or mixes text and numbers. Give every row a label.") from None
+    if len(classes) == 1:
+        raise InputError(f"y has one class, {listing(classes)}. Selection needs two or more.")
+    return classes, codes
