@@ -1,0 +1,117 @@
+"""What the text of one cell means: a number, a gap, a date, or a name."""
+
+import datetime
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+# "None" is a gap among numbers only: it is also an ordinary level, as in None, Mild, Severe.
+TEXT_GAPS = frozenset(
+    {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "\\N"}
+)
+NUMBER_GAPS = TEXT_GAPS | {".", "na", "None", "none", "-nan"}
+
+PLAIN_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_PLAIN = re.compile(rf"{PLAIN_NUMBER}|[+-]?(?i:inf|infinity)", re.ASCII)
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?:[,'’ ]\d{3})+(?:\.\d*)?")
+_SWAP_MARKS = str.maketrans(",.", ".,")
+_TRUTH = {"true": 1.0, "false": 0.0}
+_NUMBER_LIKE = re.compile(r"[<>≤≥~=($€£¥ ]*[+\-−]?[.,]?\d[\d.,'’\s]*(?:[eE][+-]?\d+)?\s?[%)$€£¥-]?")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s?(?:[ap]m)?\s?(?:z|utc|[+-]\d\d:?\d\d)?"
+_DATE = re.compile(
+    r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d|\d{4})|(?:19|20)\d\d-[01]\d"
+    rf"|\d\d?[-. ]+{_MONTH}[-, ]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:[T, ]+{_CLOCK})?|{_CLOCK}",
+    re.IGNORECASE,
+)
+
+
+def to_number(text: str, decimal: str | None = None) -> float | None:
+    """The number in a cell, NaN for a gap, or None for other text.
+
+    Thousands marks are read only when the decimal mark is known, since `1,234` could be either.
+    """
+    if text in NUMBER_GAPS:
+        return math.nan
+    if not text.isascii():
+        if re.search("[²³¹⁰⁴-⁹½¼¾]", text):  # NFKC would turn 10² into 102
+            return None
+        text = unicodedata.normalize("NFKC", text).replace("−", "-")
+    if decimal == ",":
+        text = text.translate(_SWAP_MARKS)
+    divisor = 100 if text.endswith("%") else 1
+    text = text.removesuffix("%").rstrip()
+    if decimal and _THOUSANDS.fullmatch(text):
+        text = re.sub("[,'’ ]", "", text)
+    return float(text) / divisor if _PLAIN.fullmatch(text) else _TRUTH.get(text.lower())
+
+
+def looks_like_number(text: str) -> bool:
+    """True for a number in any spelling, including those kfs won't read, such as `<0.01`."""
+    return bool(_NUMBER_LIKE.fullmatch(text)) and not looks_like_date(text)
+
+
+def looks_like_date(text: str) -> bool:
+    return bool(_DATE.fullmatch(text))
+
+
+def to_text(value: object) -> str:
+    """A cell as text, without the differences that nobody can see. 3.0 becomes `3`."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if isinstance(value, str):
+        if not value.isascii():
+            value = unicodedata.normalize("NFC", value).replace("\xa0", " ").replace("\ufeff", "")
+        return value.replace("\0", "").strip()
+    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(value) < 2**63:
+        return str(int(value))
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    return str(value)
+
+
+def loose(text: str) -> str:
+    """A key that ignores letter case, width, runs of spaces and a final full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+
+
+def positional_names(n: int) -> list[str]:
+    return [f"x{position}" for position in range(n)]
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Name blanks by position, and rename repeats as pandas does: `a`, `a.1`, `a.2`."""
+    filled = [name or f"x{position}" for position, name in enumerate(names)]
+    taken = set(filled)
+    if len(taken) == len(filled):
+        return filled
+    repeats: dict[str, int] = {}
+    for position, name in enumerate(filled):
+        if name not in repeats:
+            repeats[name] = 0
+            continue
+        while filled[position] in taken:
+            repeats[name] += 1
+            filled[position] = f"{name}.{repeats[name]}"
+        taken.add(filled[position])
+    return filled
+
+
+def find_names(wanted: Iterable[str], names: Sequence[str]) -> list[int | None]:
+    """Where each wanted name stands: its exact match, else its only loose match, else None."""
+    wanted = list(wanted)
+    exact = {name: position for position, name in enumerate(names)}
+    found = [exact.get(name) for name in wanted]
+    if None not in found:
+        return found
+    claimed = set(found)
+    similar: dict[str, int | None] = {}
+    for position, key in enumerate(map(loose, names)):
+        similar[key] = None if key in similar or position in claimed else position
+    return [
+        similar.get(loose(name)) if position is None else position
+        for name, position in zip(wanted, found, strict=True)
+    ]

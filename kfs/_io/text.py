@@ -1,0 +1,230 @@
+"""CSV, TSV and whitespace tables, plain or compressed."""
+
+import bz2
+import codecs
+import csv
+import gzip
+import io
+import lzma
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from kfs._core import cells
+from kfs._core.errors import InputError
+from kfs._io import grid, limits
+from kfs._io.layout import Row
+from kfs._io.options import ReadOptions
+
+_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
+_BOMS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_SEPARATORS = "\t;|, "  # in a tie the first wins, since commas and spaces also occur in values
+_SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
+_CHUNK = 2**22
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    with path.open("rb") as file:
+        start = file.read(8)
+    for magic, module in _UNPACKERS.items():
+        if start.startswith(magic):
+            return module.open(path, "rb")
+    return path.open("rb")
+
+
+def check_size(path: Path) -> None:
+    """Refuse text past the limits by counting it, before any of it is kept."""
+    limits.check_bytes(path.name, path.stat().st_size)
+    n_bytes = 0
+    with limits.refusing_damage(path.name, "text"), open_bytes(path) as file:
+        if isinstance(file, io.BufferedReader):
+            return
+        while chunk := file.read(_CHUNK):
+            n_bytes += len(chunk)
+            limits.check_bytes(path.name, n_bytes)
+
+
+def read_text(path: Path, options: ReadOptions, expected: Collection[str]) -> grid.Grid:
+    check_size(path)
+    blocks = text_blocks(path, options, expected)
+    first = next(blocks)
+    if first.n_rows * len(first.names) >= grid.BLOCK_CELLS:
+        with limits.refusing_damage(path.name, "text"), open_bytes(path) as file:
+            n_lines = sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(_CHUNK), b""))
+        limits.check_shape(path.name, n_lines - int(first.lines[0]), len(first.names))
+    return grid.join_blocks(chain([first], blocks))
+
+
+def text_blocks(path: Path, options: ReadOptions, expected: Collection[str]) -> Iterator[grid.Grid]:
+    notes: list[str] = []
+    lines = _lines(path, _find_encoding(path, options.encoding, notes))
+    top = _first_lines(lines)
+    separator = _separator(top, options.sep, path)
+    rows = _rows(path.name, chain(top, lines), separator)
+    sample = grid.take_sample(rows)
+    decimal = options.decimal or grid.sample_decimal(sample)
+    if decimal is None and separator == ";":
+        _refuse_lone_points(path.name, sample)
+    if decimal == "," and not options.decimal:
+        notes.append(f"{path.name} has decimal commas.")
+    for block in grid.read_blocks(
+        path.name, sample, rows, replace(options, decimal=decimal), expected
+    ):
+        yield replace(block, notes=[*notes, *block.notes])
+
+
+def _find_encoding(path: Path, given: str | None, notes: list[str]) -> str:
+    if given:
+        try:
+            "".encode(given)
+            codecs.lookup(given)
+        except LookupError:
+            raise InputError(f"--encoding {given} is unknown. Try cp1252 or utf-16.") from None
+    with limits.refusing_damage(path.name, "text"), open_bytes(path) as file:
+        chunk = file.read(_CHUNK)
+        for mark, encoding in _BOMS.items():
+            if chunk.startswith(mark):
+                return encoding
+        if 4 * chunk[:4096].count(0) <= len(chunk[:4096]):  # else UTF-16, or no text at all
+            decoder = codecs.getincrementaldecoder("utf-8")()
+            try:
+                while chunk:
+                    decoder.decode(chunk)
+                    chunk = file.read(_CHUNK)
+                return "utf-8"
+            except UnicodeDecodeError:
+                pass
+    if given:
+        return given
+    guess = _guess_encoding(chunk)
+    if guess is None:
+        raise InputError(
+            f"{path.name} is not a table in a format that kfs reads. "
+            "If it is text, name its encoding with --encoding."
+        )
+    notes.append(f"{path.name} isn't UTF-8 and was read as {guess}; --encoding overrides that.")
+    return guess
+
+
+def _guess_encoding(chunk: bytes) -> str | None:
+    from charset_normalizer import from_bytes
+
+    if b"\0" not in chunk:
+        chunk = b" ".join(re.findall(rb"[A-Za-z]{0,20}[\x80-\xff][@-\xff]*", chunk)[:5000])
+        # A few accents among Latin letters are too little for a statistical guess.
+        if not re.search(rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d]", chunk):
+            return "cp1252"
+    best = from_bytes(chunk).best()
+    return best.encoding if best else None
+
+
+def _lines(path: Path, encoding: str) -> Iterator[str]:
+    with (
+        limits.refusing_damage(path.name, "text"),
+        io.TextIOWrapper(open_bytes(path), encoding) as file,
+    ):
+        try:
+            while line := file.readline(limits.MAX_LINE):
+                if len(line) == limits.MAX_LINE:
+                    raise InputError(
+                        f"{path.name} has a line past the limit of {limits.MAX_LINE:,} characters."
+                    )
+                yield line
+        except UnicodeError:
+            raise InputError(
+                f"{path.name} is not valid {encoding} text. Name its encoding with --encoding."
+            ) from None
+
+
+def _first_lines(lines: Iterator[str]) -> list[str]:
+    top: list[str] = []
+    size = 0
+    for line in lines:
+        top.append(line)
+        size += len(line)
+        if len(top) == 300 or (size > 2**20 and sum(len(kept) > 1000 for kept in top) > 2):
+            break
+    return top
+
+
+def _separator(top: list[str], given: str | None, path: Path) -> str:
+    if top and (declared := re.fullmatch(r'"?sep=(.)"?\s*', top[0])):  # a hint for Excel
+        top[0] = "\n"
+        given = given or declared[1]
+    if given:
+        separator = _SEPARATOR_WORDS.get(given, given)
+        if len(separator) != 1 or separator in '"\r\n':
+            raise InputError(f"--sep takes one character, tab or space, and got {given!r}.")
+        return separator
+    lines = [line for line in top if line.strip() and not line.startswith(("#", "!", "```"))]
+    if (
+        lines
+        and "," not in lines[0]
+        and all(re.fullmatch(r"-?\d+(,\d+)?\s*", x) for x in lines[1:])
+    ):
+        return "\t" if len(lines) > 1 or "\t" in lines[0] else " "  # one column, decimal commas
+    fits = {separator: _fit(lines, separator, path) for separator in _SEPARATORS}
+    return max(fits, key=fits.__getitem__)
+
+
+def _fit(lines: list[str], separator: str, path: Path) -> float:
+    """The share of lines that this separator cuts into the usual number of fields."""
+    if not any(separator in line for line in lines):
+        return 0
+    try:
+        rows = list(_reader(lines, separator, strict=False))
+    except csv.Error:
+        return 0
+    widths = Counter(map(len, rows))
+    width = max(widths, key=lambda count: (widths[count] * (count > 1), count))
+    if width < 2 or 2 * widths[width] < len(rows) - rows.index(next(r for r in rows if r[1:])):
+        return 0
+    if separator == " ":
+        has_numbers = any(cells.looks_like_number(cell) for cell in rows[-1])
+        is_phrase = width == 2 and (len(rows[0]) == 1 or path.suffix.lower() == ".csv")
+        if is_phrase or not (has_numbers or width > 2) or any(c[-1:] in ",;" for c in rows[-1]):
+            return 0
+    has_short_header = len(rows[0]) == width - 1 > 1
+    # Spaces also fill titles and phrases, so they need a clearly better fit.
+    return (widths[width] + has_short_header) / len(rows) * (0.99 if separator == " " else 1)
+
+
+def _reader(lines: Iterable[str], separator: str, strict: bool) -> Any:
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip().removeprefix("# ") + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _rows(source: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
+    reader = _reader(lines, separator, strict=True)
+    line = 1
+    try:
+        for row in reader:
+            yield Row(line, row)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{source}, line {line:,} can't be split into fields ({error}). "
+            "Look for a stray or missing quote, or name the separator with --sep."
+        ) from None
+
+
+def _refuse_lone_points(source: str, sample: list[Row]) -> None:
+    """Where semicolons separate the fields, `1.234` is as likely to be a thousand."""
+    for line, row in sample[1:]:
+        for text in row:
+            if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text):
+                raise InputError(
+                    f"{source}, line {line:,}: the point in {text!r} could mark decimals or "
+                    "thousands. Name the decimal mark with --decimal . or --decimal ,"
+                )
