@@ -1,11 +1,11 @@
 """What an exported model says about itself: the `kfs.*` metadata of its ONNX file."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from kfs._core.dataset import Label, Task
+from kfs._core.dataset import Dataset, Label, Task
 from kfs._core.errors import InputError
 
 ONNX_FORMAT = 1
@@ -24,6 +24,17 @@ class ModelCard:
     categories: dict[str, list[str]] = field(default_factory=dict)  # a level's position is its code
     reader: dict[str, Any] = field(default_factory=dict)  # how to read files like the training one
 
+    def narrowed(self, staying: Iterable[int]) -> "ModelCard":
+        """The card of a model that keeps only these of the features."""
+        pairs = [(self.features[place], self.positions[place]) for place in staying]
+        features = [name for name, _ in pairs]
+        return replace(
+            self,
+            features=features,
+            positions=[position for _, position in pairs],
+            categories={n: levels for n, levels in self.categories.items() if n in features},
+        )
+
     def to_metadata(self) -> dict[str, str]:
         values = {"format": ONNX_FORMAT, **vars(self)}
         return {f"kfs.{key}": json.dumps(item, ensure_ascii=False) for key, item in values.items()}
@@ -39,3 +50,19 @@ class ModelCard:
             )
         keys = {item.name: f"kfs.{item.name}" for item in fields(cls)}
         return cls(**{n: json.loads(metadata[key]) for n, key in keys.items() if key in metadata})
+
+    @classmethod
+    def of(cls, data: Dataset, columns: Iterable[int], reader: dict[str, Any]) -> "ModelCard":
+        """The card of a model that reads these columns of `data`."""
+        positions = [int(column) for column in columns]
+        features = [data.names[position] for position in positions]
+        return cls(
+            features=features,
+            positions=positions,
+            n_columns=len(data.names),
+            task=data.target.task,
+            targets=list(data.target.names),
+            classes=list(data.target.classes),
+            categories={n: list(data.categories[n]) for n in features if n in data.categories},
+            reader=reader,
+        )

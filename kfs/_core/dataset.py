@@ -44,6 +44,13 @@ class Target:
             return len(self.classes)
         return 1 if self.task == "survival" else self.values.shape[1]
 
+    @property
+    def is_unbalanced(self) -> bool:
+        if self.task != "classification":
+            return False
+        counts = np.bincount(self.values)
+        return bool(counts.max() >= 1.5 * counts.min())
+
 
 @dataclass(frozen=True)
 class Dataset:

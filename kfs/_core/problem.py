@@ -28,6 +28,10 @@ class Block:
     def narrowed(self, positions: np.ndarray) -> "Block":
         return replace(self, x=self.x.take(positions, axis=1))
 
+    def sample(self, most: int, rng: np.random.Generator) -> np.ndarray:
+        """Up to `most` rows of `x`, in random order."""
+        return self.x[rng.choice(len(self.x), min(most, len(self.x)), replace=False)]
+
 
 @dataclass(frozen=True)
 class Problem:

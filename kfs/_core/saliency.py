@@ -27,6 +27,11 @@ class Saliency:
             self._precision = np.linalg.inv(covariance + RIDGE * np.eye(len(kernel)))
         self._wide_units = set(np.flatnonzero(np.bincount(unit_of_input) > 1))
 
+    @property
+    def compensates(self) -> bool:
+        """Whether a removal changes the other units' prices."""
+        return self._precision is not None
+
     def prices(self) -> np.ndarray:
         """One price a unit. That of a removed unit means nothing."""
         squares = np.einsum("ij,ij->i", self.kernel, self.kernel)

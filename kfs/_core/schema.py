@@ -61,6 +61,11 @@ class Schema:
         return np.unique(self.column)
 
     @property
+    def varying(self) -> np.ndarray:
+        """The columns that weren't constant in the training rows."""
+        return np.unique(self.column[self.gain > 0])
+
+    @property
     def source(self) -> np.ndarray:
         """For each input, its column's position within `columns`."""
         return np.unique(self.column, return_inverse=True)[1]

@@ -1,10 +1,11 @@
 """What the user asked for, and what one task asks of a solver."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from kfs._core.dataset import Label
+from kfs._core.recipe import Recipe
 from kfs._core.units import Units
 
 Penalty: TypeAlias = Literal["none", "frobenius", "l21", "l21m2"]
@@ -30,8 +31,9 @@ class Settings:
     optimizer: Literal["adam", "sgd"] = "adam"
     batch_size: int | None = None
     epochs: int | None = None
-    class_weight: Literal["balanced"] | Mapping[Label, float] | None = None
+    class_weight: str | Mapping[Label, float] | None = None  # the one string is "balanced"
     seed: int = 0
+    recipe: Recipe = field(default_factory=Recipe)
 
 
 @dataclass(frozen=True)

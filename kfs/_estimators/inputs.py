@@ -1,0 +1,117 @@
+"""From the arrays and DataFrames that scikit-learn users pass, to kfs's own values."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from kfs._core.dataset import Target
+from kfs._core.errors import InputError
+from kfs._core.frames import frame_to_matrix
+
+Categories = Mapping[str, tuple[str, ...]]
+Table = np.ndarray | sparse.csr_array
+
+
+def read_training_table(
+    estimator: BaseEstimator, X: Any
+) -> tuple[Table, tuple[str, ...], Categories, list[str]]:
+    """Return the matrix, the column names, the levels of text columns, and what was set aside."""
+    if not isinstance(X, pd.DataFrame):
+        matrix = read_array(estimator, X, reset=True)
+        return matrix, tuple(f"x{j}" for j in range(matrix.shape[1])), {}, []
+    validate_data(estimator, X, skip_check_array=True)
+    matrix, names, categories, set_aside = frame_to_matrix(X)
+    for name, reason in set_aside.items():
+        warnings.warn(f"Column {name!r} can't be selected: {reason}.", stacklevel=4)
+    return check_array(matrix, ensure_all_finite=False), names, categories, list(set_aside)
+
+
+def read_array(estimator: BaseEstimator, X: Any, reset: bool) -> Table:
+    matrix = validate_data(
+        estimator,
+        X,
+        reset=reset,
+        accept_sparse="csr",
+        dtype=[np.float64, np.float32],
+        ensure_all_finite="allow-nan",
+    )
+    if not sparse.issparse(matrix):
+        return matrix
+    matrix = sparse.csr_array(matrix, copy=not matrix.has_canonical_format)
+    matrix.sum_duplicates()
+    return matrix
+
+
+def class_target(y: Any) -> tuple[Target, np.ndarray]:
+    """Return the target, and `classes_`."""
+    values = check_array(y, dtype=None, ensure_2d=False, accept_sparse=True, input_name="y")
+    values = values.toarray() if sparse.issparse(values) else values
+    if pd.isna(values).any():
+        raise InputError("y has gaps. Leave out the rows that have no label.")
+    if values.ndim == 2 and values.shape[1] > 1:
+        if not np.isin(values, (0, 1)).all():
+            raise InputError("With several columns, y must hold only 0 and 1 (multilabel).")
+        target = Target("multilabel", values.astype(np.int8), _target_names(y, values.shape[1]))
+        return target, np.arange(values.shape[1])
+    values = column_or_1d(values, warn=True)
+    if (kind := type_of_target(values, "y", raise_unknown=True)) not in ("binary", "multiclass"):
+        raise InputError(f"Unknown label type: {kind}. For a numeric target, use KFSRegressor.")
+    classes, codes = np.unique(values, return_inverse=True)
+    labels = tuple(classes.tolist())
+    if len(labels) < 2:
+        raise InputError(f"y has only one class, {labels[0]!r}. Selection needs at least two.")
+    return Target("classification", codes, _target_names(y, 1), labels), classes
+
+
+def numeric_target(y: Any) -> Target:
+    values = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+    values = values.reshape(len(values), -1)
+    return Target("regression", values, _target_names(y, values.shape[1]))
+
+
+def survival_target(y: Any) -> Target:
+    """`y` is a structured array, as in scikit-survival, or has two columns: event, then time."""
+    values = np.asarray(y)
+    if values.dtype.names:
+        values = np.column_stack([values[name] for name in values.dtype.names])
+    if values.ndim != 2 or values.shape[1] != 2:
+        raise InputError("y must have two fields or columns: the event (0 or 1), then the time.")
+    values = check_array(values, dtype=np.float64, input_name="y")
+    if not np.isin(values[:, 0], (0, 1)).all():
+        raise InputError("The first field of y must be the event, 0 or 1. The time comes second.")
+    if (values[:, 1] < 0).any():
+        raise InputError(f"Row {values[:, 1].argmin()} of y has a negative time.")
+    return Target("survival", values, ("event", "time"))
+
+
+def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = check_array(sample_weight, dtype=float, ensure_2d=False, input_name="sample_weight")
+    if weights.shape != (n_rows,) or (weights < 0).any():
+        raise InputError(f"sample_weight must hold {n_rows} numbers, none of them negative.")
+    return weights
+
+
+def row_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    if groups is None:
+        return None
+    codes = pd.factorize(np.asarray(groups).ravel(), sort=True)[0]
+    if len(codes) != n_rows or (codes < 0).any():
+        raise InputError(f"groups must name the subject of each of the {n_rows} rows.")
+    return codes
+
+
+def _target_names(y: Any, count: int) -> tuple[str, ...]:
+    if isinstance(y, pd.DataFrame):
+        return tuple(map(str, y.columns))
+    if count == 1:
+        return (str(getattr(y, "name", None) or "y"),)
+    return tuple(f"y{j}" for j in range(count))

@@ -1,0 +1,156 @@
+"""The estimators that select columns with the ℓ2,1-2 network, and predict from them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+
+from kfs._core.dataset import Label, Target
+from kfs._core.errors import InputError
+from kfs._core.settings import Metric
+from kfs._core.units import Column
+from kfs._estimators import inputs
+from kfs._estimators.base import NeuralSelector
+from kfs._select.metrics import concordance
+
+
+class KFSClassifier(ClassifierMixin, NeuralSelector):
+    """Select columns for a classification, and predict from them alone.
+
+    >>> model = KFSClassifier(10, random_state=0).fit(X, y)
+    >>> model.get_feature_names_out()
+    >>> model.export("panel.onnx")
+
+    `X` may have gaps and, as a DataFrame, text columns. `y` holds labels, or one column of 0s
+    and 1s for each of several labels.
+
+    Parameters
+    ----------
+    n_features_to_select : an exact count, or "auto" for the smallest panel whose cross-validated
+        score is within one standard error of the best.
+    keep : columns that are always selected. They count toward the number.
+    feature_groups : name -> columns. A group is selected whole, and counts as one.
+    feature_costs, max_cost : column or group -> cost, and the most that the panel may cost.
+    alpha : the strength of the penalty during selection. None follows the data.
+    hidden_layer_sizes : the network's hidden layers. None follows the data.
+    class_weight : "balanced", or label -> weight.
+    cv, scoring : the folds (a number, or any scikit-learn splitter) and the metric for "auto".
+    n_jobs : how many folds train at once. It doesn't change the result.
+    random_state : the same seed gives the same result, also as `kfs-train --seed`.
+    verbose : log progress.
+
+    Attributes
+    ----------
+    support_, n_features_ : the mask and the number of the selected columns.
+    feature_importances_ : shares that sum to 1, and 0 for a column that wasn't selected.
+    cv_results_ : with "auto", the cross-validated score of each size.
+    """
+
+    def __init__(
+        self,
+        n_features_to_select: int | str = "auto",
+        *,
+        keep: Iterable[Column] | None = None,
+        feature_groups: Mapping[str, Iterable[Column]] | None = None,
+        feature_costs: Mapping[Column, float] | None = None,
+        max_cost: float | None = None,
+        alpha: float | None = None,
+        hidden_layer_sizes: Iterable[int] | int | None = None,
+        class_weight: str | Mapping[Label, float] | None = None,
+        cv: Any = None,
+        scoring: Metric | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            n_features_to_select,
+            keep=keep,
+            feature_groups=feature_groups,
+            feature_costs=feature_costs,
+            max_cost=max_cost,
+            alpha=alpha,
+            hidden_layer_sizes=hidden_layer_sizes,
+            cv=cv,
+            scoring=scoring,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.class_weight = class_weight
+
+    def predict(self, X: Any) -> np.ndarray:
+        probabilities = self._outputs(X)
+        if self._model.task == "multilabel":
+            return (probabilities > 0.5).astype(self._label_dtype)
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._outputs(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _read_target(self, y: Any) -> Target:
+        target, self.classes_ = inputs.class_target(y)
+        self._label_dtype = np.asarray(getattr(y, "data", y) if hasattr(y, "nnz") else y).dtype
+        if self.class_weight is None:
+            return target
+        if not (isinstance(self.class_weight, Mapping) or self.class_weight == "balanced"):
+            raise InputError(f"class_weight must be 'balanced' or a dict: {self.class_weight!r}.")
+        if target.task == "multilabel":
+            raise InputError("class_weight needs one label a row. Use sample_weight instead.")
+        return target
+
+
+class KFSRegressor(RegressorMixin, NeuralSelector):
+    """Select columns for one or several numeric targets, and predict from them alone.
+
+    >>> KFSRegressor(5, random_state=0).fit(X, y).predict(new_rows)
+
+    The parameters and attributes are those of `KFSClassifier`, without `class_weight`.
+    """
+
+    def predict(self, X: Any) -> np.ndarray:
+        outputs = self._outputs(X)
+        return outputs[:, 0] if self._flat_target else outputs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _read_target(self, y: Any) -> Target:
+        self._flat_target = np.asarray(y).ndim == 1
+        return inputs.numeric_target(y)
+
+
+class KFSSurvival(NeuralSelector):
+    """Select columns for a censored time to an event, with Cox's loss.
+
+    >>> y = np.rec.fromarrays([died, days], names="event,time")
+    >>> KFSSurvival(10, random_state=0).fit(X, y).score(X_new, y_new)
+
+    `y` is a structured array, as in scikit-survival, or has two columns: event, then time.
+    The parameters and attributes are those of `KFSClassifier`, without `class_weight`.
+    """
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Log relative hazards: a higher one means an earlier event."""
+        return self._outputs(X)[:, 0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Harrell's concordance index."""
+        event, time = inputs.survival_target(y).values.T
+        weights = inputs.row_weights(sample_weight, len(time))
+        return concordance(event, time, self.predict(X), weights)
+
+    def _read_target(self, y: Any) -> Target:
+        target = inputs.survival_target(y)
+        if not target.values[:, 0].any():
+            raise InputError("Every row of y is censored. Selection needs some events.")
+        return target

@@ -1,0 +1,134 @@
+"""Folds and resamples that respect classes, subjects and time."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn import model_selection
+
+from kfs._core.dataset import Dataset
+from kfs._core.errors import InputError, listing
+
+Split = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Folds:
+    count: int = 5
+    shuffle: bool = True
+    seed: int = 0
+
+    def check(self, data: Dataset) -> None:
+        """Refuse data that can't fill this many folds."""
+        if self.count < 2:
+            raise InputError(f"Cross-validation needs at least 2 folds, not {self.count}.")
+        if rare := rare_classes(data, self.count):
+            raise InputError(
+                f"{rare}, which is too few for {self.count} folds. "
+                "Use fewer folds (--cv), or merge or remove that class."
+            )
+        most, what = self._capacity(data, np.arange(data.n_rows))
+        if most < self.count:
+            raise InputError(f"{what} are too few for {self.count} folds. Use fewer (--cv).")
+
+    def describe(self, data: Dataset) -> str:
+        parts = [f"{self.count} folds"]
+        if data.time is not None:
+            parts.append("in time order, each trained on its past")
+        else:
+            parts.append("shuffled" if self.shuffle else "unshuffled")
+            if data.target.task in ("classification", "survival"):
+                parts.append("stratified")
+        if data.groups is not None:
+            parts.append(f"keeping each of {len(np.unique(data.groups)):,} subjects on one side")
+        return ", ".join(parts)
+
+    def split(self, data: Dataset, rows: np.ndarray) -> list[Split]:
+        """Split `rows`, into fewer folds if they can't fill them all."""
+        most, what = self._capacity(data, rows)
+        count = min(self.count, most)
+        if count < 2:
+            raise InputError(f"{what} are too few to choose k or alpha from. Give it yourself.")
+        groups = None if data.groups is None else data.groups[rows]
+        if data.time is not None:
+            splits = _past_and_future(data.time[rows], groups, count)
+        else:
+            splits = self._deal(strata(data, rows), groups, count)
+        rows = rows.astype(np.int32 if data.n_rows < 2**31 else np.int64)
+        return [(rows[train], rows[test]) for train, test in splits if len(test)]
+
+    def _deal(self, classes: np.ndarray, groups: np.ndarray | None, count: int) -> list[Split]:
+        order = {"shuffle": self.shuffle, "random_state": self.seed if self.shuffle else None}
+        sizes = np.bincount(classes)
+        stratify = np.count_nonzero(sizes) > 1 and sizes.max() >= count
+        if groups is None:
+            kind = model_selection.StratifiedKFold if stratify else model_selection.KFold
+        else:
+            kind = model_selection.StratifiedGroupKFold if stratify else model_selection.GroupKFold
+        with warnings.catch_warnings():  # `check` speaks of rare classes, and by name
+            warnings.filterwarnings("ignore", "The least populated class")
+            return list(kind(count, **order).split(classes, classes, groups))
+
+    @staticmethod
+    def _capacity(data: Dataset, rows: np.ndarray) -> tuple[int, str]:
+        if data.time is not None:
+            n_times = len(np.unique(data.time[rows]))
+            return n_times - 1, f"{n_times} different times"
+        if data.groups is not None:
+            n_groups = len(np.unique(data.groups[rows]))
+            return n_groups, f"{n_groups} subjects"
+        return len(rows) // 2, f"{len(rows)} rows (n_samples={len(rows)})"
+
+
+def rare_classes(data: Dataset, least: int) -> str:
+    """Describe the classes with fewer rows than `least`, or return "" if there are none."""
+    target = data.target
+    if target.task == "survival" and (events := int(target.values[:, 0].sum())) < least:
+        return f"Only {events} rows have an event"
+    if target.task != "classification":
+        return ""
+    counts = np.bincount(target.values, minlength=len(target.classes))
+    rare = np.flatnonzero(counts < least)
+    if len(rare) == 1:
+        return f"Class {listing([target.classes[rare[0]]])} has only {counts[rare[0]]} row(s)"
+    names = listing(target.classes[code] for code in rare)
+    return f"Each of the classes {names} has under {least} rows" if len(rare) else ""
+
+
+def strata(data: Dataset, rows: np.ndarray) -> np.ndarray:
+    """What every fold should have its share of."""
+    if data.target.task == "classification":
+        return data.target.values[rows]
+    if data.target.task == "survival":
+        return data.target.values[rows, 0].astype(int)
+    return np.zeros(len(rows), int)
+
+
+def half_sample(
+    classes: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
+    """The rows of a random half of each class's subjects, rounded up."""
+    subjects = np.arange(len(classes)) if groups is None else groups
+    distinct, first_rows = np.unique(subjects, return_index=True)
+    chosen = []
+    for stratum in np.unique(classes[first_rows]):
+        members = distinct[classes[first_rows] == stratum]
+        chosen.append(rng.choice(members, (len(members) + 1) // 2, replace=False))
+    return np.flatnonzero(np.isin(subjects, np.concatenate(chosen)))
+
+
+def _past_and_future(time: np.ndarray, groups: np.ndarray | None, count: int) -> list[Split]:
+    """Each fold tests on one period, and trains on all that came before. Ties stay together."""
+    moments, moment = np.unique(time, return_inverse=True)
+    splits = []
+    for past, period in model_selection.TimeSeriesSplit(count).split(moments):
+        train, test = moment <= past[-1], (moment >= period[0]) & (moment <= period[-1])
+        if groups is not None:
+            train &= ~np.isin(groups, groups[test])
+        if train.sum() < 2:
+            raise InputError(
+                "A fold has no past to train on, once the subjects of its test period are left "
+                "out. Use fewer folds (--cv), or only one of --time and --group."
+            )
+        splits.append((np.flatnonzero(train), np.flatnonzero(test)))
+    return splits

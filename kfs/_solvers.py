@@ -1,0 +1,82 @@
+"""The one solver signature: training rows, settings, a goal and a seed give a `SelectionPath`."""
+
+import os
+import threading
+from collections.abc import Iterator
+
+import numpy as np
+
+from kfs._core.dataset import Dataset
+from kfs._core.errors import InputError
+from kfs._core.model import Panel, SelectionPath
+from kfs._core.pool import Pool
+from kfs._core.problem import Problem
+from kfs._core.saliency import Saliency
+from kfs._core.settings import CURVE_SIZES, Goal, Settings
+from kfs._core.stage import Stage
+from kfs._linear import column_importance
+
+_loading = threading.Lock()
+
+
+def load_tensorflow() -> None:
+    """Import it quietly, and from one thread at a time. It takes seconds, so this comes late."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    with _loading:
+        import kfs.keras  # noqa: F401
+
+
+def check_solvable(data: Dataset, settings: Settings) -> None:
+    """Refuse what a solver would, before TensorFlow loads."""
+    if settings.method != "orthogonal":
+        return
+    if data.target.task == "survival":
+        raise InputError("The orthogonal method has no survival loss. Use --method neural.")
+    n_inputs = sum(len(data.categories.get(name, "x")) for name in data.names)
+    if n_inputs < data.target.n_outputs:
+        raise InputError(
+            f"The orthogonal method needs at least as many columns as classes, and this data has "
+            f"{n_inputs} columns for {data.target.n_outputs} classes. Use --method neural."
+        )
+
+
+def solve(problem: Problem, settings: Settings, goal: Goal, seed: int) -> SelectionPath:
+    load_tensorflow()
+    from kfs.keras._fixed import train_at_fixed_strength
+    from kfs.keras._path import shrinking_path
+    from kfs.keras._refit import polish, refit
+
+    baseline = chosen = None
+    if goal.baseline:
+        baseline = refit(problem, settings, np.flatnonzero(problem.schema.gain), seed)
+    if settings.method == "fixed":
+        path = train_at_fixed_strength(problem, settings, seed)
+        return SelectionPath(path.chosen, baseline=baseline, unpruned=path.unpruned)
+
+    find_stages = shrinking_path if settings.method == "neural" else _orthogonal_path
+    curve: list[Panel] = []
+    affordable = (stage for stage in find_stages(problem, settings, seed) if stage.is_affordable)
+    for position, stage in enumerate(affordable):
+        if chosen is None and goal.size and (stage.size <= goal.size or stage.is_last):
+            chosen = stage.panel(refit(problem, settings, stage.inputs, seed))
+            if not goal.curve:
+                break
+        is_largest = position == 0 and stage.size < max(CURVE_SIZES)
+        is_stop = stage.size in (*CURVE_SIZES, settings.size) or is_largest or stage.is_last
+        if goal.curve and is_stop:
+            curve.append(stage.panel(polish(problem, settings, stage, seed)))
+    return SelectionPath(chosen, tuple(curve), baseline)
+
+
+def _orthogonal_path(problem: Problem, settings: Settings, seed: int) -> Iterator[Stage]:
+    """Rank once with the linear selector, then cut the ranking shorter and shorter."""
+    rng, pool = np.random.default_rng(seed), Pool(problem, settings)
+    if not isinstance(problem.data.X, np.ndarray):
+        pool.screen(settings.recipe.screen)  # it needs dense rows
+    block = problem.block(pool.inputs, rng)
+    scores = column_importance(block.x, block.y, settings.alpha)
+    while True:
+        yield Stage.of(pool, scores)
+        if not pool.can_shrink:
+            return
+        scores = scores[pool.shrink(Saliency(scores[:, None], pool.unit_of_input, None))]

@@ -1,0 +1,130 @@
+"""A trained panel as a Keras model that takes raw values, and as an ONNX file."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from kfs._core.card import ModelCard
+from kfs._core.dataset import Task
+from kfs._core.errors import InputError, listing
+from kfs._core.model import Model, Network
+from kfs._core.schema import NUMERIC, Schema
+from kfs.keras._onnx import write_onnx
+
+_OUTPUT_ACTIVATIONS = {"classification": "softmax", "multilabel": "sigmoid"}
+_PROBE_ROWS = 256
+_TOLERATED_ROUNDING = 1e-3  # of a column's standard deviation
+
+
+@keras.saving.register_keras_serializable(package="kfs")
+class Encode(keras.layers.Layer):
+    """Fills gaps, codes categories and scales, as `Schema.encode` does. Its output is float32."""
+
+    def __init__(
+        self,
+        source: list[int],
+        level: list[int],
+        mean: list[float],
+        gain: list[float],
+        clip: float | None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._config = {"source": source, "level": level, "mean": mean, "gain": gain, "clip": clip}
+        self.schema = Schema(*map(np.array, (source, level, mean, gain)), clip or np.inf)
+
+    def call(self, raw: tf.Tensor) -> tf.Tensor:
+        schema = self.schema
+        coded = schema.level != NUMERIC
+        if coded.any():
+            raw = tf.gather(raw, schema.source, axis=1)
+            is_level = tf.cast(tf.equal(raw, tf.constant(schema.level, raw.dtype)), raw.dtype)
+            raw = tf.where(coded & ~tf.math.is_nan(raw), is_level, raw)
+        scaled = tf.cast((raw - schema.mean) * schema.gain, tf.float32)
+        scaled = tf.where(tf.math.is_nan(scaled), 0.0, scaled)
+        if np.isfinite(schema.clip):
+            scaled = tf.clip_by_value(scaled, -schema.clip, schema.clip)
+        return scaled
+
+    def compute_output_spec(self, raw: keras.KerasTensor) -> keras.KerasTensor:
+        return keras.KerasTensor((raw.shape[0], len(self.schema.level)), "float32")
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), **self._config}
+
+
+def to_keras(model: Model, dtype: str | None = None) -> keras.Model:
+    """By default the input is float32, or float64 if a column needs it."""
+    schema, network = model.schema, model.network
+    dtype = dtype or ("float64" if len(_imprecise_columns(schema)) else "float32")
+    features = keras.Input((len(model.columns),), dtype=dtype, name="features")
+    statistics = (schema.source, schema.level, schema.mean, schema.gain)
+    clip = schema.clip if np.isfinite(schema.clip) else None
+    x = Encode(*(a.tolist() for a in statistics), clip=clip, dtype=dtype, name="encode")(features)
+    for depth, (kernel, bias) in enumerate(zip(network.kernels, network.biases, strict=True), 1):
+        is_last = depth == len(network.kernels)
+        layer = keras.layers.Dense(
+            len(bias),
+            _OUTPUT_ACTIVATIONS.get(model.task) if is_last else "relu",
+            kernel_initializer="zeros",
+            dtype="float32",
+            name="head" if is_last else f"hidden{depth}",
+        )
+        x = layer(x)
+        layer.set_weights([kernel, bias])
+    return keras.Model(features, x, name="panel")
+
+
+def from_keras(network: keras.Model, task: Task) -> Model:
+    """The inverse of `to_keras`. The model's columns count from 0."""
+    if not any(isinstance(layer, Encode) for layer in network.layers):
+        raise InputError("The run's model.keras isn't one that kfs-train wrote. Train again.")
+    weights = network.get_weights()
+    schema = network.get_layer("encode").schema
+    return Model(task, schema, Network(tuple(weights[::2]), tuple(weights[1::2])))
+
+
+def drop_small_rows(model: Model, threshold: float) -> tuple[Model, np.ndarray, float]:
+    """Return the smaller model, the positions of its columns, and how far the outputs moved."""
+    schema, first = model.schema, model.network.kernels[0]
+    staying = np.sqrt(np.bincount(schema.source, np.square(first).sum(axis=1))) > threshold
+    if not staying.any():
+        raise InputError(f"A threshold of {threshold:g} would drop every column. Lower it.")
+    inputs = staying[schema.source]
+    smaller = Model(model.task, schema.take(inputs), model.network.with_first_kernel(first[inputs]))
+    probe = _probe(schema)
+    moved = np.abs(smaller.predict(probe[:, staying]) - model.predict(probe)).max()
+    return smaller, np.flatnonzero(staying), float(moved)
+
+
+def export_panel(model: Model, card: ModelCard, path: Path | str, float64: bool = False) -> float:
+    """Write the ONNX file, and return its largest difference from Keras."""
+    imprecise = _imprecise_columns(model.schema)
+    if len(imprecise) and not float64:
+        warnings.warn(
+            f"The file's float32 input loses detail in {listing(np.take(card.features, imprecise))}"
+            ", whose values are large beside their spread. Export with --float64 (float64=True).",
+            stacklevel=3,
+        )
+    network = to_keras(model, "float64" if float64 else "float32")
+    return write_onnx(network, path, card, _probe(model.schema))
+
+
+def _imprecise_columns(schema: Schema) -> np.ndarray:
+    rounding = np.abs(schema.mean) * np.finfo("f4").eps * schema.gain
+    return np.unique(schema.source[rounding > _TOLERATED_ROUNDING])
+
+
+def _probe(schema: Schema) -> np.ndarray:
+    """Raw rows with the spread of the training rows, every level, and some gaps."""
+    rng = np.random.default_rng(0)
+    first, counts = np.unique(schema.source, return_index=True, return_counts=True)[1:]
+    spread = np.divide(1, schema.gain, out=np.ones_like(schema.gain), where=schema.gain > 0)
+    shape = (_PROBE_ROWS, len(first))
+    numbers = schema.mean[first] + spread[first] * rng.standard_normal(shape)
+    rows = np.where(schema.level[first] == NUMERIC, numbers, rng.integers(counts, size=shape))
+    return np.where(rng.random(shape) < 0.05, np.nan, rows)
