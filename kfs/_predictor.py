@@ -1,7 +1,9 @@
 """Predicting from an exported model, with onnxruntime alone."""
 
 import os
+import warnings
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -41,9 +43,6 @@ class Predictor:
         self._dtype = _INPUT_TYPES[self._session.get_inputs()[0].type]
         self.features = list(self._card.features)
         self.classes = list(self._card.classes)
-
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return Predictor, (self._path.resolve(),)
 
     def predict(self, rows: Any) -> np.ndarray:
         """A label or a number for each row; a row of them when there are several targets."""
@@ -92,7 +91,12 @@ class Predictor:
                 f"The rows lack {len(missing):,} of the {len(found):,} columns needed: "
                 f"{listing(missing, 20)}."
             )
-        return [position for position in found if position is not None]
+        positions = [position for position in found if position is not None]
+        pairs = zip(self.features, (names[position] for position in positions), strict=True)
+        if respelled := [given for name, given in pairs if cells.to_text(given) != name]:
+            message = f"Columns matched despite case or spaces: {listing(respelled)}."
+            warnings.warn(message, stacklevel=4)
+        return positions
 
     def _by_position(self, shape: tuple[int, ...]) -> list[int]:
         card = self._card
@@ -151,12 +155,10 @@ class Predictor:
         return values
 
     def _classify(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """A user's own model ends in a sigmoid or a softmax, or else gives logits."""
-        is_text = isinstance(self.classes[0], str)
-        labels = np.array(self.classes, dtype=object if is_text else None)
-        in_range = bool(((scores >= 0) & (scores <= 1)).all())
+        """The classes that a user's own model points to."""
+        labels = np.array(self.classes, dtype=object if isinstance(self.classes[0], str) else None)
         if scores.shape[1] == 1:
-            if not in_range:
+            if not self._gives_probabilities:
                 raise InputError(
                     f"{self._path.name} has one output, and it isn't a probability. "
                     "End the model in a sigmoid, or export it without classes."
@@ -166,10 +168,15 @@ class Predictor:
             raise InputError(
                 f"{self._path.name} has {scores.shape[1]} outputs for {len(labels)} classes."
             )
-        if not in_range:
-            scores = np.exp(scores - scores.max(axis=1, keepdims=True))
-            scores /= scores.sum(axis=1, keepdims=True)
-        return labels[scores.argmax(axis=1)], scores
+        return labels[scores.argmax(axis=1)], scores if self._gives_probabilities else None
+
+    @cached_property
+    def _gives_probabilities(self) -> bool:
+        """Probed once with far-flung rows, so that the answer can't depend on the user's rows."""
+        probe = np.random.default_rng(0).normal(size=(64, len(self.features)))
+        probe *= np.logspace(0, 6, len(probe))[:, None]
+        (outputs,) = self._session.run(None, {"features": probe.astype(self._dtype)})
+        return not (np.abs(outputs - 0.5) > 0.5001).any()
 
 
 def _mapping_frame(rows: Mapping[Any, Any], features: list[str]) -> pd.DataFrame:

@@ -66,7 +66,11 @@ def to_text(value: object) -> str:
         if not value.isascii():
             value = unicodedata.normalize("NFC", value).replace("\xa0", " ").replace("\ufeff", "")
         return value.replace("\0", "").strip()
-    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(value) < 2**63:
+    if (
+        isinstance(value, float | np.floating)
+        and float(value).is_integer()
+        and abs(float(value)) < 2**63
+    ):
         return str(int(value))
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()

@@ -160,7 +160,7 @@ class Column:
 
 
 def find_levels(texts: Sequence[str], levels: Sequence[str]) -> list[int | None]:
-    """Each text's position in `levels`. `male` finds `Male` and `1.0` finds `1`, if only they fit."""
+    """Each text's position in `levels`. If absent, `male` finds `Male` and `1.0` finds `1`."""
 
     def key(text: str) -> str:
         return re.sub(r"^(-?\d+)\.0+$", r"\1", cells.loose(text))

@@ -21,9 +21,10 @@ def frame_column(frame: pd.DataFrame, position: int, name: str, na: Sequence[str
     def place(row: int) -> str:
         return f"Row {frame.index[row]}"
 
-    if frame.dtypes.iloc[position].kind == "c":
+    values = frame.iloc[:, position]
+    if values.dtype.kind == "c":
         raise InputError(f"Complex data not supported, in column {name!r}.")
-    return Column(name, frame.iloc[:, position], place, na=tuple(na), from_file=False)
+    return Column(name, values, place, na=tuple(na), from_file=False)
 
 
 def encode(column: Column, levels: Sequence[str] | None) -> np.ndarray:
@@ -58,7 +59,7 @@ def frame_to_matrix(
     X[:, is_plain] = frame.iloc[:, is_plain].to_numpy(dtype=np.float64)
 
     set_aside = {}
-    for position in np.flatnonzero(~is_plain | np.isinf(X).any(axis=0)):
+    for position in np.flatnonzero(~is_plain | np.isinf(X).any(axis=0)).tolist():
         name = names[position]
         column = frame_column(frame, position, name)
         if name in levels:

@@ -26,7 +26,7 @@ Shapes = Mapping[str, tuple[int, ...]]
 def read_npy(path: Path, options: ReadOptions) -> Table:
     with limits.refusing_damage(path.name, "a NumPy array"):
         with path.open("rb") as file:
-            _checked_shape(path.name, file)
+            _check_header(path.name, file)
         array = np.load(path, allow_pickle=False)
         if array.dtype.names or (array.ndim == 1 or array.shape[1:] == (1,)):
             return _read_columns(path.name, array, options)
@@ -57,7 +57,7 @@ def read_npz(path: Path, options: ReadOptions) -> Table:
                 if key not in arrays.files:
                     return _read_sparse(path, shapes[key])
                 with archive.open(f"{key}.npy") as file:
-                    _checked_shape(f"{key!r} in {path.name}", file)
+                    _check_header(f"{key!r} in {path.name}", file)
                 return arrays[key]
 
             if {"format", "shape", "data"} <= shapes.keys():
@@ -68,7 +68,7 @@ def read_npz(path: Path, options: ReadOptions) -> Table:
 
 
 def _read_sparse(path: Path, shape: tuple[int, ...]) -> Any:
-    limits.check_shape(path.name, *shape, n_values=0)
+    limits.check_shape(path.name, shape, n_values=0)
     return sparse.load_npz(path)
 
 
@@ -81,7 +81,7 @@ def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
     return shape, dtype
 
 
-def _checked_shape(source: str, file: IO[bytes]) -> None:
+def _check_header(source: str, file: IO[bytes]) -> None:
     shape, dtype = _header(file)
     if dtype.hasobject:
         raise InputError(
@@ -89,7 +89,7 @@ def _checked_shape(source: str, file: IO[bytes]) -> None:
             "Save it again after .astype(float) or .astype(str)."
         )
     limits.check_bytes(source, math.prod(shape) * dtype.itemsize)
-    limits.check_shape(source, 1, 1, math.prod(shape))
+    limits.check_values(source, math.prod(shape) * len(dtype.names or [None]))
 
 
 def from_arrays(
@@ -101,14 +101,14 @@ def from_arrays(
     matrix = fetch(key)
     image_shape = matrix.shape[1:3] if matrix.shape[3:] in ((), (1,)) and matrix.ndim > 2 else None
     if sparse.issparse(matrix):
-        limits.check_shape(source, *matrix.shape, n_values=matrix.nnz)
+        limits.check_shape(source, matrix.shape, n_values=matrix.nnz)
         if hasattr(matrix, "check_format"):
             matrix.check_format(full_check=True)
         matrix = sparse.csr_array(matrix.T if options.transpose else matrix)
     else:
         matrix = matrix.reshape(len(matrix), math.prod(matrix.shape[1:]))
         matrix = _native(matrix.T if options.transpose else matrix)
-        limits.check_shape(source, *matrix.shape)
+        limits.check_shape(source, matrix.shape)
 
     label_key, id_key = _first(_LABEL_KEYS, shapes), _first(_ID_KEYS, shapes)
     extras: dict[str, np.ndarray] = {}
@@ -155,7 +155,7 @@ def _features_key(source: str, shapes: Shapes) -> str:
 def _row_arrays(source: str, name: str, array: Any, shape: tuple[int, ...]) -> dict[str, Any]:
     """An array with one entry a row, as one column, or as `y0, y1, …` if it has several."""
     if sparse.issparse(array):
-        limits.check_shape(source, *array.shape)
+        limits.check_shape(source, array.shape)
         array = array.toarray()
     array = _native(np.atleast_1d(array))
     if len(array) != shape[0] and array.shape[-1] == shape[0]:
@@ -163,7 +163,7 @@ def _row_arrays(source: str, name: str, array: Any, shape: tuple[int, ...]) -> d
     if len(array) != shape[0]:
         fix = " Pass --transpose if samples are in columns." if shape[1] in array.shape else ""
         raise InputError(
-            f"{source} has {shape[0]:,} rows of features, and {name!r} has shape {array.shape}.{fix}"
+            f"{source} has {shape[0]:,} rows, and {name!r} has shape {array.shape}.{fix}"
         )
     columns = array.reshape(len(array), math.prod(array.shape[1:])).T
     if len(columns) == 1:

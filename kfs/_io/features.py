@@ -148,7 +148,7 @@ def _finish(
         return X
     if is_text.any():
         X = X.astype(np.float64, copy=False)
-    for index in np.flatnonzero(is_text | is_coded | np.isinf(X).any(axis=0)):
+    for index in np.flatnonzero(is_text | is_coded | np.isinf(X).any(axis=0)).tolist():
         column, found = table.column(positions[index]), levels[index]
         if found is None:
             X[:, index] = column.numbers()

@@ -79,7 +79,7 @@ def _read_parquet(path: Path, options: ReadOptions) -> Table:
     table = read_parquet(path, options)
     if not options.transpose or table.n_rows == 0:
         return table
-    limits.check_shape(table.source, len(table.names), table.n_rows)
+    limits.check_shape(table.source, (len(table.names), table.n_rows))
     with limits.refusing_damage(table.source, "a table to transpose"):
         return as_grid(table.in_memory(range(len(table.names))))
 

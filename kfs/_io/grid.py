@@ -70,23 +70,23 @@ class Grid(Table):
 
 
 def take_sample(rows: Iterator[Row]) -> list[Row]:
-    """Draw the first rows that aren't blank, enough to tell the layout."""
+    """Draw enough of the first rows to tell the layout."""
     sample: list[Row] = []
-    n_cells = 0
+    n_cells = n_wide = 0
     for row in rows:
-        if not _is_blank(row.cells):
+        if row.cells:
             sample.append(row)
             n_cells += len(row.cells)
-        has_enough = n_cells > _SAMPLE_CELLS and len(sample) >= _FEWEST_SAMPLE_ROWS
-        if has_enough and sum(len(r.cells) > 2 for r in sample) >= _FEWEST_SAMPLE_ROWS:
-            break
-        if len(sample) == _SAMPLE_ROWS:
+            n_wide += len(row.cells) > 2  # not a title
+        if (n_cells > _SAMPLE_CELLS and n_wide >= _FEWEST_SAMPLE_ROWS) or len(
+            sample
+        ) == _SAMPLE_ROWS:
             break
     return sample
 
 
 def sample_decimal(sample: Sequence[Row]) -> str | None:
-    """The decimal mark, from the last rows of a sample, where titles and names can't vote."""
+    """The decimal mark that a sample's last rows point to."""
     texts = chain.from_iterable(row.cells[-2000:] for row in reversed(sample[1:] or sample))
     return find_decimal(text for text, _ in zip(texts, range(20_000), strict=False))
 
@@ -100,9 +100,10 @@ def read_blocks(
     unit: str = "line",
 ) -> Iterator[Grid]:
     """Yield the table in blocks of rows. They share one list of notes, which grows to the end."""
-    layout = find_layout(source, sample, options.header, () if options.transpose else expected)
+    filled = [row for row in sample if not _is_blank(row.cells)]
+    layout = find_layout(source, filled, options.header, () if options.transpose else expected)
     width = layout.stop - layout.start
-    limits.check_shape(source, 1, width)
+    limits.check_shape(source, (1, width))
     names = list(layout.names or cells.positional_names(width))
     has_row_names = not names[0]
     names[0] = names[0] or ("id" if "id" not in names else "row")
@@ -119,7 +120,7 @@ def read_blocks(
         lines=np.empty(0, dtype=int),
         unit=unit,
     )
-    rows = _data_rows(f"{source}, {unit}", chain(sample, rest), layout)
+    rows = _data_rows(f"{source}, {unit}", chain(sample, rest), layout, empty.notes)
     lines: list[int] = []
     texts: list[str] = []
 
@@ -127,7 +128,7 @@ def read_blocks(
         found = pa.array(texts, pa.large_string())
         return replace(empty, n_rows=len(lines), cells=found, lines=np.array(lines))
 
-    for row in _without_totals(rows, source, sample, empty.notes):
+    for row in _without_totals(rows, source, filled, empty.notes):
         if len(texts) >= BLOCK_CELLS:
             yield block()
             lines, texts = [], []
@@ -144,7 +145,7 @@ def join_blocks(blocks: Iterable[Grid]) -> Grid:
     for part in blocks:
         parts.append(part)
         n_rows += part.n_rows
-        limits.check_shape(part.source, n_rows, len(part.names))
+        limits.check_shape(part.source, (n_rows, len(part.names)))
     joined = pa.concat_arrays([part.cells for part in parts])
     lines = np.concatenate([part.lines for part in parts])
     return replace(parts[-1], n_rows=n_rows, cells=joined, lines=lines)
@@ -187,11 +188,18 @@ def _is_blank(row: list[str]) -> bool:
     return not any(map(str.strip, row))
 
 
-def _data_rows(place: str, rows: Iterable[Row], layout: Layout) -> Iterator[Row]:
+def _data_rows(place: str, rows: Iterable[Row], layout: Layout, notes: list[str]) -> Iterator[Row]:
     start, stop = layout.start, layout.stop
+    first_blank, is_noted = 0, False
     for line, row in rows:
-        if line < layout.first_line or _is_blank(row):
+        if line < layout.first_line:
             continue
+        if _is_blank(row):
+            first_blank = first_blank or (line if len(row) >= stop else 0)
+            continue
+        if first_blank and not is_noted:  # it might have been a sample with every value missing
+            notes.append(f"Skipped rows with no values, first {place} {first_blank:,}.")
+            is_noted = True
         if start == 0 and len(row) == stop:
             yield Row(line, row)
         elif len(row) >= stop and _is_blank(row[:start] + row[stop:]):

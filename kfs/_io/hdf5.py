@@ -32,7 +32,7 @@ def open_hdf5(path: Path, keys: Sequence[str] | None = None) -> Iterator[Any]:
 
 
 def read_h5ad(path: Path, options: ReadOptions) -> Table:
-    """The features are `X`. The columns of `obs` can be named as the target, the group and so on."""
+    """The features are `X`. A column of `obs` can be the target, the group and so on."""
     try:
         from anndata.io import read_elem
     except ImportError:
@@ -47,10 +47,10 @@ def read_h5ad(path: Path, options: ReadOptions) -> Table:
         if matrix.shape != (len(rows), len(columns)):
             raise ValueError("X doesn't match obs and var")
         if sparse.issparse(matrix):
-            limits.check_shape(path.name, *matrix.shape, n_values=matrix.nnz)
+            limits.check_shape(path.name, matrix.shape, n_values=matrix.nnz)
             matrix.check_format(full_check=True)
         else:
-            limits.check_shape(path.name, *matrix.shape)
+            limits.check_shape(path.name, matrix.shape)
         if options.transpose:
             matrix, rows, columns = matrix.T, columns, rows
         id_name = rows.index.name or "id"

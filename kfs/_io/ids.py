@@ -13,7 +13,7 @@ _MOST_ID_COLUMNS = 10  # more than this is a way of naming features, or a table 
 _FEWEST_COUNTED = 10
 _ROW_NAME = re.compile(
     r"(sample|subject|patient|participant|case|record|row)([\s_.-]?(id|name|no\.?|number))?"
-    r"|index|name|no\.?|nr\.?|#|barcode",
+    r"|index|name|no\.|nr\.?|#|barcode",
     re.IGNORECASE,
 )
 

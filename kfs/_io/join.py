@@ -62,7 +62,7 @@ def join_rows(
     if is_respelled or n_shared < max(1, min(len(only_data), len(only_labels))):
         raise InputError(
             f"The ids in {data.source} ({data.names[data_id]!r}) and {labels.source} "
-            f"({column.name!r}) differ. {mismatches} Spell them alike, or name the column with --id."
+            f"({column.name!r}) differ. {mismatches} Spell them alike, or pass --id."
         )
     if mismatches:
         warnings.append(f"Ids that aren't in both files were left out. {mismatches}")

@@ -101,7 +101,11 @@ class _Body:
     def is_heading(self, row: list[str]) -> bool:
         """True for a further row of names or units, and False for data however bad."""
         words = self.over_numbers(row)
-        if any(map(cells.looks_like_number, words)) or all(map(_NO_READING.fullmatch, words)):
+        if any(map(cells.looks_like_number, words)):
+            return False
+        if words and self.texts and not "".join(row).strip("-"):  # dashes for "no unit"
+            return True
+        if all(map(_NO_READING.fullmatch, words)):
             return False
         if any(seen[cell] > 1 or _resembles(cell, seen) for cell, seen in self.over_text(row)):
             return False
@@ -122,7 +126,7 @@ def _count_titles(rows: list[Row], width: int, keys: set[str]) -> int:
         filled = [cell for cell in row.cells if cell]
         if all(cells.looks_like_number(cell) or cell in cells.NUMBER_GAPS for cell in filled):
             return index
-        if len(filled) > 1 and _names_expected(row.cells, keys):
+        if len(filled) > 1 and len(row.cells) >= width - 1 and _names_expected(row.cells, keys):
             return index
         is_comment = row.cells[0].startswith(("#", "!")) and len(row.cells) != width
         is_short = len(row.cells) < width - 1 or 2 * len(filled) < usual

@@ -33,7 +33,7 @@ def read_libsvm(path: Path, options: ReadOptions, reader: Mapping[str, Any]) -> 
         raise InputError(
             f"{path.name} is LIBSVM, which always has samples in rows: no --transpose."
         )
-    text.check_size(path)
+    limits.check_values(path.name, text.measure(path, b":"))
     with limits.refusing_damage(path.name, "LIBSVM"), text.open_bytes(path) as file:
         matrix, labels = load_svmlight_file(file, zero_based=True, multilabel=True)
     has_zero = bool((matrix.indices == 0).any())
@@ -41,15 +41,15 @@ def read_libsvm(path: Path, options: ReadOptions, reader: Mapping[str, Any]) -> 
     if has_zero and base == 1:
         raise InputError(f"{path.name} has the index 0, and the training file counted from 1.")
     found = max(matrix.shape[1] - base, 0)
-    width = reader.get("width", found)
-    limits.check_shape(path.name, matrix.shape[0], max(found, width), matrix.nnz)
+    width = reader.get("n_features", found)
+    limits.check_shape(path.name, (matrix.shape[0], max(found, width)), matrix.nnz)
     parts = matrix.data, matrix.indices - base, matrix.indptr
     matrix = sparse.csr_array(parts, shape=(matrix.shape[0], max(found, width)))
     notes = []
     if found > width:
         matrix = matrix[:, :width]
         notes.append(f"Indices past {width + base - 1:,} in {path.name} weren't in training.")
-    elif base == 1 and not reader:
+    if base == 1 and "libsvm_base" not in reader:
         notes.append(f"{path.name} counts from 1, so its index 1 is the column x0.")
     extras = _label_columns(path.name, labels)
     details = {"targets": list(extras), "reader": {"libsvm_base": base}, "notes": notes}
@@ -60,5 +60,5 @@ def _label_columns(source: str, labels: list[tuple[float, ...]]) -> dict[str, np
     if all(len(row) <= 1 for row in labels):
         return {"y": np.array([row[0] if row else np.nan for row in labels])}
     found = sorted({label for row in labels for label in row})
-    limits.check_shape(source, len(labels), len(found))
+    limits.check_shape(source, (len(labels), len(found)))
     return {f"y{label:g}": np.array([label in row for row in labels], np.int8) for label in found}

@@ -1,6 +1,7 @@
 """The largest input that kfs holds in memory. Parquet streams, so its length has no limit."""
 
-from collections.abc import Iterator
+import errno
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from zipfile import ZipFile
@@ -24,7 +25,13 @@ def check_bytes(source: str, n_bytes: int) -> None:
         )
 
 
-def check_shape(source: str, n_rows: int, n_columns: int, n_values: int | None = None) -> None:
+def check_values(source: str, n_values: int) -> None:
+    check_shape(source, (0, 0), n_values)
+
+
+def check_shape(source: str, shape: Sequence[int], n_values: int | None = None) -> None:
+    """`n_values` is the number stored, for a sparse matrix."""
+    n_rows, n_columns = shape
     n_values = n_rows * n_columns if n_values is None else n_values
     for count, limit, unit, fix in (
         (n_columns, MAX_COLUMNS, "columns", "Keep fewer columns."),
@@ -45,11 +52,11 @@ def refusing_damage(source: str, kind: str) -> Iterator[None]:
     """Turn whatever a format's library raises on a broken file into a message."""
     try:
         yield
-    except InputError:
-        raise
-    except (KeyboardInterrupt, SystemExit, GeneratorExit):
+    except (InputError, KeyboardInterrupt, SystemExit, GeneratorExit):
         raise
     except BaseException as error:  # a panic in a Rust library isn't an Exception
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            raise  # a full disk is no fault of the file
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
         raise InputError(
             f"{source} can't be read as {kind}: {cause.rstrip('.')}. "

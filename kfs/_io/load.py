@@ -107,7 +107,7 @@ def load_cohort(
     table = read_table(path, options, [*trained.names, *options.named_columns], like.reader)
     like.notes.extend(table.notes)
     positions = matching.find_columns(
-        table, trained.names, range(len(trained.names)), len(trained.names), like.reader
+        table, trained.names, range(len(trained.names)), len(trained.names), like.reader, like.notes
     )
     if options.labels and labels is None and not table.targets:
         if all(table.find(name) is None for name in trained.target.names):

@@ -15,6 +15,7 @@ def describe_layout(table: Table, features: Sequence[int], targets: set[int]) ->
     width = table.n_candidates
     return {
         "width": width,
+        "n_features": len(features),
         "not_features": sorted(set(range(width)) - set(features)),
         "target_positions": sorted(position for position in targets if position < width),
     }
@@ -26,14 +27,23 @@ def find_columns(
     positions: Sequence[int],
     n_columns: int,
     reader: Mapping[str, Any],
+    notes: list[str],
 ) -> list[int]:
     """Where `names` are in `table`. In training they stood at `positions` among `n_columns`."""
     if not table.named:
         return _by_position(table, positions, n_columns, reader)
-    found = cells.find_names(map(cells.to_text, names), table.names[: table.n_candidates])
+    present = table.names[: table.n_candidates]
+    if reader.get("named") is False:  # pandas heads an array's columns 0, 1, 2
+        present = [f"x{name}" if name.isdigit() else name for name in present]
+    found = cells.find_names(map(cells.to_text, names), present)
     missing = [name for name, position in zip(names, found, strict=True) if position is None]
     if not missing:
-        return [position for position in found if position is not None]
+        columns = [position for position in found if position is not None]
+        if respelled := [
+            present[at] for at, name in zip(columns, names, strict=True) if present[at] != name
+        ]:
+            notes.append(f"Matched in {table.source} despite case or spaces: {listing(respelled)}.")
+        return columns
     message = f"{table.source} lacks {len(missing):,} of the {len(names):,} columns needed: "
     message += f"{listing(missing, 20)}."
     if set(missing) & set(table.column(table.row_names or 0).counts):

@@ -29,14 +29,14 @@ def read_new_rows(
 ) -> Iterator[Block]:
     """Yield every row in file order. `notes` and `warnings` are filled in at the end."""
     options = replace(options, na=(*options.na, *card.reader.get("na", ())))
-    reader = {"width": card.n_columns, **card.reader}
+    reader = {"n_features": card.n_columns, **card.reader}
     levels = [card.categories.get(name) for name in card.features]
     unseen: features.Unseen = {}
     positions: list[int] = []
     for table in read_in_blocks(path, options, card.features, reader):
         if not positions:
             positions = matching.find_columns(
-                table, card.features, card.positions, card.n_columns, card.reader
+                table, card.features, card.positions, card.n_columns, card.reader, notes
             )
             id_position = _find_id(table, options, card, positions)
         for block, columns, id_column in _narrowed(table, positions, id_position):

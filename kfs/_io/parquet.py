@@ -1,6 +1,7 @@
 """Parquet, one file or a folder of them, read a few columns and rows at a time."""
 
 import re
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +21,8 @@ from kfs._io.options import ReadOptions
 from kfs._io.table import Table
 
 BLOCK_VALUES = 1_000_000
+MAX_DECODER_BYTES = 128 * 2**20
+_COLUMN_DECODER_BYTES = 3 * 2**20  # a dictionary and a page, packed and unpacked
 _FEWEST_BLOCK_ROWS = 128
 
 
@@ -92,7 +95,8 @@ class ParquetTable(Table):
 def read_parquet(path: Path, options: ReadOptions) -> ParquetTable:
     source = path.resolve().name if path.is_dir() else path.name
     parts = _find_parts(path.resolve())
-    schemas, n_rows = [], 0
+    schemas: list[pa.Schema] = []
+    n_rows = 0
     for part in parts:
         with limits.refusing_damage(part.path.name, "Parquet"), _open(part.path) as file:
             schema = file.schema_arrow
@@ -112,7 +116,7 @@ def read_parquet(path: Path, options: ReadOptions) -> ParquetTable:
         schema = pa.unify_schemas(schemas, promote_options="permissive")
         index = (schemas[0].pandas_metadata or {}).get("index_columns", [])
         names = [cells.to_text(name) for name in schema.names]
-    limits.check_shape(source, 1, len(names))
+    limits.check_shape(source, (1, len(names)))
     # pandas saves any index that isn't 0, 1, 2… as a column.
     row_names = next((at for at, name in enumerate(schema.names) if name in index), None)
     if row_names is not None and names[row_names] == "__index_level_0__":
@@ -159,7 +163,7 @@ def _read_part(part: _Part, schema: pa.Schema, n_rows: int) -> Iterator[pa.Recor
         stored = set(file.schema_arrow.names)
         wanted = [name for name in schema.names if name in stored]
         for group in range(file.num_row_groups):
-            for batch in file.iter_batches(n_rows, [group], wanted, use_threads=False):
+            for batch in _read_group(file, group, wanted, n_rows):
                 if not batch.schema.equals(schema):
                     columns = [
                         batch.column(name).cast(kind)
@@ -170,3 +174,35 @@ def _read_part(part: _Part, schema: pa.Schema, n_rows: int) -> Iterator[pa.Recor
                     batch = pa.RecordBatch.from_arrays(columns, schema.names)
                 batch.validate(full=True)
                 yield batch
+
+
+def _read_group(
+    file: pq.ParquetFile, group: int, names: list[str], n_rows: int
+) -> Iterator[pa.RecordBatch]:
+    """Yield a row group in batches.
+
+    Each open column holds whole pages, so a group that is both long and wide is decoded a band
+    of columns at a time into a temporary file, and put together from there.
+    """
+    metadata = file.metadata.row_group(group)
+    column_bytes = max(metadata.total_byte_size // metadata.num_columns, 16 * metadata.num_rows, 1)
+    width = max(1, MAX_DECODER_BYTES // min(column_bytes, _COLUMN_DECODER_BYTES))
+    if len(names) <= width or metadata.num_rows <= n_rows:
+        yield from file.iter_batches(n_rows, [group], names, use_threads=False)
+        return
+    with tempfile.TemporaryFile() as spill:
+        bands = []
+        for start in range(0, len(names), width):
+            band = names[start : start + width]
+            offsets = []
+            for batch in file.iter_batches(n_rows, [group], band, use_threads=False):
+                offsets.append(spill.tell())
+                with pa.ipc.new_stream(spill, batch.schema) as writer:
+                    writer.write_batch(batch)
+            bands.append(offsets)
+        for pieces in zip(*bands, strict=True):
+            columns = []
+            for offset in pieces:
+                spill.seek(offset)
+                columns += pa.ipc.open_stream(spill).read_next_batch().columns
+            yield pa.RecordBatch.from_arrays(columns, names)

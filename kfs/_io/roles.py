@@ -97,7 +97,10 @@ def default_targets(roles: Roles, label_id: int | None) -> list[Place]:
         others = [position for position in range(len(holder.names)) if position not in taken]
         if len(others) == 1:
             return [Place(holder, others[0])]
-    raise InputError(f"Name the column to predict with --target. {_describe(holder)}")
+    raise InputError(
+        f"Name the column to predict with --target, or a file of labels with --labels. "
+        f"{_describe(holder)}"
+    )
 
 
 def select_rows(column: Column, rows: np.ndarray) -> Column:

@@ -11,7 +11,6 @@ from kfs._core.columns import Column, find_levels
 from kfs._core.dataset import Label, Target, Task
 from kfs._core.errors import InputError, listing
 
-_INTEGER = re.compile(r"(0|-?[1-9]\d{0,17})(?:[.,]0+)?", re.ASCII)
 _YES_NO = {"yes": 1, "no": 0}
 _FEW_CLASSES, _MANY_CLASSES = 10, 100
 
@@ -107,11 +106,13 @@ def _classes(
 ) -> tuple[np.ndarray, tuple[Label, ...]]:
     codes, texts = column.distinct
     counts = dict(zip(texts, np.bincount(codes).tolist(), strict=True))
+    mark = re.escape(column.decimal or ".")
+    integer = re.compile(rf"(0|-?[1-9]\d{{0,17}})({mark}0+)?", re.ASCII)
     labels = [text for text in texts if text]
     words = [text for text in labels if text in cells.NUMBER_GAPS]
     others = [text for text in labels if text not in cells.NUMBER_GAPS]
     if words and not as_typed:
-        if len(others) > 1 and all(_INTEGER.fullmatch(t) or t in ("TRUE", "FALSE") for t in others):
+        if len(others) > 1 and all(integer.fullmatch(t) or t in ("TRUE", "FALSE") for t in others):
             labels = others  # among numbers, NA is R's gap
         else:
             warnings.append(
@@ -119,7 +120,7 @@ def _classes(
                 f"If it marks a missing label, pass --na {words[0]}."
             )
     label_of: dict[str, Label] = {}
-    if all(map(_INTEGER.fullmatch, labels)):
+    if all(map(integer.fullmatch, labels)):
         label_of = {text: int(re.split("[.,]", text)[0]) for text in labels}
     else:
         spellings: dict[str, list[str]] = {}

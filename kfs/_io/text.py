@@ -14,6 +14,8 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from kfs._core import cells
 from kfs._core.errors import InputError
 from kfs._io import grid, limits
@@ -42,26 +44,25 @@ def open_bytes(path: Path) -> IO[bytes]:
     return path.open("rb")
 
 
-def check_size(path: Path) -> None:
-    """Refuse text past the limits by counting it, before any of it is kept."""
+def measure(path: Path, mark: bytes) -> int:
+    """Count a byte in the unpacked text, so that it can be refused before any of it is kept."""
     limits.check_bytes(path.name, path.stat().st_size)
-    n_bytes = 0
+    n_bytes = n_marks = 0
     with limits.refusing_damage(path.name, "text"), open_bytes(path) as file:
-        if isinstance(file, io.BufferedReader):
-            return
         while chunk := file.read(_CHUNK):
             n_bytes += len(chunk)
+            n_marks += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(mark)))
             limits.check_bytes(path.name, n_bytes)
+    return n_marks
 
 
 def read_text(path: Path, options: ReadOptions, expected: Collection[str]) -> grid.Grid:
-    check_size(path)
+    n_lines = measure(path, b"\n")
+    limits.check_shape(path.name, (n_lines, 0))
     blocks = text_blocks(path, options, expected)
     first = next(blocks)
-    if first.n_rows * len(first.names) >= grid.BLOCK_CELLS:
-        with limits.refusing_damage(path.name, "text"), open_bytes(path) as file:
-            n_lines = sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(_CHUNK), b""))
-        limits.check_shape(path.name, n_lines - int(first.lines[0]), len(first.names))
+    if first.n_rows * len(first.names) >= grid.BLOCK_CELLS:  # there is more to come
+        limits.check_shape(path.name, (n_lines - int(first.lines[0]), len(first.names)))
     return grid.join_blocks(chain([first], blocks))
 
 
@@ -69,7 +70,7 @@ def text_blocks(path: Path, options: ReadOptions, expected: Collection[str]) -> 
     notes: list[str] = []
     lines = _lines(path, _find_encoding(path, options.encoding, notes))
     top = _first_lines(lines)
-    separator = _separator(top, options.sep, path)
+    separator = _separator(top, options.sep, path, expected)
     rows = _rows(path.name, chain(top, lines), separator)
     sample = grid.take_sample(rows)
     decimal = options.decimal or grid.sample_decimal(sample)
@@ -139,6 +140,8 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
                     raise InputError(
                         f"{path.name} has a line past the limit of {limits.MAX_LINE:,} characters."
                     )
+                if len(line) > limits.MAX_COLUMNS:
+                    limits.check_shape(path.name, (0, max(map(line.count, _SEPARATORS))))
                 yield line
         except UnicodeError:
             raise InputError(
@@ -157,7 +160,7 @@ def _first_lines(lines: Iterator[str]) -> list[str]:
     return top
 
 
-def _separator(top: list[str], given: str | None, path: Path) -> str:
+def _separator(top: list[str], given: str | None, path: Path, expected: Collection[str]) -> str:
     if top and (declared := re.fullmatch(r'"?sep=(.)"?\s*', top[0])):  # a hint for Excel
         top[0] = "\n"
         given = given or declared[1]
@@ -167,36 +170,43 @@ def _separator(top: list[str], given: str | None, path: Path) -> str:
             raise InputError(f"--sep takes one character, tab or space, and got {given!r}.")
         return separator
     lines = [line for line in top if line.strip() and not line.startswith(("#", "!", "```"))]
-    if (
-        lines
-        and "," not in lines[0]
-        and all(re.fullmatch(r"-?\d+(,\d+)?\s*", x) for x in lines[1:])
-    ):
-        return "\t" if len(lines) > 1 or "\t" in lines[0] else " "  # one column, decimal commas
-    fits = {separator: _fit(lines, separator, path) for separator in _SEPARATORS}
+    is_decimal = [bool(re.fullmatch(r"-?\d+(,\d+)?\s*", line)) for line in lines]
+    if len(lines) > 1 and all(is_decimal[1:]) and "," not in lines[0]:
+        return "\t"  # one column, whose commas are decimal marks
+    fits = {separator: _fit(lines, separator, path, expected) for separator in _SEPARATORS}
     return max(fits, key=fits.__getitem__)
 
 
-def _fit(lines: list[str], separator: str, path: Path) -> float:
-    """The share of lines that this separator cuts into the usual number of fields."""
+def _fit(lines: list[str], separator: str, path: Path, expected: Collection[str]) -> float:
+    """The share of rows with the usual number of fields, plus 1 if a header has expected names."""
     if not any(separator in line for line in lines):
         return 0
     try:
         rows = list(_reader(lines, separator, strict=False))
     except csv.Error:
         return 0
-    widths = Counter(map(len, rows))
-    width = max(widths, key=lambda count: (widths[count] * (count > 1), count))
-    if width < 2 or 2 * widths[width] < len(rows) - rows.index(next(r for r in rows if r[1:])):
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    width = max(widths, key=lambda count: (widths[count], count), default=0)
+    n_titles = next((index for index, row in enumerate(rows) if len(row) > 1), 0)
+    if 2 * widths[width] < len(rows) - n_titles:
         return 0
-    if separator == " ":
-        has_numbers = any(cells.looks_like_number(cell) for cell in rows[-1])
-        is_phrase = width == 2 and (len(rows[0]) == 1 or path.suffix.lower() == ".csv")
-        if is_phrase or not (has_numbers or width > 2) or any(c[-1:] in ",;" for c in rows[-1]):
-            return 0
+    words = {name for name in expected if not cells.looks_like_number(name)}
+    has_names = any(
+        len(row) == width and words.intersection(map(str.strip, row)) for row in rows[:20]
+    )
+    if separator == " " and _are_phrases(rows, width, path):
+        return 0
     has_short_header = len(rows[0]) == width - 1 > 1
-    # Spaces also fill titles and phrases, so they need a clearly better fit.
-    return (widths[width] + has_short_header) / len(rows) * (0.99 if separator == " " else 1)
+    share = (widths[width] + has_short_header) / len(rows)
+    return has_names + share
+
+
+def _are_phrases(rows: list[list[str]], width: int, path: Path) -> bool:
+    """True when the spaces are inside values, as in `very good` or `1, 2`."""
+    if any(cell.endswith((",", ";")) for cell in rows[-1]):
+        return True
+    has_numbers = any(map(cells.looks_like_number, rows[-1]))
+    return width == 2 and (len(rows[0]) == 1 or path.suffix.lower() == ".csv" or not has_numbers)
 
 
 def _reader(lines: Iterable[str], separator: str, strict: bool) -> Any:
