@@ -18,15 +18,16 @@ def shrink_factors(
     where `minus_frobenius` is 1 for ℓ2,1-2 and 0 for ℓ2,1, and the smallest weight w is 1.
     See Lou and Yan, "Fast L1-L2 Minimization via a Proximal Operator".
     """
-    excess = norms - threshold * weights
-    shrunk = tf.nn.relu(excess)
+    # In two steps, because norms − threshold would round the norms away under a huge threshold.
+    lead = norms - threshold * (weights - 1)
+    shrunk = tf.nn.relu(lead - threshold)
     length = tf.sqrt(tf.reduce_sum(tf.square(shrunk)))
     # The group that clears its threshold best gives the direction when no group clears it.
-    best = tf.one_hot(tf.argmax(excess, output_type=tf.int32), tf.size(norms), dtype=norms.dtype)
+    best = tf.one_hot(tf.argmax(lead, output_type=tf.int32), tf.size(norms), dtype=norms.dtype)
     bonus = threshold * minus_frobenius
     new_norms = tf.where(
         length > 0,
         shrunk * (1 + tf.math.divide_no_nan(bonus, length)),
-        best * tf.nn.relu(excess + bonus),
+        best * tf.nn.relu(lead - (threshold - bonus)),
     )
     return tf.math.divide_no_nan(new_norms, norms)
