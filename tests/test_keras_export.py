@@ -1,0 +1,140 @@
+"""Exporting a user's own model, checked with a bare onnxruntime session."""
+
+import json
+import os
+import subprocess
+import sys
+
+import keras
+import numpy as np
+import onnxruntime
+import pytest
+from keras import layers
+
+from kfs.keras import L21m2, export
+
+X = (np.random.default_rng(0).normal(size=(50, 5)) * [1, 10, 100, 0, 1e4] + 7).astype("float32")
+KEPT = [1, 2, 4]
+
+
+def network(activation="relu", dtype=None, rows=(0, 1, 1, 0, 1)):
+    keras.utils.set_random_seed(0)
+    normalization = layers.Normalization()
+    normalization.adapt(X)
+    hidden = layers.Dense(8, activation, kernel_regularizer=L21m2(0.1), dtype=dtype)
+    stack = [normalization, hidden, layers.BatchNormalization(), layers.Dropout(0.5)]
+    model = keras.Sequential([keras.Input((5,)), *stack, layers.Dense(3, "softmax")])
+    hidden.kernel.assign(hidden.kernel.numpy() * np.array(rows)[:, None])
+    return model
+
+
+def run(path, rows):
+    return onnxruntime.InferenceSession(path).run(["output"], {"features": rows})[0]
+
+
+def metadata(path):
+    stored = onnxruntime.InferenceSession(path).get_modelmeta().custom_metadata_map
+    return {key: json.loads(value) for key, value in stored.items()}
+
+
+@pytest.mark.parametrize("activation", ["relu", "gelu", "silu"])
+def test_the_file_reads_only_the_kept_raw_columns(tmp_path, activation):
+    model, path = network(activation), tmp_path / "m.onnx"
+    summary = export(model, path, feature_names=np.array([*"abcd猫"]), classes=np.array([3, 5, 7]))
+    np.testing.assert_allclose(run(path, X[:, KEPT]), model(X), atol=1e-5)
+    assert (summary.kept, summary.features, summary.n_inputs) == ((1, 2, 4), ("b", "c", "猫"), 5)
+    assert summary.parameters_before - summary.parameters_after == 2 * (8 + 2)
+    assert summary.difference < 1e-5 and summary.moved == 0
+    stored = metadata(path)
+    assert (stored["kfs.features"], stored["kfs.classes"]) == (["b", "c", "猫"], [3, 5, 7])
+    assert (stored["kfs.positions"], stored["kfs.task"]) == (KEPT, None)
+
+
+def test_a_mixed_precision_model_is_written_in_float32(tmp_path):
+    export(network(dtype="mixed_float16"), tmp_path / "m.onnx")
+    np.testing.assert_allclose(run(tmp_path / "m.onnx", X[:, KEPT]), network()(X), atol=1e-5)
+
+
+def test_a_functional_model_on_byte_images(tmp_path):
+    pixels = keras.Input((2, 2), dtype="uint8")
+    dense = layers.Dense(2)
+    model = keras.Model([pixels], [dense(layers.Flatten()(layers.Rescaling(1 / 255)(pixels)))])
+    dense.kernel.assign(dense.kernel.numpy() * [[1], [0], [0], [1]])
+    export(model, tmp_path / "m.onnx")
+    images = np.arange(12, dtype="uint8").reshape(3, 2, 2) * 20
+    corners = images.reshape(3, 4)[:, [0, 3]].astype("float32")
+    np.testing.assert_allclose(run(tmp_path / "m.onnx", corners), model([images]), atol=1e-6)
+    assert metadata(tmp_path / "m.onnx")["kfs.features"] == ["x0", "x3"]
+
+
+def test_without_zero_rows_it_says_so_and_writes_the_full_width(tmp_path):
+    with pytest.warns(UserWarning, match="No input can be dropped"):
+        summary = export(network(rows=[1e-9, 1, 1, 1, 1]), tmp_path / "m.onnx")
+    assert len(summary.kept) == 5
+    assert run(tmp_path / "m.onnx", X).shape == (50, 3)
+
+
+def test_a_threshold_reports_about_what_real_rows_would_show(tmp_path):
+    model = network(rows=[0.01, 1, 1, 0, 1])
+    with pytest.warns(UserWarning, match="outputs moved"):
+        summary = export(model, tmp_path / "m.onnx", threshold=0.1)
+    moved = np.abs(run(tmp_path / "m.onnx", X[:, KEPT]) - model(X).numpy()).max()
+    assert moved / 3 < summary.moved < moved * 3
+    assert summary.difference < 1e-5
+
+
+def test_a_model_that_needs_float64_is_refused_and_the_old_file_stays(tmp_path):
+    wide = {"dtype": "float64"}
+    centre = layers.Normalization(mean=[1.7e9] * 2, variance=[100.0] * 2, **wide)
+    model = keras.Sequential([keras.Input((2,), **wide), centre, layers.Dense(1, **wide)])
+    model.layers[-1].kernel.assign([[1.0], [0.0]])
+    path = tmp_path / "m.onnx"
+    path.write_text("the previous export")
+    with pytest.raises(ValueError, match="float32"):
+        export(model, path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["the previous export"]
+
+
+def test_an_operation_that_converts_wrongly_leaves_no_file(tmp_path):
+    model = network()
+    model.add(layers.Lambda(lambda scores: keras.ops.argmax(scores, axis=1)))
+    with pytest.raises(ValueError, match="no file was written"):
+        export(model, tmp_path / "m.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_bad_arguments_are_refused(tmp_path):
+    model = network()
+    for arguments, message in [
+        ({"feature_names": [*"abc"]}, "3 names, and the model has 5 inputs"),
+        ({"feature_names": [*"abcda"]}, "repeats 'a'"),
+        ({"feature_names": "abcde"}, "must be a list"),
+        ({"classes": ["no", "yes"]}, "2 labels, and the model's output has 3"),
+        ({"path": tmp_path}, "is a folder"),
+        ({"path": tmp_path / "missing" / "m.onnx"}, "no folder"),
+        ({"model": keras.Model(model.inputs[0], [model.layers[-1].output] * 2)}, "2 outputs"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            export(**{"model": model, "path": tmp_path / "m.onnx", **arguments})
+    assert not list(tmp_path.iterdir())
+
+
+FRESH_PROCESS = """
+import os, sys, keras, kfs.keras
+assert not {"onnx", "onnxruntime", "tf2onnx"} & set(sys.modules)
+model = keras.saving.load_model("m.keras")
+print("exporting", file=sys.stderr, flush=True)
+kfs.keras.export(model, "fresh.onnx")
+"""
+
+
+def test_a_fresh_process_writes_the_same_bytes_in_silence(tmp_path):
+    model = network("gelu")
+    model.save(tmp_path / "m.keras")
+    export(model, tmp_path / "here.onnx")
+    environment = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "0"}
+    command = [sys.executable, "-c", FRESH_PROCESS]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, ""), done.stderr
+    assert done.stderr.endswith("exporting\n")
+    assert (tmp_path / "fresh.onnx").read_bytes() == (tmp_path / "here.onnx").read_bytes()
