@@ -1,0 +1,117 @@
+"""`select` finds planted columns with the user's own model and loss."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+from sklearn.metrics import r2_score
+
+from kfs.keras import L21m2, ProximalAdam, select
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(400, 20)).astype("float32")
+Y = (2 * X[:, 3] - X[:, 11] + 0.5 * X[:, 17] + 0.1 * rng.normal(size=400)).astype("float32")
+PLANTED = [3, 11, 17]
+
+
+def trained(stack, rows=X, y=Y, loss="mse", optimizer=None, steps=200):
+    model = keras.Sequential([keras.Input(rows.shape[1:]), *stack])
+    model.compile(optimizer or keras.optimizers.Adam(0.01), loss, steps_per_execution=100)
+    if steps:
+        batches = tf.data.Dataset.from_tensor_slices((rows, y)).repeat().batch(64)
+        model.fit(batches, steps_per_epoch=steps, shuffle=False, verbose=0)
+    return model
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    keras.utils.set_random_seed(0)
+
+
+def test_it_is_repeatable_and_leaves_the_original_alone():
+    hidden = layers.Dense(16, "relu", kernel_regularizer=L21m2(1e-3))
+    model = trained(
+        [hidden, layers.Dropout(0.1), layers.Dense(1)],
+        loss=lambda truth, guess: keras.ops.abs(truth - guess),
+        optimizer=ProximalAdam(0.01),
+    )
+    state = [*model.variables, *model.optimizer.variables]
+    before = [variable.numpy() for variable in state]
+    compact, kept = select(model, X, Y, 3)
+    assert kept.tolist() == PLANTED
+    assert r2_score(Y, compact(X[:, kept])) > 0.98
+    assert "kfs" not in compact.to_json()
+    assert all(map(np.array_equal, before, [variable.numpy() for variable in state]))
+    assert all(map(np.array_equal, compact.get_weights(), select(model, X, Y, 3)[0].get_weights()))
+
+
+def test_it_finds_xor_among_a_hundred_columns():
+    rows = np.random.default_rng(1).normal(size=(2000, 100)).astype("float32")
+    labels = ((rows[:, 7] > 0) ^ (rows[:, 61] > 0)).astype(int)
+    stack = [layers.Dense(32, "relu"), layers.Dense(2, "softmax")]
+    model = trained(stack, rows, labels, "sparse_categorical_crossentropy")
+    compact, kept = select(model, rows, labels, 2)
+    assert kept.tolist() == [7, 61]
+    assert np.mean(compact(rows[:, kept]).numpy().argmax(axis=1) == labels) > 0.97
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+def test_the_units_of_the_columns_and_the_target_do_not_matter(normalized):
+    rows = ((X + 3) * np.logspace(-6, 9, 20)).astype("float32")
+    target = Y * (1e5 if normalized else 1)
+    before = [layers.Normalization()] if normalized else []
+    for layer in before:
+        layer.adapt(rows)
+    model = trained([*before, layers.Dense(16, "relu"), layers.Dense(1)], rows, target)
+    compact, kept = select(model, rows, target, 3)
+    assert kept.tolist() == PLANTED
+    assert r2_score(target, compact(rows[:, kept])) > 0.98
+
+
+def test_it_takes_one_of_two_copies_and_never_a_constant():
+    rows = X.copy()
+    rows[:, 0], rows[:, 1] = X[:, 3], 5
+    model = trained([layers.Dense(1)], rows)
+    assert select(model, rows, Y, 3)[1].tolist() in ([0, 11, 17], PLANTED)
+    assert select(model, rows, Y, 19)[1].tolist() == [0, *range(2, 20)]
+    with pytest.raises(ValueError, match="is 20, and X has 19 columns that vary"):
+        select(model, rows, Y, 20)
+
+
+def test_row_weights_decide_which_rows_count():
+    counts = np.arange(400) < 100
+    target = np.where(counts, X[:, 5], 3 * X[:, 6])
+    model = trained([layers.Dense(1)], steps=0)
+    assert select(model, X, target, 1, sample_weight=counts)[1].tolist() == [5]
+
+
+def test_frozen_layers_constraints_and_loss_weights_are_respected():
+    inputs = keras.Input((20,))
+    hidden = layers.Dense(8, kernel_constraint="non_neg", name="first")(inputs)
+    heads = {name: layers.Dense(1, name=name)(hidden) for name in ("wanted", "ignored")}
+    model = keras.Model(inputs, heads)
+    model.get_layer("wanted").trainable = False
+    model.compile("adam", dict.fromkeys(heads, "mse"), loss_weights={"wanted": 1, "ignored": 0})
+    compact, kept = select(model, X, {"wanted": X[:, 4], "ignored": 9 * X[:, 8]}, 1)
+    assert kept.tolist() == [4]
+    assert compact.get_layer("first").kernel.numpy().min() >= 0
+    np.testing.assert_array_equal(*(net.get_layer("wanted").kernel for net in (compact, model)))
+
+
+def test_bad_arguments_are_refused():
+    model = trained([layers.Dense(2)], steps=0)
+    gap = np.where(np.arange(20) == 4, np.nan, X)
+    uncompiled = keras.Sequential([keras.Input((20,)), layers.Dense(1)])
+    for arguments, message in [
+        ((model, X, Y, 0), "is 0, and X has 20"),
+        ((model, X, Y, 2.5), "whole number"),
+        ((model, X[:, :5], Y, 2), r"shape \(400, 5\)"),
+        ((model, X, Y[:9], 2), "X has 400 rows"),
+        ((model, gap, Y, 2), r"X\[0, 4\] is NaN"),
+        ((model, X, ["a"] * 400, 2), "y must be a dense array of numbers"),
+        ((model, X, X[:, :3], 2), "loss can't take this y"),
+        ((uncompiled, X, Y, 2), "model.compile"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            select(*arguments)
