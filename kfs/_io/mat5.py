@@ -4,6 +4,7 @@ SciPy trusts each element's type code, and a damaged one crashes the process.
 """
 
 import io
+import math
 import struct
 import zlib
 from collections.abc import Iterator
@@ -73,8 +74,10 @@ def _check_matrix(body: memoryview, order: str) -> None:
         n_parts = (3 if array_class == _SPARSE_CLASS else 1) + bool(flags & _COMPLEX_FLAG)
         is_sound = array_class in _PLAIN_CLASSES and len(parts) == n_parts
         is_sound &= all(kind in _PLAIN_TYPES for kind, _ in parts)
-    if not is_sound or len(shape) < 8:
-        raise ValueError("a variable is neither numbers nor text")
+    sizes = struct.unpack(f"{order}{len(shape) // 4}I", shape)
+    is_sound &= len(sizes) > 1 and (array_class == _SPARSE_CLASS or math.prod(sizes) <= len(body))
+    if not is_sound:
+        raise ValueError("a variable doesn't hold the numbers or text that it declares")
 
 
 def _elements(body: memoryview, order: str) -> Iterator[tuple[int, memoryview]]:
