@@ -217,6 +217,12 @@ def test_the_sheet_with_the_target_is_read_and_a_tie_needs_the_flag(tmp_path):
     assert dataset.X[:, 0].tolist() == [1.5, 0.25, 2.5, 3]
 
 
+def test_a_stray_cell_in_a_sheet_has_the_sheets_row_number(tmp_path):
+    FRAME.assign(x1=[1, "n.d.", 2, 3]).to_excel(tmp_path / "a.xlsx", startrow=4, index=False)
+    with pytest.raises(InputError, match="row 7, column 'x1'"):
+        load_dataset(tmp_path / "a.xlsx", ReadOptions(target=("y",)))
+
+
 class Trap:
     def __init__(self, path):
         self.path = path

@@ -227,6 +227,24 @@ def test_ids_spelled_differently_are_listed_and_never_joined_by_position(write):
         load_dataset(data, ReadOptions(labels=labels))
 
 
+def test_a_column_in_both_files_joins_them_whatever_its_name(write):
+    labels = write("y,tube\nu,52\nv,17\nu,30\n", "y.csv")
+    loaded = load_dataset(write("a,tube\n1,17\n2,30\n4,52\n"), ReadOptions(labels=labels))
+    assert (loaded.dataset.names, loaded.dataset.target.values.tolist()) == (("a",), [1, 0, 0])
+
+
+def test_a_few_ids_that_all_differ_are_not_joined_by_position(write):
+    labels = write("who,y\n1-A,u\n2-A,v\n", "y.csv")
+    with pytest.raises(InputError, match="'1-A', '2-A'"):
+        load_dataset(write("id,a\nX1.A,1\nX2.A,2\n"), ReadOptions(labels=labels, target=("y",)))
+
+
+def test_wavelengths_in_rows_become_names(write):
+    options = ReadOptions(labels=write(LABELS, "y.csv"), target=("kind",), transpose=True)
+    path = write("nm,S1,S2,S3,S4\n400.5,1,2,3,4\n402.5,5,6,7,9\n")
+    assert load_dataset(path, options).dataset.names == ("400.5", "402.5")
+
+
 def test_ids_in_one_file_only_are_left_out_with_a_warning(write):
     data = write("id,a,y\n7,1,u\n8,2,v\n9,4,u\n")
     loaded = load_dataset(data, ReadOptions(labels=write("key,y\n9,u\n8,v\n", "y.csv")))

@@ -122,6 +122,15 @@ def test_a_file_without_a_header_gets_positional_names(load, text):
     assert dataset.X.tolist() == [[1.5, 2], [-3, 4], [0.5, 6]]
 
 
+def test_comments_in_a_whitespace_table_are_never_data(load):
+    dataset = load("# run 7\n# a b class\n1 2 0\n# 9 9\n# 9 9 1\n3 5 1\n# end\n").dataset
+    assert (dataset.names, dataset.X.tolist()) == (("a", "b"), [[1, 2], [3, 5]])
+
+
+def test_a_first_row_full_of_gaps_is_not_a_title(load):
+    assert load("1,,,,a\n1,2,3,4,b\n5,6,7,8,a\n", target="x4").dataset.n_rows == 3
+
+
 def test_numbers_can_be_column_names(load):
     assert load("400,402,class\n1,2,a\n3,5,b\n1,1,a\n").dataset.names == ("400", "402")
     assert load("0,1,2\n7,2,0\n3,5,1\n1,1,0\n", target="2").dataset.names == ("0", "1")

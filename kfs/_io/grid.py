@@ -161,8 +161,11 @@ def transposed(grid: Grid, drop: Collection[str]) -> Grid:
     if len(kept) < 2:
         raise InputError(f"{grid.source} has too few columns to transpose.")
     first = grid.column(kept[0])
-    is_id = grid.row_names == kept[0] or first.values.str.fullmatch(r"\d+").all()
-    has_names = not first.is_numeric or (grid.named and is_id and first.values.is_unique)
+    has_names = not first.is_numeric or grid.row_names == kept[0]
+    if grid.named and not has_names:  # numbers can be names: gene ids, or wavelengths in order
+        numbers = pd.Series(first.numbers())
+        is_ordered = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
+        has_names = numbers.is_unique and (is_ordered or not (numbers % 1).any())
     names = list(first.texts()) if has_names else cells.positional_names(grid.n_rows)
     samples = np.array(kept[1:] if has_names else kept)
     index = samples[:, None] + np.arange(grid.n_rows) * width

@@ -6,6 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
+from kfs._core.cells import find_names
 from kfs._core.errors import InputError, listing
 from kfs._io.ids import find_id, is_unique
 from kfs._io.table import Table
@@ -28,7 +29,23 @@ def find_label_id(
             return max(shared, key=lambda position: (shared[position], position == namesake))
         if namesake in shared:
             return namesake
-    return find_id(labels, taken) if len(labels.names) > 1 else None
+    if len(labels.names) == 1:
+        return None
+    first = labels.column(0)
+    if 0 not in taken and not first.is_numeric and is_unique(first):
+        return 0
+    return find_id(labels, taken)
+
+
+def shared_key(data: Table, labels: Table, taken: Collection[int]) -> int | None:
+    """A column of the data that the labels file has too, with a different value in each row."""
+    if not (data.named and labels.named and len(labels.names) > 1):
+        return None
+    found = find_names(labels.names, data.names)
+    for theirs, ours in enumerate(found):
+        if ours is not None and theirs not in taken and is_unique(labels.column(theirs)):
+            return ours
+    return None
 
 
 def join_rows(

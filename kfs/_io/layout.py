@@ -129,6 +129,8 @@ def _count_titles(rows: list[Row], width: int, keys: set[str]) -> int:
         if len(filled) > 1 and len(row.cells) >= width - 1 and _names_expected(row.cells, keys):
             return index
         is_comment = row.cells[0].startswith(("#", "!")) and len(row.cells) != width
+        if len(row.cells) == width and row.cells[-1] and not is_comment and len(filled) > 1:
+            return index  # it spans the table, however many gaps it has
         is_short = len(row.cells) < width - 1 or 2 * len(filled) < usual
         if not (is_comment or is_short or (len(filled) == 1 and row.cells[0] and usual > 2)):
             # A title above two columns is only told from R's short header by what follows.

@@ -175,7 +175,12 @@ def _label(
 
     rows, label_id = np.arange(table.n_rows), None
     if labels is not None:
-        label_id = join.find_label_id(table, id_position, labels, roles.not_ids(labels))
+        taken = roles.not_ids(labels)
+        if id_position is None:
+            id_position = join.shared_key(table, labels, taken)
+        label_id = labels.find(options.id) if options.id else None
+        if label_id is None:
+            label_id = join.find_label_id(table, id_position, labels, taken)
         rows = join.join_rows(table, id_position, labels, label_id, notes, warnings)
     roles.targets = roles.targets or default_targets(roles, label_id)
     keep = rows >= 0

@@ -71,6 +71,8 @@ def text_blocks(path: Path, options: ReadOptions, expected: Collection[str]) -> 
     lines = _lines(path, _find_encoding(path, options.encoding, notes))
     top = _first_lines(lines)
     separator = _separator(top, options.sep, path, expected)
+    if separator == " ":
+        _uncomment_header(top)
     rows = _rows(path.name, chain(top, lines), separator)
     sample = grid.take_sample(rows)
     decimal = options.decimal or grid.sample_decimal(sample)
@@ -209,9 +211,17 @@ def _are_phrases(rows: list[list[str]], width: int, path: Path) -> bool:
     return width == 2 and (len(rows[0]) == 1 or path.suffix.lower() == ".csv" or not has_numbers)
 
 
+def _uncomment_header(top: list[str]) -> None:
+    """A last comment above the numbers, with a word for each column, is their header."""
+    first = next((index for index, line in enumerate(top) if not line.startswith("#")), 0)
+    words = top[first - 1][1:].split() if first else []
+    if len(words) == len(top[first].split()) > 0 and not any(map(cells.looks_like_number, words)):
+        top[first - 1] = top[first - 1][1:]
+
+
 def _reader(lines: Iterable[str], separator: str, strict: bool) -> Any:
     if separator == " ":
-        lines = (line.replace("\t", " ").strip().removeprefix("# ") + "\n" for line in lines)
+        lines = ("\n" if x.startswith("#") else x.replace("\t", " ").strip() + "\n" for x in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
