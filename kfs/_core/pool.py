@@ -123,7 +123,9 @@ class Pool:
         lengths = np.linalg.norm(x, axis=0)
         x /= np.where(lengths > 0, lengths, 1)
         unit_of, required = self.unit_of_input, self.required
-        costs = np.zeros(self.size) if self._units.costs is None else self._units.costs[self.members]
+        costs = (
+            np.zeros(self.size) if self._units.costs is None else self._units.costs[self.members]
+        )
         rank = np.argsort(np.lexsort((costs, ~required)))
         is_copy = np.zeros(self.size, bool)
         inputs_of = np.split(np.argsort(unit_of, kind="stable"), np.cumsum(np.bincount(unit_of)))

@@ -68,7 +68,9 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Select columns and train a network on them. `groups` names each row's subject."""
         if y is None:
-            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
         matrix, names, categories, set_aside = inputs.read_training_table(self, X)
         target = self._read_target(y)
         check_consistent_length(matrix, target.values)
@@ -145,7 +147,9 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
     def _settings(self, data: Dataset, set_aside: list[str]) -> Settings:
         size, alpha, hidden = self.n_features_to_select, self.alpha, self.hidden_layer_sizes
         if isinstance(size, bool) or not (isinstance(size, Integral) or size == "auto"):
-            raise InputError(f"n_features_to_select must be a whole number or 'auto', not {size!r}.")
+            raise InputError(
+                f"n_features_to_select must be a whole number or 'auto', not {size!r}."
+            )
         if alpha is not None and not (isinstance(alpha, Real) and 0 <= alpha < np.inf):
             raise InputError(f"alpha must be a number, 0 or more, or None. Got {alpha!r}.")
         widths = None if hidden is None else tuple(np.atleast_1d(hidden).tolist())  # type: ignore[call-overload]

@@ -74,7 +74,9 @@ class StabilitySelector(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         classes = _strata(y)
         selections = joblib.Parallel(self.n_jobs, prefer="threads")(
-            joblib.delayed(_select)(self._seeded(rng), X, y, by_row, half_sample(classes, subjects, rng))
+            joblib.delayed(_select)(
+                self._seeded(rng), X, y, by_row, half_sample(classes, subjects, rng)
+            )
             for _ in range(self.n_resamples)
         )
         found = summarise(selections, matrix, np.isin(names, list(categories)), self.threshold)

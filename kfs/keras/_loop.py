@@ -129,6 +129,7 @@ def _run(
                 outputs = layer.call(outputs)
         y, weights = tf.gather(rows.y, batch), tf.gather(row_weights, batch)
         backward = output_gradient(shape.task, outputs, y, weights)
+        backward.set_shape(outputs.shape)
         gradients = list(tape.gradient(outputs, state.weights, output_gradients=backward))
         for depth, decay in enumerate(decays):
             gradients[2 * depth] += decay * state.weights[2 * depth]

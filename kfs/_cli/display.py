@@ -1,0 +1,129 @@
+"""What `kfs-train` prints: what it understood, its progress, and the result."""
+
+import shlex
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
+from rich.table import Table
+
+from kfs._cli.shell import err, out
+from kfs._core.dataset import Target
+from kfs._core.errors import listing
+from kfs._core.result import Arm, Stability
+from kfs._core.run import Run
+from kfs._io.load import Loaded
+from kfs._io.run_folder import FEATURES, REPORT
+from kfs._select.splits import Folds
+
+MOST_NAMES = 50
+
+
+def understood(source: str, loaded: Loaded, folds: Folds) -> None:
+    data = loaded.dataset
+    text = f" ({len(data.categories):,} of them text)" if data.categories else ""
+    err.print(
+        f"{source}: {data.n_rows:,} rows, {len(data.names):,} columns{text}, {loaded.n_gaps:,} gaps"
+    )
+    err.print(f"Task: {_task(data.target)}")
+    err.print(f"Folds: {folds.describe(data)}")
+    for reason in dict.fromkeys(loaded.set_aside.values()):
+        names = [name for name, why in loaded.set_aside.items() if why == reason]
+        err.print(f"Set aside: {listing(names)} ({reason})")
+    for note in loaded.notes:
+        err.print(f"Note: {note}")
+
+
+@contextmanager
+def progress(quiet: bool) -> Iterator[Callable[[str, int, int], None]]:
+    """Bars on a terminal, and a line a task in a log."""
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    rows: dict[str, TaskID] = {}
+    with Progress(*columns, console=err, disable=quiet or not err.is_terminal) as bars:
+
+        def show(phase: str, done: int, total: int) -> None:
+            if phase not in rows:
+                rows[phase] = bars.add_task(phase)
+                if done and not quiet:
+                    err.print(f"Resuming: {done} of {total} tasks were already done.")
+            bars.update(rows[phase], completed=done, total=total)
+            if not quiet and not err.is_terminal:
+                err.print(f"{phase}: {done}/{total}")
+
+        yield show
+
+
+def summary(run: Run, folder: Path) -> None:
+    result, names = run.result, run.ranked_names(run.result.panel)
+    heading = f"Selected {len(names):,} of {len(run.data.names):,} columns"
+    if result.panel.size != len(names):
+        heading += f" in {result.panel.size:,} groups"
+    if run.settings.units.costs is not None:
+        heading += f", costing {result.panel.cost:g}"
+    if result.alpha is not None:
+        heading += f" at alpha {result.alpha:g}"
+    out.print(f"{heading}, most important first:")
+    _print_names(names)
+    for score in run.shown_scores:
+        beside = f"   (all columns: {result.baseline})" if score is result.score else ""
+        out.print(f"{score.metric} {score}{beside}", style="bold" if beside else None)
+    if run.settings.size is None and result.alpha is None:
+        sizes = ", ".join(str(fold.size) for fold in result.folds)
+        out.print(f"The score is nested: each fold chose its own k ({sizes}).")
+    if result.test_scores:
+        scores = ", ".join(f"{name} {value:.3f}" for name, value in result.test_scores.items())
+        out.print(f"Test cohort: {scores}")
+    if result.comparison:
+        out.print(_comparison(result.comparison, result.score.metric))
+    if result.stability:
+        _print_stability(result.stability, run.data.names)
+    out.print(f"Report: {folder / REPORT}")
+    out.print(f"Next: kfs-export {shlex.quote(str(folder))} -o panel.onnx")
+
+
+def _task(target: Target) -> str:
+    what = f"{target.task} of {listing(target.names)}"
+    if target.task == "survival":
+        return f"survival, with {int(target.values[:, 0].sum()):,} events"
+    if target.task != "classification":
+        return what
+    counts = np.bincount(target.values)
+    shown = [
+        f"{label} ({count:,})" for label, count in zip(target.classes[:10], counts, strict=False)
+    ]
+    return f"{what}, {len(counts)} classes: {', '.join(shown)}{', ...' if len(counts) > 10 else ''}"
+
+
+def _print_names(names: Iterable[str]) -> None:
+    names = list(names)
+    more = f" and {len(names) - MOST_NAMES:,} more in {FEATURES}" if len(names) > MOST_NAMES else ""
+    lines = [""]
+    for name in names[:MOST_NAMES]:  # textwrap would break a name at its spaces
+        if lines[-1] and len(lines[-1]) + len(name) > 76:
+            lines.append("")
+        lines[-1] += f"{name}, "
+    out.print(textwrap.indent("\n".join(line.rstrip() for line in lines)[:-1] + more, "  "))
+
+
+def _print_stability(stability: Stability, names: tuple[str, ...]) -> None:
+    out.print(
+        f"Stability index {stability.index:.2f}. {len(stability.stable)} columns reach the cut-off "
+        f"of {stability.cutoff:.0%} of {stability.n_resamples} resamples."
+    )
+    if len(stability.stable):
+        _print_names(f"{names[j]} ({stability.frequencies[j]:.0%})" for j in stability.stable)
+
+
+def _comparison(arms: dict[str, Arm], metric: str) -> Table:
+    headings = ("arm", "alpha", metric, "sparse rate", "pruned", "t (p)", "corrected")
+    table = Table(*headings, box=None, pad_edge=False, collapse_padding=True)
+    for name, arm in arms.items():
+        tests = (arm.test(), arm.test("_corrected"))
+        pruned = f"{arm.sparse_score.mean:.3f}"
+        table.add_row(
+            name, f"{arm.alpha:g}", str(arm.score), f"{arm.sparse_rate:.1%}", pruned, *tests
+        )
+    return table

@@ -1,0 +1,155 @@
+"""`kfs-export`: a run folder or a Keras file in, a verified ONNX file out."""
+
+import warnings
+import zipfile
+from pathlib import Path
+
+import click
+
+from kfs._cli.shell import Command, out, warn
+from kfs._core.errors import InputError, listing
+
+_FILE = click.Path(path_type=Path)
+
+
+# fmt: off
+@click.command(cls=Command, no_args_is_help=True)
+@click.argument("source", type=_FILE)
+@click.option("-o", "--output", type=_FILE, metavar="FILE",
+              help="The ONNX file. By default, model.onnx in the run, or beside the Keras file.")
+@click.option("-k", type=int, metavar="N", help="From a run: another size on its curve.")
+@click.option("--float64", is_flag=True, help="From a run: take the input as float64.")
+@click.option("--threshold", type=click.FloatRange(min=0), default=0.0, metavar="X",
+              help="Also drop the inputs whose kernel row has a norm of X or less.")
+@click.option("--feature-names", metavar="A,B,...|FILE",
+              help="From a Keras file: the names of all its inputs, or a file with one a line.")
+@click.option("--classes", metavar="A,B,...|FILE", help="From a Keras file: its outputs' labels.")
+# fmt: on
+def main(
+    source: Path,
+    output: Path | None,
+    k: int | None,
+    float64: bool,
+    threshold: float,
+    feature_names: str | None,
+    classes: str | None,
+) -> None:
+    """Write SOURCE, a run folder or a .keras file, as a compact ONNX model.
+
+    \b
+    kfs-export runs/panel -o panel.onnx
+    kfs-export mine.keras -o mine.onnx
+
+    The file is compared with Keras in onnxruntime before it is written.
+    """
+    if not source.exists():
+        raise InputError(f"{source} doesn't exist. Name a run folder or a .keras file.")
+    is_run = source.is_dir() or (source.name == "model.keras" and _is_run_model(source))
+    if is_run and (feature_names or classes):
+        raise InputError("A run knows its names and classes. Leave out --feature-names/--classes.")
+    if not is_run and (k is not None or float64):
+        raise InputError("-k and --float64 need a run folder. For Keras, see kfs.keras.select.")
+    output = output or (source / "model.onnx" if source.is_dir() else source.with_suffix(".onnx"))
+    if output.suffix in (".keras", ".json", ".npz", ".csv", ".html") or output.is_dir():
+        raise InputError(f"-o {output} doesn't name an ONNX file. End it in .onnx.")
+    if not output.parent.is_dir():
+        raise InputError(f"Can't write {output}: there is no folder {output.parent}.")
+    with warnings.catch_warnings(record=True) as caught:
+        if is_run:
+            lines = _from_run(source if source.is_dir() else source.parent, output, k, float64, threshold)
+        else:
+            lines = _from_keras(source, output, threshold, _names(feature_names), _names(classes))
+    for warning in caught:
+        if warning.category is UserWarning:
+            warn(str(warning.message))
+    out.print("\n".join(lines))
+
+
+def _from_run(
+    folder: Path, output: Path, size: int | None, float64: bool, threshold: float
+) -> list[str]:
+    from kfs._io import run_folder
+    from kfs._solvers import load_tensorflow
+
+    record, card = run_folder.read_result(folder)
+    model, lines = None, []
+    if size is not None and size != record["k"]:
+        card, panel = run_folder.read_panel(folder, size)
+        model = panel.model
+        lines.append(
+            "This is the briefly trained model that the curve scores. "
+            f"kfs-train with -k {size} trains one in full."
+        )
+    else:
+        _check_archive(folder / run_folder.MODEL)
+    load_tensorflow()
+    from kfs.keras._load import load_model
+    from kfs.keras._model import drop_small_rows, export_panel, from_keras
+
+    assert card.task is not None
+    model = model or from_keras(load_model(folder / run_folder.MODEL), card.task)
+    if threshold:
+        model, staying, moved = drop_small_rows(model, threshold)
+        lines.append(
+            f"The threshold dropped {len(card.features) - len(staying)} columns, and moved the "
+            f"outputs by up to {moved:.2g} on random rows. The run's score no longer applies."
+        )
+        card = card.narrowed(staying)
+    elif record.get("sparse_rate") == 0:
+        warn("No row is zero, so nothing can be dropped. Train with -k, or a larger --alpha.")
+    difference = export_panel(model, card, output, float64)
+    return [*_written(output, card.features, card.n_columns, difference), *lines]
+
+
+def _from_keras(
+    path: Path, output: Path, threshold: float, names: list[str] | None, classes: list[str] | None
+) -> list[str]:
+    from kfs._solvers import load_tensorflow
+
+    _check_archive(path)
+    load_tensorflow()
+    from kfs.keras import export
+    from kfs.keras._load import load_model
+
+    done = export(load_model(path), output, feature_names=names, classes=classes, threshold=threshold)
+    return [
+        *_written(output, list(done.features), done.n_inputs, done.difference),
+        f"Parameters: {done.parameters_before:,} before, {done.parameters_after:,} after.",
+    ]
+
+
+def _written(output: Path, features: list[str], n_columns: int, difference: float) -> list[str]:
+    return [
+        f"Wrote {output} ({output.stat().st_size / 1000:,.0f} kB). It reads {len(features):,} of "
+        f"{n_columns:,} columns: {listing(features)}.",
+        f"In onnxruntime it agrees with Keras within {difference:.1g}.",
+    ]
+
+
+def _check_archive(path: Path) -> None:
+    """Tell a broken file before TensorFlow takes seconds to load."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            archive.getinfo("config.json")
+    except (OSError, KeyError, zipfile.BadZipFile):
+        raise InputError(
+            f"{path} is missing, cut short, or not a .keras file. "
+            "Save the model again with model.save('NAME.keras')."
+        ) from None
+
+
+def _is_run_model(path: Path) -> bool:
+    _check_archive(path)
+    with zipfile.ZipFile(path) as archive:
+        return b"kfs>Encode" in archive.read("config.json")
+
+
+def _names(given: str | None) -> list[str] | None:
+    if given is None:
+        return None
+    if "," in given or not Path(given).is_file():
+        return [name.strip() for name in given.split(",")]
+    try:
+        return [line for line in Path(given).read_text("utf-8-sig").splitlines() if line.strip()]
+    except UnicodeDecodeError:
+        raise InputError(f"{given} isn't UTF-8 text. Save it so, with one name a line.") from None

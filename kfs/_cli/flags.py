@@ -1,0 +1,74 @@
+"""The flags of `kfs-train` that aren't about reading files, and which of them go together."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from kfs._core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Flags:
+    data: Path | None
+    example: str | None
+    k: int | None
+    output: Path | None
+    overwrite: bool
+    cv: int
+    no_shuffle: bool
+    metric: str | None
+    class_weight: str | None
+    test: Path | None
+    test_labels: Path | None
+    keep: tuple[str, ...]
+    feature_groups: Path | None
+    costs: Path | None
+    max_cost: float | None
+    stability: int | None
+    method: Literal["neural", "orthogonal"]
+    penalty: Literal["none", "frobenius", "l21", "l21m2"]
+    alpha: tuple[float, ...]
+    penalize_hidden: bool
+    compare: bool
+    hidden: tuple[int, ...]
+    optimizer: Literal["adam", "sgd"]
+    batch_size: int | None
+    epochs: int | None
+    seed: int
+    jobs: int
+    scheduler: str | None
+    quiet: bool
+
+    @property
+    def fixed_strength(self) -> bool:
+        """Whether the penalty decides how many columns stay."""
+        asked = bool(self.alpha) or self.compare or self.penalty == "none"
+        return asked and self.k is None and self.method == "neural"
+
+    def check(self) -> None:
+        fixed = self.fixed_strength
+        mistakes = {
+            "Name one data file, or use --example digits.": bool(self.data) == bool(self.example),
+            "--compare lets the penalties decide what stays. Leave out -k and --method.": (
+                self.compare and not fixed
+            ),
+            "Several alphas can't go with -k or --method orthogonal. Give one.": (
+                len(self.alpha) > 1 and not fixed
+            ),
+            "--alpha must be a number.": any(math.isnan(alpha) for alpha in self.alpha),
+            "--penalize-hidden needs --alpha and an ℓ2,1 or ℓ2,1-2 penalty, without -k.": (
+                self.penalize_hidden and not (fixed and self.penalty.startswith("l21"))
+            ),
+            "--penalty belongs to the neural method. Leave it out.": (
+                self.method == "orthogonal" and self.penalty != "l21m2"
+            ),
+            "Costs can't steer a fixed --alpha. Add -k, or leave out --alpha.": (
+                fixed and self.costs is not None
+            ),
+            "--test-labels needs --test.": bool(self.test_labels and not self.test),
+            "--jobs can't be 0. Give a count, or -1 for every core.": self.jobs == 0,
+        }
+        for message, is_made in mistakes.items():
+            if is_made:
+                raise InputError(message)

@@ -1,0 +1,120 @@
+"""A whole `kfs-train`: read, check, cross-validate, and write the run folder."""
+
+import platform
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+from kfs._cli import display
+from kfs._cli.flags import Flags
+from kfs._cli.planning import identify, make_settings
+from kfs._cli.shell import warn
+from kfs._core.dataset import Dataset
+from kfs._core.errors import InputError
+from kfs._core.files import atomic_path
+from kfs._core.result import Result
+from kfs._core.run import Run
+from kfs._io import checkpoints, run_folder
+from kfs._io.load import load_cohort, load_dataset, load_example
+from kfs._io.options import ReadOptions
+from kfs._select import stability
+from kfs._select.compare import ALPHA_GRID, compare
+from kfs._select.metrics import cohort_scores
+from kfs._select.runner import Runner, Workers, joblib_workers
+from kfs._select.search import Search
+from kfs._select.splits import Folds
+from kfs._select.suspicions import suspicions
+from kfs._solvers import check_solvable, load_tensorflow, solve
+
+
+def train(flags: Flags, reading: ReadOptions) -> None:
+    if flags.data is None and reading != ReadOptions():
+        raise InputError("--example brings its own target. Leave out the flags that read a file.")
+    loaded = load_dataset(flags.data, reading) if flags.data else load_example(str(flags.example))
+    data, source = loaded.dataset, flags.data.name if flags.data else str(flags.example)
+    cohort = load_cohort(flags.test, reading, loaded, flags.test_labels) if flags.test else None
+    folds = Folds(flags.cv, shuffle=not flags.no_shuffle, seed=flags.seed)
+    folds.check(data)
+    settings = make_settings(flags, loaded)
+    check_solvable(data, settings)
+    identity = identify(flags, reading, data, cohort)
+    folder = flags.output or Path("runs", f"{Path(source).stem}-{checkpoints.digest(identity)[:6]}")
+
+    warnings = loaded.warnings + suspicions(data, loaded.ids)
+    if not flags.quiet:
+        display.understood(source, loaded, folds)
+    for warning in warnings:
+        warn(warning)
+    with (
+        _workers(flags, data) as workers,
+        checkpoints.claim(folder, identity, flags.overwrite) as store,
+    ):
+        with display.progress(flags.quiet) as progress:
+            result = _search(Search(data, settings, folds, Runner(workers, store, progress)), flags)
+        if cohort:
+            scores = cohort_scores(settings.metric, result.panel.model, cohort)
+            result = replace(result, test_scores=scores)
+        for warning in result.warnings:
+            warn(warning)
+        run = Run(
+            data,
+            settings,
+            result,
+            source=source,
+            command=shlex.join(["kfs-train", *sys.argv[1:]]),
+            folds=folds.describe(data),
+            versions=_versions(),
+            notes=loaded.notes,
+            warnings=[*warnings, *result.warnings],
+            set_aside=loaded.set_aside,
+            reader=loaded.reader,
+        )
+        _write(folder, run, loaded.image_shape)
+    display.summary(run, folder)
+
+
+def _search(search: Search, flags: Flags) -> Result:
+    if flags.compare:
+        result = compare(search, flags.alpha or ALPHA_GRID)
+    elif flags.fixed_strength:
+        result = search.by_strength(flags.alpha if flags.penalty != "none" else [0.0])
+    else:
+        result = search.by_size()
+    if flags.stability:
+        result = replace(result, stability=stability.assess(search, result, flags.stability))
+    return result
+
+
+@contextmanager
+def _workers(flags: Flags, data: Dataset) -> Iterator[Workers]:
+    if flags.scheduler is None:
+        yield joblib_workers(data, solve, flags.jobs)
+        return
+    try:
+        from kfs._select import cluster
+    except ImportError:
+        raise InputError("--scheduler needs Dask. Install kfs with its cluster extra.") from None
+    with cluster.connect(flags.scheduler) as client:
+        if not client.nthreads():
+            warn(f"No worker has joined {flags.scheduler} yet. The run waits for one.")
+        with cluster.dask_workers(client, data, solve) as workers:
+            yield workers
+
+
+def _write(folder: Path, run: Run, image_shape: tuple[int, int] | None) -> None:
+    load_tensorflow()
+    from kfs._report import render
+    from kfs.keras._model import to_keras
+
+    with atomic_path(folder / run_folder.MODEL) as scratch:
+        to_keras(run.result.panel.model).save(scratch)
+    run_folder.write_run(folder, run, render(run, image_shape))
+
+
+def _versions() -> dict[str, str]:
+    packages = ("kfs", "tensorflow", "keras", "scikit-learn", "numpy")
+    return {name: version(name) for name in packages} | {"python": platform.python_version()}

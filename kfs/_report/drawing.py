@@ -1,0 +1,42 @@
+"""The look that the figures share, and their way into the page."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+BLUE, ORANGE, GREY = "#2563a8", "#d9730d", "#6b7280"
+_STYLE = {
+    "svg.fonttype": "none",  # the browser draws the text, so any script shows
+    "svg.hashsalt": "kfs",
+    "text.parse_math": False,  # a name with $ signs is text
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+
+
+def svg(draw: Callable[[Axes], None], width: float = 5.2, height: float = 3.3) -> str:
+    """Draw on fresh axes. matplotlib escapes the text, so the markup is safe to inline."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph")
+        figure = Figure((width, height), layout="constrained")
+        draw(figure.subplots())
+        text = io.StringIO()
+        figure.savefig(
+            text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        )
+    markup = text.getvalue()
+    # HTML needs neither the prologue nor the namespaces, which look like links to the web.
+    return re.sub(r' xmlns(:xlink)?="[^"]*"', "", markup[markup.index("<svg") :], count=2)
+
+
+def short(name: object, most: int = 24) -> str:
+    text = str(name)
+    return text if len(text) <= most else f"{text[: most - 1]}…"

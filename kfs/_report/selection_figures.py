@@ -1,0 +1,103 @@
+"""Figures of what was selected: the curve, the path and the pixel map."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+
+from kfs._core.matrix import read, sample_rows
+from kfs._core.run import Run
+from kfs._report.drawing import BLUE, GREY, ORANGE, short, svg
+
+NAMED_PATHS, DRAWN_PATHS = 8, 60
+
+
+def score_curve(run: Run, against_cost: bool = False) -> str:
+    result = run.result
+    x = [point.cost if against_cost else point.size for point in result.curve]
+    means = np.array([point.score.mean for point in result.curve])
+    spreads = np.array([point.score.std for point in result.curve])
+
+    def draw(axes: Axes) -> None:
+        axes.fill_between(x, means - spreads, means + spreads, color=BLUE, alpha=0.15, lw=0)
+        axes.plot(x, means, "o-", color=BLUE, ms=3, label="briefly trained panels, ± spread")
+        axes.axhline(result.baseline.mean, color=GREY, ls="--", lw=1, label="all columns")
+        chosen = result.panel.cost if against_cost else result.panel.size
+        score = result.score
+        axes.errorbar(chosen, score.mean, score.std, fmt="D", color=ORANGE, label="this panel")
+        axes.set_ylabel(score.metric)
+        axes.legend(loc="best")
+        if against_cost:
+            axes.set_xlabel("cost of the panel")
+        else:
+            _size_axis(axes, [point.size for point in result.curve])
+
+    return svg(draw)
+
+
+def path(run: Run) -> str:
+    """Each selected column's importance, in every panel that holds it."""
+    panels, chosen = run.result.other_panels, run.result.panel
+    sizes = [panel.size for panel in panels]
+    shares = [dict(zip(p.model.columns, p.importance, strict=True)) for p in panels]
+
+    def draw(axes: Axes) -> None:
+        lines, names = [], []
+        for rank, column in enumerate(chosen.model.columns[chosen.ranked][:DRAWN_PATHS]):
+            # Beside the panel's average column, since every share grows as the panel shrinks.
+            values = [share.get(column, np.nan) * len(share) for share in shares]
+            if rank < NAMED_PATHS:
+                lines += axes.plot(sizes, values, ".-", lw=1.3, ms=4, zorder=3)
+                names.append(short(run.data.names[column], 18))
+            else:
+                axes.plot(sizes, values, color="#cbd0d8", lw=0.7)
+        axes.axvline(chosen.size, color=GREY, ls=":", lw=1)
+        axes.set_ylabel("importance (1 = the panel's average)")
+        # A label that starts with an underscore would be hidden.
+        axes.legend(lines, [f" {name}" for name in names], loc="upper left", bbox_to_anchor=(1, 1))
+        _size_axis(axes, sizes)
+
+    return svg(draw)
+
+
+def pixel_map(run: Run, shape: tuple[int, int] | None) -> str | None:
+    """The selected pixels over the mean image, if the rows are images."""
+    data, n_columns = run.data, len(run.data.names)
+    side = round(n_columns**0.5)
+    if (shape is None and (side < 8 or side**2 != n_columns)) or data.categories:
+        return None
+    if shape is not None and shape[0] * shape[1] != n_columns:
+        return None
+    rows = sample_rows(data.n_rows, 300, np.random.default_rng(0))
+    images = np.nan_to_num(read(data.X, rows, np.arange(n_columns)))
+    images = images.reshape(len(rows), *(shape or (side, side)))
+    if shape is None and not _is_smooth(images):
+        return None
+    mean = images.mean(axis=0)
+    down, across = np.unravel_index(run.result.panel.model.columns, mean.shape)
+    if shape is None and run.source.lower().endswith(".mat"):  # MATLAB flattens by column
+        mean, down, across = mean.T, across, down
+
+    def draw(axes: Axes) -> None:
+        axes.imshow(mean, cmap="gray", interpolation="none")
+        width = 150 / max(mean.shape)
+        axes.scatter(across, down, max(width**2, 4), ORANGE, marker="s", linewidths=0, alpha=0.85)
+        axes.set_axis_off()
+
+    return svg(draw)
+
+
+def _is_smooth(images: np.ndarray) -> bool:
+    """Whether neighbours are alike in both directions, as pixels are and other columns aren't."""
+    spread = images.std(axis=0)
+    z = (images - images.mean(axis=0)) / np.where(spread > 0, spread, 1)
+    neighbours = min(np.mean(z[:, 1:] * z[:, :-1]), np.mean(z[:, :, 1:] * z[:, :, :-1]))
+    far_apart = np.mean(z * np.roll(z, z.shape[1] // 3, axis=(1, 2)))
+    return bool(neighbours > far_apart + 0.25)
+
+
+def _size_axis(axes: Axes, sizes: list[int]) -> None:
+    ticks = [size for size in (1, 2, 5, 10, 20, 50, 100, 200, 500) if size in sizes] or sizes
+    axes.set_xscale("log")
+    axes.set_xticks(ticks, [str(tick) for tick in ticks])
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_xlabel("size of the panel, k")
