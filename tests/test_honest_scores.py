@@ -84,7 +84,7 @@ def test_training_rows_precede_test_rows():
 def test_a_drifting_series_scores_worse_in_time_order(workdir):
     X, day = noise(300, 4), np.arange(300)
     X["drift"] = day + noise(300, 1, seed=1).c0
-    save_table(X, np.sin(day / 25), day=pd.date_range("2020-01-01", periods=300))
+    save_table(X, np.sin(day / 60), day=pd.date_range("2020-01-01", periods=300))
     common = "table.csv --target label -k 1 --cv 3"
     assert trained(common, "shuffled")["score"]["mean"] > 0.5
     assert trained(f"{common} --time day", "ordered")["score"]["mean"] < 0

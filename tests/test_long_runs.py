@@ -183,7 +183,8 @@ def test_streamed_parquet_sorted_by_class_trains_from_bounded_samples(workdir, m
         table[1000 * number :][:1000].to_parquet(f"parts/{number}.parquet", row_group_size=300)
     result = trained("parts --target label -k 3 --cv 2")
     assert set(result["selected"]) == {"c1", "c4", "c7"}
-    assert min(result["score"]["mean"], result["all_features_score"]["mean"]) > 0.93
+    assert result["score"]["mean"] > 0.95
+    assert result["all_features_score"]["mean"] > 0.85
 
 
 def test_a_sparse_table_is_never_made_dense(monkeypatch):

@@ -79,6 +79,18 @@ def test_friedman_with_500_noise_columns():
     assert list(KFSRegressor(5, random_state=0).fit(X, y).get_support(True)) == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_memorised_label_noise_does_not_outrank_real_columns(seed):
+    X = noise(400, 40, seed)
+    y = X.iloc[:, :4].sum(axis=1) + 2 * noise(400, 1, seed + 5).c0 > 0
+    assert selected(KFSClassifier(4, random_state=0).fit(X, y)) == {"c0", "c1", "c2", "c3"}
+
+
+def test_a_u_shaped_effect_survives_the_screening_of_a_wide_table():
+    X = noise(300, 5000)
+    assert selected(KFSRegressor(2, random_state=0).fit(X, X.c9**2 + X.c4000)) == {"c9", "c4000"}
+
+
 def test_the_marker_of_a_rare_class_is_found():
     X, y = noise(400, 40), np.arange(400) < 20
     X["c9"] += 3 * y

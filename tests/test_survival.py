@@ -25,7 +25,8 @@ def test_the_loss_and_its_gradient_match_statsmodels_with_ties():
     reference = PHReg(time, X, status=event, ties="efron")
     risk, y = tf.constant(X.to_numpy() @ coefficients), tf.constant(np.c_[event, time])
     ones = tf.ones_like(risk)
-    assert cox_loss(risk, y[:, 0], y[:, 1], ones) == pytest.approx(-reference.loglike(coefficients))
+    loss = float(cox_loss(risk, y[:, 0], y[:, 1], ones))
+    assert loss == pytest.approx(-reference.loglike(coefficients))
     gradient = output_gradient("survival", risk[:, None], y, ones[:, None]).numpy()[:, 0]
     np.testing.assert_allclose(gradient @ X, -reference.score(coefficients))
 

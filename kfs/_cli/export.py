@@ -12,19 +12,30 @@ from kfs._core.errors import InputError, listing
 _FILE = click.Path(path_type=Path)
 
 
-# fmt: off
 @click.command(cls=Command, no_args_is_help=True)
 @click.argument("source", type=_FILE)
-@click.option("-o", "--output", type=_FILE, metavar="FILE",
-              help="The ONNX file. By default, model.onnx in the run, or beside the Keras file.")
+@click.option(
+    "-o",
+    "--output",
+    type=_FILE,
+    metavar="FILE",
+    help="The ONNX file. By default, model.onnx in the run, or beside the Keras file.",
+)
 @click.option("-k", type=int, metavar="N", help="From a run: another size on its curve.")
 @click.option("--float64", is_flag=True, help="From a run: take the input as float64.")
-@click.option("--threshold", type=click.FloatRange(min=0), default=0.0, metavar="X",
-              help="Also drop the inputs whose kernel row has a norm of X or less.")
-@click.option("--feature-names", metavar="A,B,...|FILE",
-              help="From a Keras file: the names of all its inputs, or a file with one a line.")
+@click.option(
+    "--threshold",
+    type=click.FloatRange(min=0),
+    default=0.0,
+    metavar="X",
+    help="Also drop the inputs whose kernel row has a norm of X or less.",
+)
+@click.option(
+    "--feature-names",
+    metavar="A,B,...|FILE",
+    help="From a Keras file: the names of all its inputs, or a file with one a line.",
+)
 @click.option("--classes", metavar="A,B,...|FILE", help="From a Keras file: its outputs' labels.")
-# fmt: on
 def main(
     source: Path,
     output: Path | None,
@@ -56,7 +67,9 @@ def main(
         raise InputError(f"Can't write {output}: there is no folder {output.parent}.")
     with warnings.catch_warnings(record=True) as caught:
         if is_run:
-            lines = _from_run(source if source.is_dir() else source.parent, output, k, float64, threshold)
+            lines = _from_run(
+                source if source.is_dir() else source.parent, output, k, float64, threshold
+            )
         else:
             lines = _from_keras(source, output, threshold, _names(feature_names), _names(classes))
     for warning in caught:
@@ -111,7 +124,9 @@ def _from_keras(
     from kfs.keras import export
     from kfs.keras._load import load_model
 
-    done = export(load_model(path), output, feature_names=names, classes=classes, threshold=threshold)
+    done = export(
+        load_model(path), output, feature_names=names, classes=classes, threshold=threshold
+    )
     return [
         *_written(output, list(done.features), done.n_inputs, done.difference),
         f"Parameters: {done.parameters_before:,} before, {done.parameters_after:,} after.",

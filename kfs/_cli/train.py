@@ -31,15 +31,24 @@ def _numbers(kind: click.ParamType) -> Callable[..., tuple[Any, ...]]:
     return parse
 
 
-# fmt: off
 @click.command(cls=Command, no_args_is_help=True)
 @click.argument("data", type=_FILE, required=False)
 @click.option("--example", type=click.Choice(["digits"]), help="Use a built-in table as DATA.")
-@click.option("-k", default="auto", metavar="N|auto", callback=_size,
-              help="How many columns to select. By default, the fewest that score within one "
-                   "standard error of the best.")
-@click.option("-o", "--output", type=_FILE, metavar="FOLDER",
-              help="The run folder. By default, one under runs/.")
+@click.option(
+    "-k",
+    default="auto",
+    metavar="N|auto",
+    callback=_size,
+    help="How many columns to select. By default, the fewest that score within one "
+    "standard error of the best.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=_FILE,
+    metavar="FOLDER",
+    help="The run folder. By default, one under runs/.",
+)
 @click.option("--overwrite", is_flag=True, help="Replace a different run in that folder.")
 @training_options
 @click.option("--cv", type=click.IntRange(min=2), default=5, metavar="N", help="Folds (default 5).")
@@ -48,36 +57,77 @@ def _numbers(kind: click.ParamType) -> Callable[..., tuple[Any, ...]]:
 @click.option("--class-weight", metavar="balanced|LABEL=W,...", help="Weights of the classes.")
 @click.option("--test", type=_FILE, metavar="FILE", help="An outside cohort to score.")
 @click.option("--test-labels", type=_FILE, metavar="FILE", help="Its labels, like --labels.")
-@click.option("--keep", metavar="COL", multiple=True,
-              help="Columns that are always selected. Repeat it, or use commas.")
-@click.option("--feature-groups", type=_FILE, metavar="FILE",
-              help="A table of column, group. A group is selected whole, and counts once in k.")
+@click.option(
+    "--keep",
+    metavar="COL",
+    multiple=True,
+    help="Columns that are always selected. Repeat it, or use commas.",
+)
+@click.option(
+    "--feature-groups",
+    type=_FILE,
+    metavar="FILE",
+    help="A table of column, group. A group is selected whole, and counts once in k.",
+)
 @click.option("--costs", type=_FILE, metavar="FILE", help="A table of column or group, cost.")
 @click.option("--max-cost", type=float, metavar="X", help="The most that the panel may cost.")
-@click.option("--stability", type=click.IntRange(min=2), metavar="N",
-              help="Select again on N random halves of the subjects.")
-@click.option("--method", type=click.Choice(["neural", "orthogonal"]), default="neural",
-              help="The ℓ2,1-2 network (default), or the linear selector.")
-@click.option("--penalty", type=click.Choice(["none", "frobenius", "l21", "l21m2"]),
-              default="l21m2", help="The first layer's penalty (default l21m2).")
-@click.option("--alpha", metavar="A[,B...]", callback=_numbers(click.FloatRange(0, 1e12)),
-              help="The penalty's strength. Without -k, it decides how many columns stay.")
-@click.option("--penalize-hidden", is_flag=True,
-              help="With --alpha: penalize every layer, and remove dead hidden units.")
+@click.option(
+    "--stability",
+    type=click.IntRange(min=2),
+    metavar="N",
+    help="Select again on N random halves of the subjects.",
+)
+@click.option(
+    "--method",
+    type=click.Choice(["neural", "orthogonal"]),
+    default="neural",
+    help="The ℓ2,1-2 network (default), or the linear selector.",
+)
+@click.option(
+    "--penalty",
+    type=click.Choice(["none", "frobenius", "l21", "l21m2"]),
+    default="l21m2",
+    help="The first layer's penalty (default l21m2).",
+)
+@click.option(
+    "--alpha",
+    metavar="A[,B...]",
+    callback=_numbers(click.FloatRange(0, 1e12)),
+    help="The penalty's strength. Without -k, it decides how many columns stay.",
+)
+@click.option(
+    "--penalize-hidden",
+    is_flag=True,
+    help="With --alpha: penalize every layer, and remove dead hidden units.",
+)
 @click.option("--compare", is_flag=True, help="Compare the four penalties, as the thesis does.")
-@click.option("--hidden", metavar="N[,N...]", callback=_numbers(_POSITIVE),
-              help="Sizes of the hidden layers.")
-@click.option("--optimizer", type=click.Choice(["adam", "sgd"]), default="adam",
-              help="Proximal Adam (default), or the thesis's subgradient SGD and row threshold.")
+@click.option(
+    "--hidden", metavar="N[,N...]", callback=_numbers(_POSITIVE), help="Sizes of the hidden layers."
+)
+@click.option(
+    "--optimizer",
+    type=click.Choice(["adam", "sgd"]),
+    default="adam",
+    help="Proximal Adam (default), or the thesis's subgradient SGD and row threshold.",
+)
 @click.option("--batch-size", type=_POSITIVE, metavar="N", help="Rows in a training step.")
 @click.option("--epochs", type=_POSITIVE, metavar="N", help="Passes that train the final model.")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N",
-              help="The same seed gives the same result (default 0).")
-@click.option("--jobs", type=int, default=-1, metavar="N",
-              help="Tasks at once. By default, one a core. It doesn't change the result.")
+@click.option(
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    default=0,
+    metavar="N",
+    help="The same seed gives the same result (default 0).",
+)
+@click.option(
+    "--jobs",
+    type=int,
+    default=-1,
+    metavar="N",
+    help="Tasks at once. By default, one a core. It doesn't change the result.",
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Run the tasks on this Dask cluster.")
 @click.option("--quiet", is_flag=True, help="Print only warnings and the result.")
-# fmt: on
 def main(**given: Any) -> None:
     """Select the columns of DATA that predict its target, and score them by cross-validation.
 

@@ -26,6 +26,23 @@ class Network:
             x = np.maximum(x @ kernel + bias, 0)
         return x @ self.kernels[-1] + self.biases[-1]
 
+    def sensitivity(self, x: np.ndarray) -> np.ndarray:
+        """The matrix H for which a change δ in the first layer's sums moves the outputs by δHδᵀ.
+
+        Memorised noise takes large weights that mostly cancel, and a real effect doesn't, so
+        weights alone mislead on a noisy target. H is scaled, and has a floor, so that a weak
+        curved effect still counts.
+        """
+        together = []
+        for kernel, bias in zip(self.kernels[:-1], self.biases, strict=False):
+            x = np.maximum(x @ kernel + bias, 0)
+            active = (x > 0).astype(x.dtype)
+            together.append(active.T @ active / len(x))
+        matrix = np.eye(len(self.biases[-1]))
+        for kernel, share in zip(self.kernels[:0:-1], together[::-1], strict=True):
+            matrix = share * (kernel @ matrix @ kernel.T)
+        return matrix * len(matrix) / (np.trace(matrix) + 1e-30) + 0.3 * np.eye(len(matrix))
+
     def with_first_kernel(self, kernel: np.ndarray) -> "Network":
         return replace(self, kernels=(kernel, *self.kernels[1:]))
 

@@ -49,8 +49,14 @@ class Pool:
         """Cut a very wide table to the units that explain most on their own."""
         most = max(most, 2 * (self._wanted or 0))
         if self.size > most:
-            relevance = np.bincount(self.unit_of_input, self._problem.relevance(self.inputs))
+            relevance = self.largest(np.maximum(*self._problem.relevance(self.inputs)))
             self.retain(self._survivors(relevance, np.ones(self.size, bool), self.size - most))
+
+    def largest(self, values: np.ndarray) -> np.ndarray:
+        """For each member, the largest of its inputs' values, which aren't negative."""
+        best = np.zeros(self.size)
+        np.maximum.at(best, self.unit_of_input, values)
+        return best
 
     def drop_copies(self, x: np.ndarray) -> np.ndarray:
         """Drop units that repeat a kept, cheaper or earlier one, as far as k allows.

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.stats import chi2
 
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
@@ -63,18 +64,27 @@ class Problem:
             start += len(raw)
         return Block(x, self._targets(chosen), self.weights[chosen], len(chosen) < len(self.rows))
 
-    def relevance(self, inputs: np.ndarray) -> np.ndarray:
-        """For each input, the variance that the target explains in it, from all the rows."""
-        schema, start = self.schema.take(inputs), 0
-        signal = self.signal(self._targets(np.arange(len(self.rows))), self.weights)
-        products = np.zeros((len(inputs), signal.shape[1]))
-        for raw in blocks(self.data.X, self.rows, schema.columns):
-            x = schema.encode(raw) if isinstance(raw, np.ndarray) else schema.encode_sparse(raw)
-            products += x.T @ signal[start : start + raw.shape[0]]
-            start += raw.shape[0]
-        return np.square(products).sum(axis=1) / len(self.rows)
+    def relevance(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each input, the variance that the target explains in it, from all the rows.
 
-    def signal(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        The second array has the same for its distance from its mean, which shows a U-shaped
+        effect. It is 0 unless it is the larger, and more than chance gives among all the inputs.
+        """
+        schema, start, n_rows = self.schema.take(inputs), 0, len(self.rows)
+        signal = self._signal(self._targets(np.arange(n_rows)), self.weights)
+        products = np.zeros((2, len(inputs), signal.shape[1]))
+        for raw in blocks(self.data.X, self.rows, schema.columns):
+            part, start = signal[start : start + raw.shape[0]], start + raw.shape[0]
+            if isinstance(raw, np.ndarray):
+                x = schema.encode(raw)
+                products += x.T @ part, np.abs(x).T @ part
+            else:  # the signal sums to 0, so the input that a zero gives drops out
+                products += [schema.encode_sparse(raw, f).T @ part for f in (np.positive, np.abs)]
+        straight, bent = np.square(products).sum(axis=2) / n_rows
+        by_chance = chi2.isf(0.05 / len(self.schema.column), max(signal.shape[1], 1)) / n_rows
+        return straight, bent * (bent > np.maximum(straight, (1 - 2 / np.pi) * by_chance))
+
+    def _signal(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """An orthonormal basis for the centred targets of some rows."""
         if self.data.target.task == "survival":
             y = _martingale_residuals(y[:, 0], y[:, 1])[:, None]

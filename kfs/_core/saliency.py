@@ -2,7 +2,7 @@
 
 import numpy as np
 
-# Added to the correlation matrix. It stands for noise, which no other column can make up for.
+# Added to the covariance matrix. It stands for noise, which no other column can make up for.
 RIDGE = 0.2
 # Above this many inputs, inverting their correlation matrix costs more than it gives.
 MOST_CORRELATED = 300
@@ -11,41 +11,56 @@ MOST_CORRELATED = 300
 class Saliency:
     """Prices units of inputs, and removes them one at a time.
 
-    With the inputs' covariance C, a unit costs  tr(Wᵀ (C⁻¹)ᵤᵤ⁻¹ W)  for its kernel rows W: what
-    is lost once correlated inputs make up for it, as in Hassibi and Stork's "Second Order
-    Derivatives for Network Pruning: Optimal Brain Surgeon". Without C, it costs ‖W‖².
+    A unit with kernel rows W costs  tr(Wᵀ (C⁻¹)ᵤᵤ⁻¹ W H):  what the outputs lose once correlated
+    inputs make up for it, as in Hassibi and Stork's "Second Order Derivatives for Network Pruning:
+    Optimal Brain Surgeon". C is the inputs' covariance, and H says how much each direction of the
+    layer's output matters. Without either, the cost is ‖W‖².
     """
 
     def __init__(
-        self, kernel: np.ndarray, unit_of_input: np.ndarray, covariance: np.ndarray | None
+        self,
+        kernel: np.ndarray,
+        unit_of_input: np.ndarray,
+        covariance: np.ndarray | None,
+        sensitivity: np.ndarray | None = None,
+        prior: np.ndarray | float = 1.0,
+        doubt: float = 0.0,
     ) -> None:
-        """`kernel` applies to standardised inputs, and units are numbered from 0."""
+        """`kernel` applies to standardised inputs, and units count from 0.
+
+        `prior` scales each unit's price. `doubt` gives every input that many times the average
+        squared strength, which leaves more of the decision to the prior and the correlations.
+        """
         self.kernel = kernel.astype(float)
-        self._unit_of_input = unit_of_input
+        self._unit_of_input, self._prior = unit_of_input, prior
+        self._weighted = self.kernel.copy() if sensitivity is None else self.kernel @ sensitivity
+        self._allowance = doubt * np.mean(np.square(self.strengths()))
         self._precision = None
         if covariance is not None:
             self._precision = np.linalg.inv(covariance + RIDGE * np.eye(len(kernel)))
-        self._wide_units = set(np.flatnonzero(np.bincount(unit_of_input) > 1))
+        self._wide_units = set(np.flatnonzero(np.bincount(unit_of_input) > 1).tolist())
 
     @property
     def compensates(self) -> bool:
         """Whether a removal changes the other units' prices."""
         return self._precision is not None
 
+    def strengths(self) -> np.ndarray:
+        """How strongly each input drives the outputs."""
+        return np.sqrt(np.einsum("ij,ij->i", self.kernel, self._weighted).clip(0))
+
     def prices(self) -> np.ndarray:
         """One price a unit. That of a removed unit means nothing."""
-        squares = np.einsum("ij,ij->i", self.kernel, self.kernel)
+        squares = np.square(self.strengths()) + self._allowance
         if self._precision is None:
-            return np.bincount(self._unit_of_input, squares)
+            return np.bincount(self._unit_of_input, squares) * self._prior
         diagonal = np.maximum(self._precision.diagonal(), 1e-12)
         prices = np.bincount(self._unit_of_input, squares / diagonal)
         for unit in self._wide_units:
             inputs = np.flatnonzero(self._unit_of_input == unit)
-            rows = self.kernel[inputs]
-            prices[unit] = np.vdot(
-                rows, np.linalg.solve(self._precision[np.ix_(inputs, inputs)], rows)
-            )
-        return prices
+            unique = np.linalg.solve(self._precision[np.ix_(inputs, inputs)], self.kernel[inputs])
+            prices[unit] = np.vdot(unique, self._weighted[inputs]) + self._allowance
+        return prices * self._prior
 
     def remove(self, unit: int) -> None:
         """Move the unit's weights onto the inputs that predict it."""
@@ -54,5 +69,5 @@ class Saliency:
             return
         for j in np.flatnonzero(self._unit_of_input == unit):
             shares = self._precision[:, j] / self._precision[j, j]
-            self.kernel -= np.outer(shares, self.kernel[j])
-            self._precision -= np.outer(shares, self._precision[j])
+            for rows in (self.kernel, self._weighted, self._precision):
+                rows -= np.outer(shares, rows[j])

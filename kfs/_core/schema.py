@@ -89,10 +89,10 @@ class Schema:
             )
         return self._standardise(raw, slice(None))
 
-    def encode_sparse(self, raw: sparse.csr_array) -> sparse.csr_array:
-        """The inputs of numeric columns, each less the input that a zero gives."""
-        at_zero = self._standardise(np.zeros(len(self.mean)), slice(None))
-        values = self._standardise(raw.data, raw.indices) - at_zero[raw.indices]
+    def encode_sparse(self, raw: sparse.csr_array, function: np.ufunc) -> sparse.csr_array:
+        """`function` of the inputs of numeric columns, less what it gives for a raw zero."""
+        at_zero = function(self._standardise(np.zeros(len(self.mean)), slice(None)))
+        values = function(self._standardise(raw.data, raw.indices)) - at_zero[raw.indices]
         return sparse.csr_array((values, raw.indices, raw.indptr), shape=raw.shape)
 
     def _standardise(self, values: np.ndarray, inputs: slice | np.ndarray) -> np.ndarray:

@@ -85,7 +85,8 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
 
         vars(self).pop("cv_results_", None)
         with self._workers(data) as workers:
-            folds = Folds(self.cv if isinstance(self.cv, Integral) else 5, seed=settings.seed)  # type: ignore[arg-type]
+            count = int(self.cv) if isinstance(self.cv, Integral) else Folds.count
+            folds = Folds(count, seed=settings.seed)
             search = Search(data, settings, folds, Runner(workers, progress=self._progress))
             size = settings.size or self._choose_size(search, self._splits(search, X, y, groups))
             (final,) = search.runner.run("Final model", [search.final_task(settings, Goal(size))])
@@ -97,6 +98,13 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
         self.feature_importances_ = np.zeros(len(names))
         self.feature_importances_[self._model.columns] = final.chosen.importance
         return self
+
+    def transform(self, X: Any) -> Any:
+        """Reduce X to the selected columns."""
+        if isinstance(X, pd.DataFrame):  # scikit-learn can't put dates and numbers in one array
+            dates = [name for name, dtype in X.dtypes.items() if dtype.kind in "mM"]
+            X = X.astype(dict.fromkeys(dates, object)) if dates else X
+        return super().transform(X)
 
     def export(self, path: Path | str, *, float64: bool = False) -> None:
         """Write a verified ONNX file that takes the selected columns' raw values."""

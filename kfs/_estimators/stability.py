@@ -54,7 +54,8 @@ class StabilitySelector(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, **fit_params: Any) -> Self:
+        """`fit_params`, such as `sample_weight`, have one value a row and go to `estimator`."""
         if not isinstance(self.n_resamples, Integral) or self.n_resamples < 2:
             raise InputError(f"n_resamples must be 2 or more, not {self.n_resamples!r}.")
         if not 0 < self.threshold <= 1:
@@ -66,10 +67,10 @@ class StabilitySelector(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
         y = y if isinstance(y, pd.DataFrame | pd.Series) else np.asarray(y)
         check_consistent_length(matrix, y)
         subjects = inputs.row_groups(groups, matrix.shape[0])
-        by_row = {"sample_weight": inputs.row_weights(sample_weight, matrix.shape[0])}
+        by_row = dict(fit_params)
         if has_fit_parameter(self.estimator, "groups"):
             by_row["groups"] = subjects
-        by_row = {name: values for name, values in by_row.items() if values is not None}
+        by_row = {name: np.asarray(v) for name, v in by_row.items() if v is not None}
 
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         classes = _strata(y)

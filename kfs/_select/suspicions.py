@@ -19,16 +19,16 @@ def suspicions(data: Dataset, ids: np.ndarray | None = None) -> list[str]:
     found = []
     if leaks := _leaking_columns(data):
         found.append(
-            f"{listing(leaks, 10)} {'gives' if len(leaks) == 1 else 'give'} the target away, wholly "
-            "or in part. A column that comes from the target, or isn't known when predicting, "
-            "flatters the score: leave it out with --drop."
+            f"{listing(leaks, 10)} {'gives' if len(leaks) == 1 else 'give'} the target away, "
+            "wholly or in part. A column that comes from the target, or isn't known when "
+            "predicting, flatters the score: leave it out with --drop."
         )
-    if data.groups is None and data.time is None:
-        if evidence := _repeated_ids(ids) or _repeated_rows(data):
-            found.append(
-                f"Rows look like repeats: {evidence}. Repeats on both sides of a split flatter "
-                "the score. If a subject has several rows, name its column with --group."
-            )
+    is_guarded = data.groups is not None or data.time is not None
+    if not is_guarded and (evidence := _repeated_ids(ids) or _repeated_rows(data)):
+        found.append(
+            f"Rows look like repeats: {evidence}. Repeats on both sides of a split flatter "
+            "the score. If a subject has several rows, name its column with --group."
+        )
     return found
 
 

@@ -13,7 +13,7 @@ from kfs.keras._trainer import Regime, Trainer, falling_rates, initial_network
 
 HIDDEN = (120,)
 BATCH_SIZE = 32
-EPOCHS, FEWEST_STEPS, MOST_STEPS = 100, 2000, 20_000
+EPOCHS, FEWEST_STEPS, MOST_STEPS = 100, 2000, 12_000
 ADAM_RATE = 3e-3
 ROW_THRESHOLD = 1e-4  # the thesis counts a row as zero when its norm over its length is less
 

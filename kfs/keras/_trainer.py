@@ -27,6 +27,7 @@ class Regime:
     first_decay: float  # the Frobenius strength of the first kernel
     decay: float  # and of those behind it
     noise: np.ndarray | float = 0.0  # the standard deviation added to each input
+    smoothing: float = 0.0  # the share of each target that is replaced by the mean target
     alpha: float = 0.0
     minus_frobenius: bool = True
     unit_of_input: np.ndarray | None = None  # None: each input is its own unit
@@ -95,6 +96,17 @@ class Trainer:
         weights = [np.asarray(weight) for weight in self._state.weights]
         return Network(tuple(weights[::2]), tuple(weights[1::2]))
 
+    @property
+    def pull(self) -> np.ndarray:
+        """The direction in which the loss has lately pulled the first kernel."""
+        return -np.asarray(self._state.momenta[0])
+
+    def unexplained(self) -> float:
+        """For a regression, the share of the targets' variance that the network misses."""
+        every = len(self.block.x) // 1000 + 1
+        residuals = self.network(self.block.x[::every]) - self.block.y[::every]
+        return min(1.0, float(np.mean(np.square(residuals))))
+
     def steps_for(self, epochs: float) -> int:
         return int(np.ceil(epochs * len(self._problem.rows) / self.batch_size))
 
@@ -135,10 +147,12 @@ class Trainer:
         return min(MOST_STEPS_A_CALL, max(allowed, 1) - self._steps_on_block)
 
     def _rows(self, regime: Regime) -> Rows:
-        x = self.block.x
+        x, y = self.block.x, self.block.y
+        if regime.smoothing:
+            y = y + regime.smoothing * (y.mean(axis=0) - y)
         noise = _noise(int(np.ceil(np.log2(self.batch_size * x.shape[1] + NOISE_OFFSETS))))
         scale = np.broadcast_to(regime.noise, x.shape[1]).astype("f4")
-        arrays = (x, self.block.y, self.block.weights[:, None])
+        arrays = (x, y, self.block.weights[:, None])
         return Rows(*map(tf.convert_to_tensor, (*arrays, noise, scale)))
 
     def _steps(self, rates: np.ndarray) -> Steps:
@@ -182,3 +196,14 @@ def _noise(log2_size: int) -> tf.Tensor:
 def falling_rates(peak: float, n_steps: int) -> np.ndarray:
     """Half a cosine wave, from `peak` down to zero."""
     return peak * np.cos(np.linspace(0, np.pi / 2, n_steps, endpoint=False)) ** 2
+
+
+def input_noise(x: np.ndarray, n_rows: int, falloff: float = 1.0) -> np.ndarray:
+    """A scale for the noise on each input, from a sample of the rows.
+
+    Like a kernel's bandwidth, it falls with the rows, and faster in few dimensions. It is also
+    small for a column that is mostly zeros, such as a word count, which noise would drown.
+    """
+    x = x[:: len(x) // 300 + 1]
+    deviation = np.abs(x - np.median(x, axis=0)).mean(axis=0) * np.sqrt(np.pi / 2)  # 1 if normal
+    return np.minimum(deviation, 1) * n_rows ** (-falloff / (x.shape[1] + 4))

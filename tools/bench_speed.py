@@ -1,0 +1,131 @@
+"""How fast kfs is. Every figure is a ratio of two timings from one run, on one thread."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import click
+import keras
+import numpy as np
+import onnxruntime
+import tensorflow as tf
+from common import arrays, data_file, measure, print_header, print_row, seconds
+from problems import folds
+from selectors_compared import SELECTORS
+
+from kfs import KFSClassifier
+from kfs._core.dataset import Dataset, Target
+from kfs._core.problem import Problem
+from kfs._core.settings import Settings
+from kfs._core.units import Units
+from kfs.keras import Frobenius, L21m2
+from kfs.keras._trainer import Regime, Trainer, initial_network
+
+NETWORKS = [((1024, 120, 20), 32), ((784, 100, 50, 50, 10), 64), ((784, 100, 10), 256)]
+data_folder = click.argument("folder", type=click.Path(exists=True, path_type=Path))
+
+
+@click.group(help=__doc__)
+def main() -> None:
+    pass
+
+
+@main.command()
+def steps() -> None:
+    """The training step, beside `model.fit` and beside the matrix-product rate."""
+    rng, square = np.random.default_rng(0), np.ones((1500, 1500), np.float32)
+    print_header("Network", "Batch", "`model.fit`", "kfs", "Ratio", "Share of the product rate")
+    for sizes, batch in NETWORKS:
+        X, y = (
+            rng.standard_normal((400 * batch, sizes[0]), "f4"),
+            rng.integers(sizes[-1], size=400 * batch),
+        )
+        model = _keras_network(sizes)
+        pipeline = tf.data.Dataset.from_tensor_slices((X, y)).batch(batch).cache().prefetch(2)
+        theirs = seconds(partial(model.fit, pipeline, shuffle=False, verbose=0), 4) / 400
+        regime = Regime(0.0, 1e-3, noise=0.3, alpha=1e-3)
+        trainer = _trainer(X, y, sizes, batch)
+        ours = seconds(partial(trainer.train, np.full(400, 1e-3), regime), 6) / 400
+        rate = 2 * 1500**3 / seconds(partial(np.matmul, square, square), 6)
+        products = np.multiply(sizes[:-1], sizes[1:])
+        operations = 2 * batch * (3 * products.sum() - products[0])  # the input needs no gradient
+        share = f"{operations / ours / rate:.0%} of {rate / 1e9:.0f} GFLOP/s"
+        times = (f"{1e6 * each:,.0f} µs" for each in (theirs, ours))
+        print_row(["-".join(map(str, sizes)), batch, *times, f"{theirs / ours:.1f}×", share])
+
+
+def _keras_network(sizes: tuple[int, ...]) -> keras.Model:
+    model = keras.Sequential([keras.Input(sizes[:1])])
+    for depth, width in enumerate(sizes[1:], start=2):
+        activation = "softmax" if depth == len(sizes) else "relu"
+        penalty = L21m2(1e-3) if depth == 2 else Frobenius(1e-3)
+        model.add(keras.layers.Dense(width, activation, kernel_regularizer=penalty))
+    model.compile("adam", "sparse_categorical_crossentropy")
+    return model
+
+
+def _trainer(X: np.ndarray, y: np.ndarray, sizes: tuple[int, ...], batch: int) -> Trainer:
+    target = Target("classification", y, ("y",), tuple(range(sizes[-1])))
+    data, rng = Dataset(X, tuple(map(str, range(sizes[0]))), target), np.random.default_rng(0)
+    settings = Settings(Units.resolve(data.names), "accuracy", batch_size=batch)
+    problem, network = (
+        Problem.of(data, np.arange(len(y)), settings),
+        initial_network(sizes[0], sizes[1:], rng),
+    )
+    return Trainer(problem, settings, np.arange(sizes[0]), network, rng)
+
+
+@main.command()
+@data_folder
+@click.argument("problems", nargs=-1, required=True)
+@click.option("--peers", default="tree-rfe,f-test")
+def selection(folder: Path, problems: tuple[str, ...], peers: str) -> None:
+    """One selection beside the peers', once TensorFlow has loaded. kfs's includes its refit."""
+    names, ratios = peers.split(","), []
+    print_header("Data", "kfs", *names)
+    for problem in problems:
+        fold = next(folds(folder, problem, 0))
+        ours = seconds(partial(SELECTORS["kfs"], fold), 2)
+        theirs = np.array([seconds(partial(SELECTORS[name], fold)) for name in names])
+        ratios.append(theirs / ours)
+        print_row([problem, f"{ours:.2f} s", *(f"{t:.2f} s ({t / ours:.3g}×)" for t in theirs)])
+    print_row(["Geometric mean", "", *(f"{r:.3g}×" for r in np.exp(np.log(ratios).mean(axis=0)))])
+
+
+@main.command()
+@data_folder
+def commands(folder: Path) -> None:
+    """A whole `kfs-train`, on every core, beside `import tensorflow`."""
+    importing = min(measure(["python", "-c", "import tensorflow"])[0] for _ in range(3))
+    print_header("Command", "Time", "× the import", "Cores busy")
+    print_row(["`import tensorflow`", f"{importing:.1f} s", "1", ""])
+    runs = {f"--example digits -k {k}": ["--example", "digits", "-k", k] for k in ("20", "auto")}
+    runs["USPS.npz -k 25"] = [str(data_file(folder, "USPS")), "-k", "25"]
+    for title, arguments in runs.items():
+        with tempfile.TemporaryDirectory() as run:
+            wall, processor, _ = measure(["kfs-train", *arguments, "--quiet", "-o", run])
+        print_row(
+            [f"`{title}`", f"{wall:.1f} s", f"{wall / importing:.1f}", f"{processor / wall:.1f}"]
+        )
+
+
+@main.command()
+@data_folder
+def inference(folder: Path) -> None:
+    """The exported MNIST model with 50 columns, beside one with all that vary."""
+    X, y = (values[:3000] for values in arrays(folder, "MNIST"))
+    options, times = onnxruntime.SessionOptions(), []
+    options.intra_op_num_threads = 1
+    for k in (50, np.count_nonzero(np.ptp(X, axis=0))):
+        model = KFSClassifier(k, random_state=0).fit(X, y)
+        with tempfile.TemporaryDirectory() as scratch:
+            model.export(f"{scratch}/model.onnx")
+            session = onnxruntime.InferenceSession(f"{scratch}/model.onnx", options)
+        batch = {"features": np.ascontiguousarray(model.transform(X[:1024]))}
+        times.append(seconds(partial(session.run, None, batch), 200))
+        print(f"{k} inputs: {1e3 * times[-1]:.2f} ms for 1,024 rows")
+    print(f"Ratio: {times[1] / times[0]:.1f}×")
+
+
+if __name__ == "__main__":
+    main()
