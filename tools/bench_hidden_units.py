@@ -1,4 +1,4 @@
-"""What ℓ2,1-2 on every layer saves in parameters and costs in accuracy, on unshuffled USPS folds."""
+"""What ℓ2,1-2 on every layer saves in parameters and costs in accuracy, on USPS in file order."""
 
 import json
 import tempfile

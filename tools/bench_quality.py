@@ -106,7 +106,7 @@ def ablation(folder: Path, seeds: int, lines: tuple[int, ...]) -> None:
         print_row([title, *(f"{s:.1f}" for s in scores), *(f"{share:.0%}" for share in found)])
 
 
-def _recovered(rng: np.random.Generator, change: dict[str, Any]) -> list[float]:
+def _recovered(rng: np.random.Generator, change: dict[str, Any]) -> list[np.floating]:
     """The share of the planted columns, the last ones, that are found in two problems."""
     X, U = rng.standard_normal((400, 40)), rng.random((500, 505))
     noisy = (X[:, -4:].sum(axis=1) + 2.5 * rng.standard_normal(400) > 0).astype(int)

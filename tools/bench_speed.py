@@ -116,7 +116,7 @@ def inference(folder: Path) -> None:
     X, y = (values[:3000] for values in arrays(folder, "MNIST"))
     options, times = onnxruntime.SessionOptions(), []
     options.intra_op_num_threads = 1
-    for k in (50, np.count_nonzero(np.ptp(X, axis=0))):
+    for k in (50, int(np.count_nonzero(np.ptp(X, axis=0)))):
         model = KFSClassifier(k, random_state=0).fit(X, y)
         with tempfile.TemporaryDirectory() as scratch:
             model.export(f"{scratch}/model.onnx")

@@ -57,7 +57,7 @@ class Network:
         """Drop the hidden units that nothing reads. The outputs stay the same."""
         kernels, biases = list(self.kernels), list(self.biases)
         for layer in range(len(kernels) - 1, 0, -1):
-            alive = kernels[layer].any(axis=1)
+            alive = np.count_nonzero(kernels[layer], axis=1) > 0
             alive[0] |= not alive.any()  # a layer needs one unit
             kernels[layer] = kernels[layer][alive]
             kernels[layer - 1] = kernels[layer - 1][:, alive]

@@ -78,7 +78,7 @@ class Pool:
             before = alive
             count = 1 if saliency.compensates else excess
             alive = self._survivors(saliency.prices(), alive, count)
-            for unit in np.flatnonzero(before & ~alive):
+            for unit in np.flatnonzero(before & ~alive).tolist():
                 saliency.remove(unit)
             if over_budget and self._units.cost(self.members[alive]) <= self._units.budget:
                 break  # the largest panel within the budget is a stop of its own

@@ -10,7 +10,8 @@ class Recipe:
     rate: float = 5e-3
     removal: float = 0.1  # the share of the units that one removal takes
     epochs: float = 4  # between two removals, within the bounds below
-    most_steps: int = 100
+    most_steps: tuple[int, int] = (100, 350)  # up to `plenty` rows, and on far taller tables
+    plenty: int = 10_000  # beyond this many rows, noise and smoothing fade
     square_steps: int = 25  # the fewest on a square table; more on a tall one, less on a wide one
     fewest_steps: tuple[int, int] = (6, 45)  # on the widest and the tallest
     screen: int = 1000  # a wider table starts from this many units, the most relevant on their own

@@ -139,7 +139,9 @@ class _Finder:
             if not np.isnan(amounts[members]).all():
                 raise InputError(f"{name!r} is priced twice. Price a group or its columns.")
             amounts[members] = _amount(cost, f"The cost of {name!r}") / max(len(members), 1)
-        unpriced = {self.columns[j] for j in np.flatnonzero(np.isnan(amounts))} - set(unusable)
+        unpriced = {self.columns[j] for j in np.flatnonzero(np.isnan(amounts)).tolist()} - set(
+            unusable
+        )
         if unpriced:
             raise InputError(
                 f"No cost is given for {listing(sorted(unpriced))}. "

@@ -83,7 +83,7 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
         settings = self._settings(data, set_aside)
         settings.units.check_size(settings.size, Schema.learn(data, np.arange(n_rows)).varying)
 
-        vars(self).pop("cv_results_", None)
+        self.__dict__.pop("cv_results_", None)
         with self._workers(data) as workers:
             count = int(self.cv) if isinstance(self.cv, Integral) else Folds.count
             folds = Folds(count, seed=settings.seed)
@@ -160,7 +160,7 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
             )
         if alpha is not None and not (isinstance(alpha, Real) and 0 <= alpha < np.inf):
             raise InputError(f"alpha must be a number, 0 or more, or None. Got {alpha!r}.")
-        widths = None if hidden is None else tuple(np.atleast_1d(hidden).tolist())  # type: ignore[call-overload]
+        widths = None if hidden is None else tuple(np.array(hidden, ndmin=1).tolist())
         if not all(isinstance(width, int) and width > 0 for width in widths or ()):
             raise InputError(f"hidden_layer_sizes must be positive whole numbers, not {hidden!r}.")
         metric = self.scoring or DEFAULT_METRICS[data.target.task]

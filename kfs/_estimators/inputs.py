@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from kfs._core.errors import InputError
 from kfs._core.frames import frame_to_matrix
 
 Categories = Mapping[str, tuple[str, ...]]
-Table = np.ndarray | sparse.csr_array
+Table: TypeAlias = np.ndarray | sparse.csr_array
 
 
 def read_training_table(

@@ -39,6 +39,9 @@ class StabilitySelector(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
     estimator_ : if `estimator` is one of kfs's networks, one trained on the kept columns.
     """
 
+    frequencies_: np.ndarray
+    estimator_: Any
+
     def __init__(
         self,
         estimator: Any,

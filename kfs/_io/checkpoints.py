@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
-from scipy import sparse
 
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
@@ -51,8 +50,10 @@ def fingerprint(data: Dataset) -> str:
         repr((data.names, data.categories, target.task, target.classes)).encode()
     )
     for block in blocks(data.X, np.arange(data.n_rows), np.arange(len(data.names))):
-        is_sparse = isinstance(block, sparse.csr_array)
-        for array in (block.data, block.indices, block.indptr) if is_sparse else (block,):
+        parts = (
+            [block] if isinstance(block, np.ndarray) else [block.data, block.indices, block.indptr]
+        )
+        for array in parts:
             total.update(np.ascontiguousarray(array).data)
     for facts in (target.values, data.groups, data.time, data.weights):
         total.update(b"-" if facts is None else np.asarray(facts, float).tobytes())

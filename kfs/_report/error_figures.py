@@ -14,7 +14,7 @@ def error_figures(run: Run) -> dict[str, str]:
     """Title -> figure."""
     target, folds = run.data.target, run.result.folds
     if target.task == "classification":
-        confusion = np.sum([fold.confusion for fold in folds], axis=0)
+        confusion = np.sum([np.asarray(fold.confusion) for fold in folds], axis=0)
         return {"Confusion matrix": _confusion(confusion, [short(c, 14) for c in target.classes])}
     actual = np.concatenate([np.asarray(fold.actual) for fold in folds])
     outputs = [np.asarray(fold.predicted) for fold in folds]
@@ -40,8 +40,8 @@ def _confusion(counts: np.ndarray, labels: list[str]) -> str:
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
         shown = range(len(labels) if len(labels) <= LABELLED_CLASSES else 0)
         size = 8 if len(labels) <= NUMBERED_CLASSES else 6
-        slant = {"rotation": 45, "ha": "right"} if max(map(len, labels)) > 2 else {}
-        axes.set_xticks(shown, labels[: len(shown)], fontsize=size, **slant)
+        angle, align = (45, "right") if max(map(len, labels)) > 2 else (0, "center")
+        axes.set_xticks(shown, labels[: len(shown)], fontsize=size, rotation=angle, ha=align)
         axes.set_yticks(shown, labels[: len(shown)], fontsize=size)
         axes.set(xlabel="predicted", ylabel="actual")
         if len(labels) <= NUMBERED_CLASSES:

@@ -78,7 +78,7 @@ def paired_tests(score: Score, reference: Score, test_to_train: float) -> dict[s
     """
     differences = np.subtract(score.folds, reference.folds)
     differences = differences[np.isfinite(differences)]
-    n, tests = len(differences), {}
+    n, tests = len(differences), dict[str, float]()
     spread = differences.std(ddof=1) if n > 1 else 0.0
     for suffix, overlap in (("", 0.0), ("_corrected", test_to_train)):
         t = differences.mean() / (spread * np.sqrt(1 / n + overlap)) if spread > 1e-12 else np.nan

@@ -35,7 +35,9 @@ class Encode(keras.layers.Layer):
     ) -> None:
         super().__init__(**kwargs)
         self._config = {"source": source, "level": level, "mean": mean, "gain": gain, "clip": clip}
-        self.schema = Schema(*map(np.array, (source, level, mean, gain)), clip or np.inf)
+        self.schema = Schema(
+            np.array(source), np.array(level), np.array(mean), np.array(gain), clip or np.inf
+        )
 
     def call(self, raw: tf.Tensor) -> tf.Tensor:
         schema = self.schema
@@ -62,9 +64,9 @@ def to_keras(model: Model, dtype: str | None = None) -> keras.Model:
     schema, network = model.schema, model.network
     dtype = dtype or ("float64" if len(_imprecise_columns(schema)) else "float32")
     features = keras.Input((len(model.columns),), dtype=dtype, name="features")
-    statistics = (schema.source, schema.level, schema.mean, schema.gain)
+    lists = {name: getattr(schema, name).tolist() for name in ("source", "level", "mean", "gain")}
     clip = schema.clip if np.isfinite(schema.clip) else None
-    x = Encode(*(a.tolist() for a in statistics), clip=clip, dtype=dtype, name="encode")(features)
+    x = Encode(**lists, clip=clip, dtype=dtype, name="encode")(features)
     for depth, (kernel, bias) in enumerate(zip(network.kernels, network.biases, strict=True), 1):
         is_last = depth == len(network.kernels)
         layer = keras.layers.Dense(

@@ -40,14 +40,16 @@ def shrinking_path(problem: Problem, settings: Settings, seed: int) -> Iterator[
     network = _first_network(settings, target.n_outputs, bent > 0, rng)
     trainer = Trainer(problem, settings, pool.inputs, network, rng, block)
     fewest = np.clip(recipe.square_steps * np.cbrt(1 / columns_a_row), *recipe.fewest_steps)
-    steps = round(np.clip(trainer.steps_for(recipe.epochs), fewest, recipe.most_steps))
+    scarcity = min(1.0, recipe.plenty / n_rows)
+    most = min(recipe.most_steps[0] / scarcity, recipe.most_steps[1])
+    steps = round(np.clip(trainer.steps_for(recipe.epochs), fewest, most))
     rates = np.full(WARM_UP * steps, recipe.rate)
-    smoothing = recipe.smoothing if target.task == "classification" else 0.0
+    smoothing = recipe.smoothing * scarcity if target.task == "classification" else 0.0
     while True:
         x = trainer.block.sample(STATISTICS_ROWS, rng)
         alpha = _alpha(problem, settings, trainer)
         regime = Regime.penalized(settings, pool, alpha, recipe.decay / n_rows)
-        noise = recipe.noise * input_noise(x, n_rows)
+        noise = recipe.noise * np.sqrt(scarcity) * input_noise(x, n_rows)
         trainer.train(rates, replace(regime, noise=noise, smoothing=smoothing))
         network, rates = trainer.network, rates[:steps]
         saliency = Saliency(

@@ -9,11 +9,14 @@ from kfs._core.stage import Stage
 from kfs.keras._trainer import Regime, Trainer, falling_rates, initial_network, input_noise
 
 RATE = 2e-2
-EPOCHS, FEWEST_STEPS, MOST_STEPS = 40, 600, 20_000
+EPOCHS, FEWEST_STEPS, MOST_STEPS = 40, 900, 20_000
 HIDDEN = (256,)
-NOISE = 0.55
+# Few inputs need a second layer to draw a winding boundary, and many rows to pay for it.
+NARROW, ROWS_FOR_DEPTH, HIDDEN_WHEN_NARROW = 32, 1000, (128, 64)
+NOISE = 0.5
 # Weight decay, times 1 / rows. For numbers, it is also times the share of unexplained variance.
-CLASS_DECAY, NUMBER_DECAY, SURVIVAL_DECAY = 1.0, 18.0, 20.0
+CLASS_DECAY, NUMBER_DECAY, SURVIVAL_DECAY = 0.6, 18.0, 20.0
+FEW_ROWS = 200  # here, the decay for classes is doubled
 # These bound the time that a very wide table takes.
 WIDE, HIDDEN_WHEN_WIDE, FEWEST_STEPS_WHEN_WIDE = 1500, (32,), 150
 MOST_PRODUCTS = 1.5e11  # in the first layer
@@ -49,6 +52,8 @@ def _new_trainer(
     hidden = settings.hidden
     if hidden is None:
         hidden = HIDDEN if len(inputs) <= WIDE else HIDDEN_WHEN_WIDE
+        if len(inputs) <= NARROW and len(problem.rows) >= ROWS_FOR_DEPTH:
+            hidden = HIDDEN_WHEN_NARROW
     # Large first weights help to bend around few inputs, and are only noise on many.
     gain = 2.0 if len(inputs) <= 100 else 0.5
     network = initial_network(len(inputs), (*hidden, problem.data.target.n_outputs), rng, gain)
@@ -57,9 +62,10 @@ def _new_trainer(
 
 def _train(trainer: Trainer, problem: Problem, steps: int) -> None:
     task, n_rows = problem.data.target.task, len(problem.rows)
-    rates = falling_rates(RATE, steps)
+    rates = falling_rates(RATE / max(1, len(trainer.network.kernels) - 1), steps)
     if task != "regression":
-        decay = (SURVIVAL_DECAY if task == "survival" else CLASS_DECAY) / n_rows
+        scale = SURVIVAL_DECAY if task == "survival" else CLASS_DECAY * (1 + FEW_ROWS / n_rows)
+        decay = scale / n_rows
         noise = NOISE * input_noise(trainer.block.x, n_rows, falloff=2)
         trainer.train(rates, Regime(decay, decay, noise))
         return
