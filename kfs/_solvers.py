@@ -10,7 +10,7 @@ from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
 from kfs._core.model import Panel, SelectionPath
 from kfs._core.pool import Pool
-from kfs._core.problem import Problem
+from kfs._core.problem import Problem, baseline_limit
 from kfs._core.saliency import Saliency
 from kfs._core.settings import CURVE_SIZES, Goal, Settings
 from kfs._core.stage import Stage
@@ -48,7 +48,7 @@ def solve(problem: Problem, settings: Settings, goal: Goal, seed: int) -> Select
 
     baseline = chosen = None
     if goal.baseline:
-        baseline = refit(problem, settings, np.flatnonzero(problem.schema.gain), seed)
+        baseline = refit(problem, settings, _baseline_inputs(problem), seed)
     if settings.method == "fixed":
         path = train_at_fixed_strength(problem, settings, seed)
         return SelectionPath(path.chosen, baseline=baseline, unpruned=path.unpruned)
@@ -58,7 +58,10 @@ def solve(problem: Problem, settings: Settings, goal: Goal, seed: int) -> Select
     affordable = (stage for stage in find_stages(problem, settings, seed) if stage.is_affordable)
     for position, stage in enumerate(affordable):
         if chosen is None and goal.size and (stage.size <= goal.size or stage.is_last):
-            chosen = stage.panel(refit(problem, settings, stage.inputs, seed))
+            if goal.brief:
+                chosen = stage.panel(polish(problem, settings, stage, seed))
+            else:
+                chosen = stage.panel(refit(problem, settings, stage.inputs, seed))
             if not goal.curve:
                 break
         is_largest = position == 0 and stage.size < max(CURVE_SIZES)
@@ -66,6 +69,14 @@ def solve(problem: Problem, settings: Settings, goal: Goal, seed: int) -> Select
         if goal.curve and is_stop:
             curve.append(stage.panel(polish(problem, settings, stage, seed)))
     return SelectionPath(chosen, tuple(curve), baseline)
+
+
+def _baseline_inputs(problem: Problem) -> np.ndarray:
+    inputs = np.flatnonzero(problem.schema.gain)
+    if limit := baseline_limit(problem.data):
+        relevance = np.maximum(*problem.relevance(inputs))
+        return np.sort(inputs[np.argsort(-relevance, kind="stable")[:limit]])
+    return inputs
 
 
 def _orthogonal_path(problem: Problem, settings: Settings, seed: int) -> Iterator[Stage]:

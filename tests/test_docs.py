@@ -25,7 +25,9 @@ def write_made_up_mice():
     table.assign(**{"class": [f"c{m % 8}" for m in mouse]}).to_csv("mice_protein.csv", index=False)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLE.search(text(p))], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if EXAMPLE.search(text(p))], ids=lambda p: p.name
+)
 def test_examples_run(page, workdir):
     shutil.copytree(ROOT / "models", "models")
     write_made_up_mice()

@@ -68,7 +68,7 @@ def summary(run: Run, folder: Path) -> None:
     out.print(f"{heading}, most important first:")
     _print_names(names)
     for score in run.shown_scores:
-        beside = f"   (all columns: {result.baseline})" if score is result.score else ""
+        beside = f"   ({run.baseline_name}: {result.baseline})" if score is result.score else ""
         out.print(f"{score.metric} {score}{beside}", style="bold" if beside else None)
     if run.settings.size is None and result.alpha is None:
         sizes = ", ".join(str(fold.size) for fold in result.folds)

@@ -36,6 +36,7 @@ _FILE = click.Path(path_type=Path)
     help="From a Keras file: the names of all its inputs, or a file with one a line.",
 )
 @click.option("--classes", metavar="A,B,...|FILE", help="From a Keras file: its outputs' labels.")
+@click.version_option(package_name="kfs")
 def main(
     source: Path,
     output: Path | None,

@@ -128,6 +128,7 @@ def _numbers(kind: click.ParamType) -> Callable[..., tuple[Any, ...]]:
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run the tasks on this Dask cluster.")
 @click.option("--quiet", is_flag=True, help="Print only warnings and the result.")
+@click.version_option(package_name="kfs")
 def main(**given: Any) -> None:
     """Select the columns of DATA that predict its target, and score them by cross-validation.
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from kfs._core.budget import Gains, best_basket, value_for_money
 from kfs._core.problem import Problem
 from kfs._core.saliency import Saliency
 from kfs._core.settings import CURVE_SIZES, Settings
@@ -50,7 +51,8 @@ class Pool:
         most = max(most, 2 * (self._wanted or 0))
         if self.size > most:
             relevance = self.largest(np.maximum(*self._problem.relevance(self.inputs)))
-            self.retain(self._survivors(relevance, np.ones(self.size, bool), self.size - most))
+            optional = ~self._protected(lambda _: relevance)
+            self.retain(self._survivors(relevance, optional, self.size - most))
 
     def largest(self, values: np.ndarray) -> np.ndarray:
         """For each member, the largest of its inputs' values, which aren't negative."""
@@ -67,20 +69,20 @@ class Pool:
         count = min(is_copy.sum(), self.size - (self._wanted or 1))
         if count <= 0:
             return np.arange(len(self.inputs))
-        alive = self._survivors(1.0 - is_copy, np.ones(self.size, bool), count)
-        return self.retain(alive | ~is_copy)
+        optional = is_copy & ~self._protected(lambda _: 1.0 - is_copy)
+        return self.retain(self._survivors(np.zeros(self.size), optional, count))
 
     def shrink(self, saliency: Saliency) -> np.ndarray:
         """Take one step down. Returns the positions of the inputs that stay."""
         alive, goal = np.ones(self.size, bool), self._next_size()
-        over_budget = not self.is_affordable
-        while (excess := alive.sum() - goal) > 0:
-            before = alive
+        optional = ~self._protected(saliency.gains)
+        while (excess := alive.sum() - goal) > 0 and (alive & optional).any():
             count = 1 if saliency.compensates else excess
-            alive = self._survivors(saliency.prices(), alive, count)
-            for unit in np.flatnonzero(before & ~alive).tolist():
+            survivors = self._survivors(saliency.prices(), alive & optional, count)
+            for unit in np.flatnonzero(~survivors).tolist():
                 saliency.remove(unit)
-            if over_budget and self._units.cost(self.members[alive]) <= self._units.budget:
+            alive &= survivors
+            if self._units.cost(self.members[alive]) <= self._units.budget < self.cost:
                 break  # the largest panel within the budget is a stop of its own
         return self.retain(alive)
 
@@ -92,46 +94,30 @@ class Pool:
         even_step = round(self.size * (next_stop / self.size) ** (1 / max(n_steps, 1)))
         return min(even_step, self.size - 1)
 
-    def _survivors(self, prices: np.ndarray, alive: np.ndarray, count: int) -> np.ndarray:
-        """Remove up to `count` of the least valuable units. Of two equals, the later goes."""
-        protected, worth = self.required, prices
-        if self._units.cost(self.members[alive]) > self._units.budget:
-            assert self._units.costs is not None
-            costs = self._units.costs[self.members]
-            worth = (prices + 1e-30) / (costs + 1e-6 * costs.mean())
-            baskets = [self._basket(key, alive, costs) for key in (worth, prices)]
-            protected = max(baskets, key=lambda basket: prices[basket].sum())
-        optional = np.flatnonzero(alive & ~protected)[::-1]
-        survivors = alive.copy()
-        survivors[optional[np.argsort(worth[optional], kind="stable")[:count]]] = False
+    def _protected(self, gains: Gains) -> np.ndarray:
+        """The required units or, while over budget, the best that the budget can buy."""
+        if self.is_affordable:
+            return self.required
+        return best_basket(gains, self._costs, self.required, self._units.budget, self._wanted)
+
+    def _survivors(self, prices: np.ndarray, optional: np.ndarray, count: int) -> np.ndarray:
+        """Drop up to `count` of the least valuable optional units. Of equals, the later goes."""
+        worth = prices if self.is_affordable else value_for_money(prices, self._costs)
+        candidates = np.flatnonzero(optional)[::-1]
+        survivors = np.ones(self.size, bool)
+        survivors[candidates[np.argsort(worth[candidates], kind="stable")[:count]]] = False
         return survivors
 
-    def _basket(self, key: np.ndarray, alive: np.ndarray, costs: np.ndarray) -> np.ndarray:
-        """Fill the budget in order of `key`, always leaving enough to reach k."""
-        basket = self.required
-        left = self._units.budget - costs[basket].sum()
-        places = (self._wanted or self.size) - basket.sum()
-        by_cost = np.argsort(costs, kind="stable")
-        cheapest = list(by_cost[(alive & ~basket)[by_cost]][: places if self._wanted else 0])
-        for unit in np.argsort(-key, kind="stable"):
-            if places == 0:
-                break
-            if basket[unit] or not alive[unit]:
-                continue
-            others = [other for other in cheapest if other != unit][: places - 1]
-            if costs[unit] + costs[others].sum() <= left:
-                basket[unit], cheapest = True, others
-                left, places = left - costs[unit], places - 1
-        return basket
+    @property
+    def _costs(self) -> np.ndarray:
+        return np.zeros(self.size) if self._units.costs is None else self._units.costs[self.members]
 
     def _copies(self, x: np.ndarray) -> np.ndarray:
         x = x - x.mean(axis=0)
         lengths = np.linalg.norm(x, axis=0)
         x /= np.where(lengths > 0, lengths, 1)
         unit_of, required = self.unit_of_input, self.required
-        costs = (
-            np.zeros(self.size) if self._units.costs is None else self._units.costs[self.members]
-        )
+        costs = self._costs
         rank = np.argsort(np.lexsort((costs, ~required)))
         is_copy = np.zeros(self.size, bool)
         inputs_of = np.split(np.argsort(unit_of, kind="stable"), np.cumsum(np.bincount(unit_of)))

@@ -17,6 +17,14 @@ from kfs._core.settings import Settings
 HELD_CELLS = 16_000_000
 
 
+def baseline_limit(data: Dataset) -> int | None:
+    """How many columns the model beside the panel may read, if it can't read them all.
+
+    Training reads dense batches, which for a huge sparse or streamed table would take hours.
+    """
+    return 1500 if not isinstance(data.X, np.ndarray) and len(data.names) > 10_000 else None
+
+
 @dataclass(frozen=True)
 class Block:
     """Encoded rows: all of a problem's, or a random sample where those don't fit."""

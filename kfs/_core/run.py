@@ -6,6 +6,7 @@ from typing import Any
 from kfs._core.card import ModelCard
 from kfs._core.dataset import Dataset
 from kfs._core.model import Panel
+from kfs._core.problem import baseline_limit
 from kfs._core.result import Result, Score
 from kfs._core.settings import Settings
 
@@ -64,6 +65,11 @@ class Run:
                 )
             )
         return features
+
+    @property
+    def baseline_name(self) -> str:
+        limit = baseline_limit(self.data)
+        return f"the {limit:,} most relevant columns" if limit else "all columns"
 
     @property
     def shown_scores(self) -> tuple[Score, ...]:

@@ -4,8 +4,7 @@ import numpy as np
 
 # Added to the covariance matrix. It stands for noise, which no other column can make up for.
 RIDGE = 0.2
-# Above this many inputs, inverting their correlation matrix costs more than it gives.
-MOST_CORRELATED = 300
+SMALL_RIDGE = 0.02  # only keeps a division finite
 
 
 class Saliency:
@@ -35,7 +34,7 @@ class Saliency:
         self._unit_of_input, self._prior = unit_of_input, prior
         self._weighted = self.kernel.copy() if sensitivity is None else self.kernel @ sensitivity
         self._allowance = doubt * np.mean(np.square(self.strengths()))
-        self._precision = None
+        self._covariance, self._precision = covariance, None
         if covariance is not None:
             self._precision = np.linalg.inv(covariance + RIDGE * np.eye(len(kernel)))
         self._wide_units = set(np.flatnonzero(np.bincount(unit_of_input) > 1).tolist())
@@ -61,6 +60,17 @@ class Saliency:
             unique = np.linalg.solve(self._precision[np.ix_(inputs, inputs)], self.kernel[inputs])
             prices[unit] = np.vdot(unique, self._weighted[inputs]) + self._allowance
         return prices * self._prior
+
+    def gains(self, taken: np.ndarray) -> np.ndarray:
+        """What each unit would add to the `taken` ones. A near-copy of a useful input gains
+        almost as much as that input, even if the network gave it no weight."""
+        if self._covariance is None:
+            return self.prices()
+        inputs, covariance = np.flatnonzero(taken[self._unit_of_input]), self._covariance
+        known = covariance[np.ix_(inputs, inputs)] + SMALL_RIDGE * np.eye(len(inputs))
+        left = covariance - covariance[:, inputs] @ np.linalg.solve(known, covariance[inputs])
+        squares = np.einsum("ij,ij->i", left @ self.kernel, left @ self._weighted)
+        return np.bincount(self._unit_of_input, squares / (left.diagonal() + SMALL_RIDGE))
 
     def remove(self, unit: int) -> None:
         """Move the unit's weights onto the inputs that predict it."""

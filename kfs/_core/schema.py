@@ -1,6 +1,7 @@
 """How raw columns become a network's inputs: filling, scaling and one-hot coding."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -55,17 +56,17 @@ class Schema:
         # Clipping would stop a regression from following a trend to its extremes.
         return cls(column, level, mean, gain, np.inf if data.target.task == "regression" else CLIP)
 
-    @property
+    @cached_property
     def columns(self) -> np.ndarray:
         """The table's columns that these inputs read."""
         return np.unique(self.column)
 
-    @property
+    @cached_property
     def varying(self) -> np.ndarray:
         """The columns that weren't constant in the training rows."""
         return np.unique(self.column[self.gain > 0])
 
-    @property
+    @cached_property
     def source(self) -> np.ndarray:
         """For each input, its column's position within `columns`."""
         return np.unique(self.column, return_inverse=True)[1]

@@ -41,5 +41,6 @@ class Goal:
     """Which models a task needs. None of this changes the columns that the path selects."""
 
     size: int | None = None  # refit the largest panel that is no larger than this
+    brief: bool = False  # only its columns matter, so train its model briefly
     curve: bool = False  # a briefly trained model for every size on the curve
     baseline: bool = False  # a model on all the columns

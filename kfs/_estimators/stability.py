@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags
+from sklearn.utils import Tags, _safe_indexing, assert_all_finite, check_random_state, get_tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, has_fit_parameter
 
 from kfs._core.errors import InputError
@@ -66,6 +66,8 @@ class StabilitySelector(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
         if y is None:
             raise InputError("StabilitySelector requires y to be passed, but the target y is None.")
         matrix, names, categories, _ = inputs.read_training_table(self, X)
+        if not get_tags(self.estimator).input_tags.allow_nan and not categories:
+            assert_all_finite(matrix, input_name="X")  # a gap might miss every resample
         X = X if isinstance(X, pd.DataFrame) else matrix
         y = y if isinstance(y, pd.DataFrame | pd.Series) else np.asarray(y)
         check_consistent_length(matrix, y)

@@ -78,7 +78,7 @@ def _record(run: Run) -> dict[str, Any]:
         "task": run.data.target.task,
         "method": settings.method,
         "score": _score(result.score),
-        "all_features_score": _score(result.baseline),
+        "all_features_score": _score(result.baseline) | {"of": run.baseline_name},
         "other_scores": {score.metric: _score(score) for score in result.scores[1:]},
         "fold_sizes": [fold.size for fold in result.folds],
         "n_parameters": result.panel.model.network.n_parameters,

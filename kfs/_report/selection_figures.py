@@ -20,7 +20,7 @@ def score_curve(run: Run, against_cost: bool = False) -> str:
     def draw(axes: Axes) -> None:
         axes.fill_between(x, means - spreads, means + spreads, color=BLUE, alpha=0.15, lw=0)
         axes.plot(x, means, "o-", color=BLUE, ms=3, label="briefly trained panels, ± spread")
-        axes.axhline(result.baseline.mean, color=GREY, ls="--", lw=1, label="all columns")
+        axes.axhline(result.baseline.mean, color=GREY, ls="--", lw=1, label=run.baseline_name)
         chosen = result.panel.cost if against_cost else result.panel.size
         score = result.score
         axes.errorbar(chosen, score.mean, score.std, fmt="D", color=ORANGE, label="this panel")

@@ -24,7 +24,7 @@ def assess(search: Search, result: Result, count: int) -> Stability:
     data, settings = search.data, search.settings
     if result.alpha is not None:
         settings = replace(settings, alpha=result.alpha)
-    rng, goal = np.random.default_rng(settings.seed), Goal(result.panel.size)
+    rng, goal = np.random.default_rng(settings.seed), Goal(result.panel.size, brief=True)
     classes = strata(data, np.arange(data.n_rows))
     tasks = [
         Task(f"resample{number + 1}", settings, goal, half_sample(classes, data.groups, rng))

@@ -9,13 +9,15 @@ from numpy.typing import ArrayLike
 from sklearn.linear_model import Ridge
 
 from kfs._core.errors import InputError
-from kfs._core.saliency import MOST_CORRELATED, Saliency
+from kfs._core.saliency import Saliency
 from kfs.keras._finetune_checks import checked_count, checked_data
 from kfs.keras._standardized import Standardized, compact_from, trainable_copy
 from kfs.keras._structure import find_links
 from kfs.keras._tuner import BATCH_SIZE, Tuner
 
 _COPY = 0.9999  # columns this correlated are one column
+_WEIGHTS_SHARE = 0.02  # of a price, beside the slopes
+_MOST_CORRELATED = 300  # above this, inverting the correlations costs more than it gives
 _FIRST_STEPS, _STAGE_STEPS = 300, 60
 _REFIT_EPOCHS, _REFIT_STEPS = 10, (1500, 6000)
 
@@ -56,7 +58,7 @@ def select(
         tuner.train(_STAGE_STEPS, live)
         _check_finite(kernel)
         n_gone = min(n_live - k, math.ceil(n_live * (0.25 if n_live > 1000 else 0.1)))
-        kernel.assign(_remove(n_gone, kernel.numpy(), live, inputs.values, tuner.pull()))
+        kernel.assign(_remove(n_gone, kernel.numpy(), live, inputs.values, tuner))
     # The penalty has worn the weights down, so the refit begins again from the start.
     tuner.restart(start)
     kernel.assign(_carried_over(kernel.numpy(), live, inputs.values))
@@ -105,15 +107,23 @@ def _warm_up(
 
 
 def _remove(
-    count: int, kernel: np.ndarray, live: np.ndarray, inputs: np.ndarray, pull: np.ndarray
+    count: int, kernel: np.ndarray, live: np.ndarray, inputs: np.ndarray, tuner: Tuner
 ) -> np.ndarray:
     """Strike the `count` cheapest rows from `live`, and return the kernel that makes up for it."""
     rows = np.flatnonzero(live)
     covariance = None
-    if len(rows) <= MOST_CORRELATED:
+    if len(rows) <= _MOST_CORRELATED:
         columns = inputs[:, rows]
         covariance = (columns.T @ columns / len(columns)).astype(float)
-    saliency = Saliency(kernel[rows], np.arange(len(rows)), covariance)
+    # Memorised noise takes large weights that mostly cancel, so the outputs' slopes count most.
+    # They ride along as further columns of the kernel, since a removal moves both alike.
+    pull, parts = tuner.pull(), (kernel[rows], np.nan_to_num(tuner.slopes()[rows]))
+    weights = [
+        np.full(part.shape[1], share / (np.square(part, dtype=float).sum() + 1e-300))
+        for part, share in zip(parts, (_WEIGHTS_SHARE, 1.0), strict=True)
+    ]
+    sensitivity = np.diag(np.concatenate(weights))
+    saliency = Saliency(np.hstack(parts), np.arange(len(rows)), covariance, sensitivity)
     at_once = count if covariance is None else 1  # with correlations, a removal moves the prices
     for _ in range(count // at_once):
         prices = saliency.prices()
@@ -124,7 +134,7 @@ def _remove(
         for cheapest in np.lexsort((pull[rows], prices))[:at_once]:
             saliency.remove(cheapest)
             live[rows[cheapest]] = False
-    kernel[rows] = saliency.kernel
+    kernel[rows] = saliency.kernel[:, : kernel.shape[1]]
     return kernel * live[:, None]
 
 

@@ -69,9 +69,8 @@ def _train(trainer: Trainer, problem: Problem, steps: int) -> None:
         noise = NOISE * input_noise(trainer.block.x, n_rows, falloff=2)
         trainer.train(rates, Regime(decay, decay, noise))
         return
-    # Input noise would flatten the fit. Decay starts strong, so that the residuals tell the truth.
-    unexplained = 1.0
-    for part in np.array_split(rates, 4):
-        decay = (0.3 + NUMBER_DECAY * unexplained) / n_rows
+    # Input noise would flatten the fit. A new network's decay starts strong, so that its
+    # residuals tell the truth.
+    for part in np.array_split(rates, 4 if steps > 400 else 2):
+        decay = (0.3 + NUMBER_DECAY * trainer.unexplained()) / n_rows
         trainer.train(part, Regime(decay, decay))
-        unexplained = trainer.unexplained()

@@ -13,7 +13,7 @@ from kfs.keras._structure import all_layers
 BATCH_SIZE = 128
 _STEPS_A_CALL = 100  # between calls, the step lengths catch up with the weights
 _RATE = 0.03  # a step's length, as a share of the typical weight
-_SHRINKAGE = 0.2  # alpha, as a share of the typical row's gradient
+_SHRINKAGE = (0.2, 0.7)  # the bounds of alpha, as a share of the typical row's gradient
 _DECAY = 0.02  # without it, the later layers grow and the model escapes the penalty
 _MOMENTUM, _SQUARE_DECAY = 0.9, 0.99
 
@@ -31,6 +31,8 @@ class Tuner:
         """`model` is compiled, `kernel` is its first, and `data` is X, y and the row weights."""
         self._model, self._kernel, self._rng = model, kernel, rng
         self._data = keras.tree.map_structure(_as_tensor, data)
+        # By chance, a useless row gets this share of a batch's gradient from all the rows.
+        self._penalty = L21m2(float(np.clip(np.sqrt(BATCH_SIZE / len(data[0])), *_SHRINKAGE)))
         self._variables = model.trainable_weights
         self._means = {id(v): tf.Variable(tf.zeros(v.shape)) for v in self._variables}
         self._squares = {id(v): tf.Variable(0.0) for v in self._variables}
@@ -75,6 +77,16 @@ class Tuner:
         """How hard the loss has lately pulled on each row of the first kernel."""
         return np.linalg.norm(self._means[id(self._kernel)].numpy(), axis=1)
 
+    def slopes(self) -> np.ndarray:
+        """For each input, how a random mix of the outputs moves with it, on a sample of rows."""
+        x = tf.gather(self._data[0], self._rng.integers(len(self._data[0]), size=2 * BATCH_SIZE))
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            outputs = keras.tree.flatten(self._model(as_input(self._model, x), training=False))
+        mixes = [tf.constant(self._rng.standard_normal(each.shape), each.dtype) for each in outputs]
+        zero = tf.UnconnectedGradients.ZERO
+        return tape.gradient(outputs, x, mixes, unconnected_gradients=zero).numpy().T
+
     def _typical_weights(self) -> np.ndarray:
         """A variable moves in proportion to its layer's kernel, whatever the data's units."""
         sizes: dict[int, float] = {}
@@ -102,7 +114,7 @@ class Tuner:
                     direction = self._direction(variable, gradient * live, tf.reduce_mean(live))
                     moved = (variable - length * direction) * live
                     row_length = length * variable.shape[1] ** 0.5
-                    moved = L21m2(_SHRINKAGE).proximal(moved, penalized * row_length)
+                    moved = self._penalty.proximal(moved, penalized * row_length)
                 else:
                     decay = _DECAY * rates[step] * penalized if variable.ndim > 1 else 0.0
                     moved = variable * (1 - decay) - length * self._direction(variable, gradient)
