@@ -102,7 +102,7 @@ def ablation(folder: Path, seeds: int, lines: tuple[int, ...]) -> None:
             )
             for suite in suites
         ]
-        found = np.mean([_recovered(np.random.default_rng(seed), change) for seed in range(6)], 0)
+        found = np.mean([_recovered(np.random.default_rng(seed), change) for seed in range(4)], 0)
         print_row([title, *(f"{s:.1f}" for s in scores), *(f"{share:.0%}" for share in found)])
 
 

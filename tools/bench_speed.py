@@ -3,6 +3,7 @@
 import tempfile
 from functools import partial
 from pathlib import Path
+from time import process_time
 
 import click
 import keras
@@ -80,13 +81,15 @@ def _trainer(X: np.ndarray, y: np.ndarray, sizes: tuple[int, ...], batch: int) -
 @click.argument("problems", nargs=-1, required=True)
 @click.option("--peers", default="tree-rfe,f-test")
 def selection(folder: Path, problems: tuple[str, ...], peers: str) -> None:
-    """One selection beside the peers', once TensorFlow has loaded. kfs's includes its refit."""
+    """Processor time of one selection, once TensorFlow has loaded. kfs's includes its refit."""
     names, ratios = peers.split(","), []
     print_header("Data", "kfs", *names)
     for problem in problems:
         fold = next(folds(folder, problem, 0))
-        ours = seconds(partial(SELECTORS["kfs"], fold), 2)
-        theirs = np.array([seconds(partial(SELECTORS[name], fold)) for name in names])
+        ours = seconds(partial(SELECTORS["kfs"], fold), 2, process_time)
+        theirs = np.array(
+            [seconds(partial(SELECTORS[name], fold), 1, process_time) for name in names]
+        )
         ratios.append(theirs / ours)
         print_row([problem, f"{ours:.2f} s", *(f"{t:.2f} s ({t / ours:.3g}×)" for t in theirs)])
     print_row(["Geometric mean", "", *(f"{r:.3g}×" for r in np.exp(np.log(ratios).mean(axis=0)))])

@@ -37,13 +37,15 @@ def arrays(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
     return np.asarray(data.X, np.float32), data.target.values
 
 
-def seconds(work: Callable[[], object], repeats: int = 1) -> float:
-    """The shortest wall time of several tries."""
+def seconds(
+    work: Callable[[], object], repeats: int = 1, clock: Callable[[], float] = time.perf_counter
+) -> float:
+    """The shortest time of several tries."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 
