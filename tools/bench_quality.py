@@ -1,7 +1,5 @@
 """How good the selected columns are. Each command takes the folder of data sets."""
 
-import json
-import tempfile
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -9,10 +7,11 @@ from typing import Any
 
 import click
 import numpy as np
-from common import ROOT, arrays, data_file, measure, print_header, print_row
+from common import ROOT, arrays, print_header, print_row
 from matplotlib.figure import Figure
 from problems import SCOREBOARD, WIDE, Fold, folds, judge
 from selectors_compared import SELECTORS
+from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
@@ -35,6 +34,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "No rules for wide tables": {"prior": 0.0, "doubt": 0.0, "fewest_steps": (45, 45)},
     "No head start": {"head_start": 0.0},
 }
+ABLATED = ("Isolet", "COIL20", "ORL", "madelon", "Prostate-GE", "PCMAC")
 data_folder = click.argument("folder", type=click.Path(exists=True, path_type=Path))
 seed_count = click.option("--seeds", default=3, help="Each seed has its own folds.")
 peer_names = click.option("--peers", default="f-test,tree-rfe")
@@ -91,9 +91,9 @@ def ablation(folder: Path, seeds: int, lines: tuple[int, ...]) -> None:
     """Take one idea out at a time. LINES picks rows of the table, from 0."""
     suites = [
         [[f for seed in range(seeds) for f in folds(folder, name, seed)] for name in names]
-        for names in (SCOREBOARD, ("genes2", "text"))
+        for names in (ABLATED, ("genes2", "text"))
     ]
-    print_header("Change", "Scoreboard", "Wide", "Noisy labels", "Friedman")
+    print_header("Change", "Six sets", "Wide", "Noisy labels", "Friedman")
     for line in lines or range(len(ABLATIONS)):
         title, change = list(ABLATIONS.items())[line]
         scores = [
@@ -170,16 +170,11 @@ def mnist(folder: Path) -> None:
 def thesis(folder: Path, names: tuple[str, ...]) -> None:
     """kfs's defaults on the thesis's unshuffled folds, with half the columns (MNIST: a quarter)."""
     sizes = {"COIL20": 512, "MNIST": 196, "ORL": 512, "USPS": 128, "Yale": 512}
-    print_header("Data", "k", "Accuracy", "All columns")
+    print_header("Data", "k", "Accuracy")
     for name in names or sizes:
-        with tempfile.TemporaryDirectory() as run:
-            flags = ["-k", sizes[name], "--no-shuffle", "--quiet", "-o", run]
-            measure(["kfs-train", data_file(folder, name), *flags])
-            result = json.loads(Path(run, "result.json").read_text())
-        scores = (result[key] for key in ("score", "all_features_score"))
-        print_row(
-            [name, sizes[name], *(f"{100 * s['mean']:.2f} ± {100 * s['std']:.2f}" for s in scores)]
-        )
+        model = KFSClassifier(sizes[name], random_state=0)
+        scores = 100 * cross_val_score(model, *arrays(folder, name), cv=StratifiedKFold(5))
+        print_row([name, sizes[name], f"{scores.mean():.2f} ± {scores.std():.2f}"])
 
 
 if __name__ == "__main__":

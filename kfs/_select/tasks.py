@@ -12,7 +12,7 @@ from kfs._core.matrix import read, sample_rows
 from kfs._core.model import Model, Panel, SelectionPath
 from kfs._core.problem import HELD_CELLS, Problem
 from kfs._core.result import Outcome
-from kfs._core.settings import Goal, Settings
+from kfs._core.settings import Goal, Metric, Settings
 from kfs._select.metrics import all_scores, score
 
 Solver = Callable[[Problem, Settings, Goal, int], SelectionPath]
@@ -65,18 +65,16 @@ def _scored(
 ) -> Outcome:
     metric, target = task.settings.metric, data.target
 
-    def score_of(outputs: np.ndarray) -> float:
-        return score(metric, target, rows, outputs, data.weights)
+    def score_of(model: Model | None) -> float:
+        if model is None:
+            return np.nan
+        return score(metric, target, rows, model.predict_rows(data.X, rows), data.weights)
 
-    def model_score(model: Model | None) -> float:
-        return np.nan if model is None else score_of(model.predict_rows(data.X, rows))
-
-    predict = _panel_predictor(path.curve, data, rows)
     outcome = replace(
         outcome,
-        curve=tuple((each.size, each.cost, score_of(predict(each.model))) for each in path.curve),
-        baseline_score=model_score(path.baseline),
-        unpruned_score=model_score(path.unpruned),
+        curve=_curve(path.curve, metric, data, rows) if path.curve else (),
+        baseline_score=score_of(path.baseline),
+        unpruned_score=score_of(path.unpruned),
     )
     if path.chosen is None:
         return outcome
@@ -90,12 +88,18 @@ def _scored(
     return replace(outcome, predicted=outputs[shown], actual=target.values[rows[shown]])
 
 
-def _panel_predictor(
-    panels: tuple[Panel, ...], data: Dataset, rows: np.ndarray
-) -> Callable[[Model], np.ndarray]:
-    """Read the test rows once for all the panels, where they fit in memory."""
-    columns = np.unique([column for panel in panels for column in panel.model.columns])
-    if not 0 < len(rows) * len(columns) <= HELD_CELLS // 2:
-        return lambda model: model.predict_rows(data.X, rows)
-    raw = read(data.X, rows, columns)
-    return lambda model: model.predict(raw[:, np.searchsorted(columns, model.columns)])
+def _curve(
+    panels: tuple[Panel, ...], metric: Metric, data: Dataset, rows: np.ndarray
+) -> tuple[tuple[int, float, float], ...]:
+    """Score every panel from one reading of the test rows, or of as many as fit in memory."""
+    columns = panels[0].model.columns  # the panels are nested
+    rows = rows[
+        sample_rows(len(rows), HELD_CELLS // 2 // len(columns) + 1, np.random.default_rng(0))
+    ]
+    raw, points = read(data.X, rows, columns), []
+    for panel in panels:
+        outputs = panel.model.predict(raw[:, np.searchsorted(columns, panel.model.columns)])
+        points.append(
+            (panel.size, panel.cost, score(metric, data.target, rows, outputs, data.weights))
+        )
+    return tuple(points)
