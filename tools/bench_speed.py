@@ -38,12 +38,14 @@ def steps() -> None:
     print_header("Network", "Batch", "`model.fit`", "kfs", "Ratio", "Share of the product rate")
     for sizes, batch in NETWORKS:
         X, y = (
-            rng.standard_normal((400 * batch, sizes[0]), "f4"),
-            rng.integers(sizes[-1], size=400 * batch),
+            rng.standard_normal((20 * batch, sizes[0]), "f4"),
+            rng.integers(sizes[-1], size=20 * batch),
         )
         model = _keras_network(sizes)
-        pipeline = tf.data.Dataset.from_tensor_slices((X, y)).batch(batch).cache().prefetch(2)
-        theirs = seconds(partial(model.fit, pipeline, shuffle=False, verbose=0), 4) / 400
+        pipeline = (
+            tf.data.Dataset.from_tensor_slices((X, y)).batch(batch).cache().repeat(20).prefetch(2)
+        )
+        theirs = seconds(partial(model.fit, pipeline, shuffle=False, verbose=0), 3) / 400
         regime = Regime(0.0, 1e-3, noise=0.3, alpha=1e-3)
         trainer = _trainer(X, y, sizes, batch)
         ours = seconds(partial(trainer.train, np.full(400, 1e-3), regime), 6) / 400
@@ -99,7 +101,7 @@ def selection(folder: Path, problems: tuple[str, ...], peers: str) -> None:
 @data_folder
 def commands(folder: Path) -> None:
     """A whole `kfs-train`, on every core, beside `import tensorflow`."""
-    importing = min(measure(["python", "-c", "import tensorflow"])[0] for _ in range(3))
+    importing = min(measure(["python", "-c", "import tensorflow"])[0] for _ in range(2))
     print_header("Command", "Time", "× the import", "Cores busy")
     print_row(["`import tensorflow`", f"{importing:.1f} s", "1", ""])
     runs = {f"--example digits -k {k}": ["--example", "digits", "-k", k] for k in ("20", "auto")}

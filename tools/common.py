@@ -1,4 +1,4 @@
-"""What the benchmarks share. Import it first: it fixes the number of threads at one."""
+"""What the benchmarks share. Importing it fixes the number of threads at one."""
 
 import os
 import subprocess
@@ -13,11 +13,13 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np  # noqa: E402
+from threadpoolctl import threadpool_limits  # noqa: E402
 
 from kfs._core.dataset import Dataset  # noqa: E402
 from kfs._io.load import load_dataset  # noqa: E402
 from kfs._io.options import ReadOptions  # noqa: E402
 
+threadpool_limits(1)  # NumPy may have loaded before the variables were set
 ROOT = Path(__file__).resolve().parent.parent
 
 
