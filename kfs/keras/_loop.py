@@ -111,7 +111,6 @@ def _run(
     window = tf.reduce_prod(batch_shape, keepdims=True)
     row_weights = rows.weights / tf.cast(batch_size, tf.float32)
     decays = tf.unstack(strength.decays)
-    has_first_decay = decays[0] > 0
     update = _adam_update if shape.optimizer == "adam" else _sgd_update
     # The kernels under the row penalty. Only the first one's rows come in groups.
     penalties: dict[int, _RowPenalty] = {0: _GroupPenalty(strength)}
@@ -132,10 +131,8 @@ def _run(
         backward = output_gradient(shape.task, outputs, y, weights)
         backward.set_shape(outputs.shape)
         gradients = list(tape.gradient(outputs, state.weights, output_gradients=backward))
-        first, kernel = gradients[0], state.weights[0]  # the largest, and often without decay
-        gradients[0] = tf.cond(has_first_decay, lambda: first + decays[0] * kernel, lambda: first)
-        for depth in range(1, len(layers)):
-            gradients[2 * depth] += decays[depth] * state.weights[2 * depth]
+        for depth, decay in enumerate(decays):
+            gradients[2 * depth] += decay * state.weights[2 * depth]
         updated = [
             update(*slots, rate, penalties.get(position))
             for position, slots in enumerate(zip(*state, gradients, strict=True))
