@@ -1,5 +1,6 @@
 """The one solver signature: training rows, settings, a goal and a seed give a `SelectionPath`."""
 
+import gc
 import os
 import threading
 from collections.abc import Iterator
@@ -23,7 +24,14 @@ def load_tensorflow() -> None:
     """Import it quietly, and from one thread at a time. It takes seconds, so this comes late."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     with _loading:
-        import kfs.keras  # noqa: F401
+        # The import makes a million objects and no garbage. Collecting would take a fifth of it.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            import kfs.keras  # noqa: F401
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 def check_solvable(data: Dataset, settings: Settings) -> None:

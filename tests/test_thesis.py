@@ -55,10 +55,10 @@ def test_the_loops_sgd_steps_are_those_of_keras_with_our_regularizers(penalty):
 
 
 def test_one_trace_serves_every_width(monkeypatch):
-    small_trainer(8).train(np.full(3, 0.01), Regime(0.0, 0.0))
+    small_trainer(8).train(np.full(3, 0.01), Regime(0.0, 0.0, noise=0.1, alpha=0.01))
     monkeypatch.setattr(tf, "function", None)
     traces = _loop._trace.cache_info().misses
-    small_trainer(11).train(np.full(5, 0.02), Regime(0.1, 0.1, noise=0.3, alpha=0.1))
+    small_trainer(11).train(np.full(5, 0.02), Regime(0.0, 0.1, noise=0.3, alpha=0.1))
     assert _loop._trace.cache_info().misses == traces
 
 

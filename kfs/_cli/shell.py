@@ -1,5 +1,7 @@
 """What the commands share: the consoles and the exit status."""
 
+import atexit
+import gc
 import sys
 
 import click
@@ -24,6 +26,7 @@ class Command(click.Command):
         super().__init__(*args, **kwargs)  # type: ignore[arg-type]
 
     def invoke(self, ctx: click.Context) -> object:
+        atexit.register(gc.freeze)  # or Python spends seconds on TensorFlow's objects as it exits
         try:
             return super().invoke(ctx)
         except InputError as error:

@@ -11,12 +11,14 @@ from kfs._core.model import Network
 from kfs._core.pool import Pool
 from kfs._core.problem import Block, Problem
 from kfs._core.settings import Settings
-from kfs.keras._loop import SQUARE_DECAY, Rows, Shape, State, Steps, Strength, run_steps
+from kfs.keras._loop import Rows, Shape, Steps, run_steps
 from kfs.keras._runtime import share_gpus
+from kfs.keras._updates import SQUARE_DECAY, State, Strength
 
 MOST_STEPS_A_CALL = 2000  # a call can't be interrupted
 EPOCHS_A_SAMPLE = 4  # drawing a sample of a streamed table costs a pass over its file
 NOISE_OFFSETS = 2**16
+ALIGNMENT = 16  # TensorFlow slices without a copy at multiples of this many floats
 SGD_RATE = 0.1  # the thesis's, which never falls
 
 
@@ -24,7 +26,7 @@ SGD_RATE = 0.1  # the thesis's, which never falls
 class Regime:
     """How a stretch of training is regularised."""
 
-    first_decay: float  # the Frobenius strength of the first kernel
+    first_decay: float  # the Frobenius strength of the first kernel, while alpha is 0
     decay: float  # and of those behind it
     noise: np.ndarray | float = 0.0  # the standard deviation added to each input
     smoothing: float = 0.0  # the share of each target that is replaced by the mean target
@@ -78,17 +80,13 @@ class Trainer:
         block: Block | None = None,
     ) -> None:
         share_gpus()
-        self._problem, self._inputs, self._rng = problem, inputs, rng
+        self._problem, self._settings, self._inputs, self._rng = problem, settings, inputs, rng
         self.block = block or problem.block(inputs, rng)
         self.batch_size = min(settings.batch_size or settings.recipe.batch_size, len(self.block.x))
-        widths = tuple(len(bias) for bias in network.biases)
-        self._shape = Shape(
-            problem.data.target.task, widths, settings.optimizer, settings.penalize_hidden
-        )
         layers = zip(network.kernels, network.biases, strict=True)
         weights = tuple(np.asarray(array, "f4") for layer in layers for array in layer)
         zeros = tuple(np.zeros_like(array) for array in weights)
-        self._state = State(weights, zeros, (np.float32(0),) * len(weights))
+        self._state = State(weights, zeros, np.zeros(len(weights), "f4"))
         self._steps_done = self._steps_on_block = 0
 
     @property
@@ -112,7 +110,7 @@ class Trainer:
 
     def train(self, rates: np.ndarray, regime: Regime) -> None:
         """Take one step for each of Adam's learning rates. Plain SGD has its own."""
-        strength, rows = self._strength(regime), None
+        shape, strength, rows = self._shape(regime), self._strength(regime), None
         while len(rates):
             if self._steps_left_on_block() <= 0:
                 self.block, rows = self._problem.block(self._inputs, self._rng), None
@@ -120,7 +118,7 @@ class Trainer:
             rows = rows or self._rows(regime)
             n_steps = min(len(rates), self._steps_left_on_block())
             steps = self._steps(rates[:n_steps])
-            self._state = run_steps(self._shape, self._state, rows, steps, strength)
+            self._state = run_steps(shape, self._state, rows, steps, strength)
             self._steps_done += n_steps
             self._steps_on_block += n_steps
             rates = rates[n_steps:]
@@ -146,6 +144,17 @@ class Trainer:
         allowed = EPOCHS_A_SAMPLE * len(self.block.x) // self.batch_size
         return min(MOST_STEPS_A_CALL, max(allowed, 1) - self._steps_on_block)
 
+    def _shape(self, regime: Regime) -> Shape:
+        widths = tuple(bias.shape[0] for bias in self._state.weights[1::2])
+        n_penalized = len(widths) if self._settings.penalize_hidden else 1
+        return Shape(
+            self._problem.data.target.task,
+            widths,
+            self._settings.optimizer,
+            n_penalized if regime.alpha else 0,
+            noisy=bool(np.any(regime.noise)),
+        )
+
     def _rows(self, regime: Regime) -> Rows:
         x, y = self.block.x, self.block.y
         if regime.smoothing:
@@ -162,7 +171,7 @@ class Trainer:
         else:
             epochs = np.tile(np.arange(n_rows), (-(-needed // n_rows), 1))
             order = self._rng.permuted(epochs, axis=1).ravel()[:needed]
-        if self._shape.optimizer == "adam":
+        if self._settings.optimizer == "adam":
             step_numbers = self._steps_done + 1 + np.arange(len(rates))
             rates = rates * np.sqrt(1 - SQUARE_DECAY**step_numbers)
         else:
@@ -170,7 +179,8 @@ class Trainer:
         return Steps(
             order.reshape(len(rates), self.batch_size).astype("i4"),
             rates.astype("f4"),
-            self._rng.integers(NOISE_OFFSETS, size=len(rates), dtype="i4"),
+            ALIGNMENT
+            * self._rng.integers(NOISE_OFFSETS // ALIGNMENT, size=(len(rates), 1), dtype="i4"),
         )
 
     def _strength(self, regime: Regime) -> Strength:
@@ -181,7 +191,8 @@ class Trainer:
         return Strength(
             np.float32(regime.alpha),
             np.float32(regime.minus_frobenius),
-            np.array([regime.first_decay] + [regime.decay] * (len(self._shape.widths) - 1), "f4"),
+            np.float32(regime.first_decay),
+            np.float32(regime.decay),
             unit_of_input.astype("i4"),
             ones if regime.unit_weights is None else regime.unit_weights.astype("f4"),
             ones if regime.exempt_units is None else ones * ~regime.exempt_units,
