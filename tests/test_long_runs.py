@@ -133,7 +133,9 @@ def free_address():
         return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_single_machine_result(expected, tmp_path_factory):
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """A client of a real scheduler, and the processes of its two workers."""
     address, elsewhere = free_address(), tmp_path_factory.mktemp("no_shared_disk")
     quiet = {"cwd": elsewhere, "stdout": None, "stderr": None}
     scheduler = f"dask scheduler --host {address} --no-dashboard --dashboard-address 127.0.0.1:0"
@@ -145,24 +147,56 @@ def test_a_cluster_that_loses_a_worker_gives_the_single_machine_result(expected,
     try:
         with Client(address, timeout=120, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
-            processes.append(start(f"kfs-train {ARGUMENTS} --scheduler {address} -o run"))
-            wait_until(lambda: finished_tasks() or processes[-1].poll() is not None)
-            processes[1].kill()
-            stderr = processes[-1].communicate(timeout=240)[1]
-            assert processes[-1].returncode == 0, stderr
-            assert essence() == expected
-
-            X, y = planted_classes(200, 10)
-            local = KFSClassifier(cv=2, random_state=0).fit(X, y)
-            with client.as_current(), joblib.parallel_config("dask", client=client):
-                remote = KFSClassifier(cv=2, n_jobs=-1, random_state=0).fit(X, y)
-            np.testing.assert_array_equal(remote.predict_proba(X), local.predict_proba(X))
-            left = client.run(lambda dask_worker: [n for n in dask_worker.plugins if "kfs" in n])
-            assert list(left.values()) == [[]]
+            yield client, processes[1:]
     finally:
         for process in processes:
             process.kill()
             process.wait()
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_single_machine_result(expected, cluster):
+    client, workers = cluster
+    process = start(f"kfs-train {ARGUMENTS} --scheduler {client.scheduler.address} -o run")
+    try:
+        wait_until(lambda: finished_tasks() or process.poll() is not None)
+        workers[0].kill()
+        stderr = process.communicate(timeout=240)[1]
+    finally:
+        process.kill()
+    assert process.returncode == 0, stderr
+    assert essence() == expected
+
+
+def test_joblibs_dask_backend_gives_the_same_model_and_leaves_no_data_behind(cluster):
+    client, _ = cluster
+    X, y = planted_classes(200, 10)
+    local = KFSClassifier(cv=2, random_state=0).fit(X, y)
+    with client.as_current(), joblib.parallel_config("dask", client=client):
+        remote = KFSClassifier(cv=2, n_jobs=-1, random_state=0).fit(X, y)
+    np.testing.assert_array_equal(remote.predict_proba(X), local.predict_proba(X))
+    left = client.run(lambda dask_worker: [n for n in dask_worker.plugins if "kfs" in n])
+    assert left
+    assert not any(left.values())
+
+
+def test_streamed_parquet_reaches_workers_that_cannot_see_the_file(cluster, workdir, monkeypatch):
+    monkeypatch.setattr("kfs._io.features.STREAM_ABOVE_BYTES", 0)
+    X, y = planted_classes(200, 10)
+    X.assign(label=y).to_parquet("table.parquet")
+    command = "table.parquet --target label -k 3 --cv 2"
+    remote = f"kfs-train {command} --scheduler {cluster[0].scheduler.address}"
+    trained(command, "local")
+
+    claim = checkpoints.claim  # which comes once the data is sent
+    monkeypatch.setattr(
+        checkpoints, "claim", lambda *a: Path("table.parquet").rename("hidden") and claim(*a)
+    )
+    run(f"{remote} -o run")
+    assert essence() == essence("local")
+
+    Path("hidden").rename("table.parquet")
+    monkeypatch.setattr("kfs._io.parquet.MAX_PORTABLE_BYTES", 0)
+    assert "at that path on every worker" in run(f"{remote} -o large", 2).stderr
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(expected, monkeypatch):

@@ -16,8 +16,8 @@ from sklearn.utils import ClassifierTags, estimator_checks
 
 from kfs import OrthogonalSelector
 from kfs._core.errors import InputError
+from kfs._core.result import Score, smallest_within_one_error
 from kfs._linear import column_importance
-from kfs._linear.size import first_within_one_error
 
 PLANTED = [4, 11, 17]
 THREE_CLASSES_IN_TWO_COLUMNS = [
@@ -118,8 +118,8 @@ def test_auto_ranks_again_on_each_folds_training_rows():
 
 
 def test_the_smallest_size_within_one_standard_error_wins():
-    scores = np.array([[0.5, 0.86, 0.85, 0.8], [0.5, 0.86, 0.95, 0.8]])
-    assert first_within_one_error(scores) == 1
+    folds = {1: (0.5, 0.5), 2: (0.86, 0.86), 4: (0.85, 0.95), 8: (0.8, 0.8)}
+    assert smallest_within_one_error({size: Score("r2", folds[size]) for size in folds}) == 2
 
 
 def test_auto_names_a_class_with_too_few_rows():

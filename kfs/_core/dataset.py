@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +11,7 @@ Task: TypeAlias = Literal["classification", "regression", "multilabel", "surviva
 Label: TypeAlias = str | int | float | bool
 
 
+@runtime_checkable
 class Stream(Protocol):
     """A table that stays on disk. It is picklable, and safe to read from several threads."""
 
@@ -19,6 +20,9 @@ class Stream(Protocol):
 
     def blocks(self, columns: np.ndarray) -> Iterator[np.ndarray]:
         """Yield these columns of every row, in file order, in float64 blocks of bounded size."""
+
+    def portable(self) -> "Stream":
+        """The same table for another machine: it carries its files, unless they are too large."""
 
 
 # Floats, with NaN for a gap. A text column holds positions in `Dataset.categories[name]`.

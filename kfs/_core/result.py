@@ -1,10 +1,11 @@
 """What a task found, and what a whole run found."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from kfs._core.errors import InputError
 from kfs._core.model import Panel
 
 
@@ -61,6 +62,19 @@ class Score:
     @property
     def _defined(self) -> list[float]:
         return [fold for fold in self.folds if np.isfinite(fold)]
+
+
+def smallest_within_one_error(by_size: Mapping[int, Score]) -> int:
+    """The smallest size whose score is within one standard error of the best."""
+    scored = {size: score for size, score in by_size.items() if np.isfinite(score.mean)}
+    if not scored:
+        raise InputError(
+            f"The metric {next(iter(by_size.values())).metric} is undefined on every fold, so k "
+            "can't be chosen. Use fewer folds or another metric, or give k."
+        )
+    best = max(scored.values(), key=lambda score: score.mean)
+    least = best.mean - best.standard_error - 1e-12
+    return min(size for size, score in scored.items() if score.mean >= least)
 
 
 @dataclass(frozen=True)

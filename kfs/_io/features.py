@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -58,6 +58,9 @@ class ParquetStream:
                 block = block[self.keep[batch.first_row : batch.first_row + batch.n_rows]]
             if block.shape[0]:
                 yield np.asarray(block.take(order, axis=1), dtype=np.float64)
+
+    def portable(self) -> "ParquetStream":
+        return replace(self, table=self.table.portable())
 
 
 def is_streamed(table: Table, n_columns: int) -> bool:

@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -21,6 +21,7 @@ from kfs._io.options import ReadOptions
 from kfs._io.table import Table
 
 BLOCK_VALUES = 1_000_000
+MAX_PORTABLE_BYTES = 10**9  # the scheduler and every worker hold a copy in memory
 MAX_DECODER_BYTES = 128 * 2**20
 _COLUMN_DECODER_BYTES = 3 * 2**20  # a dictionary and a page, packed and unpacked
 _FEWEST_BLOCK_ROWS = 128
@@ -30,11 +31,12 @@ _FEWEST_BLOCK_ROWS = 128
 class _Part:
     path: Path
     folder_values: dict[str, str | None] = field(default_factory=dict)  # from `site=north/`
+    content: bytes | None = field(default=None, repr=False)  # the file, for another machine
 
 
 @dataclass(kw_only=True)
 class ParquetTable(Table):
-    """Holds no open file and no data, so it can be pickled and shared between threads."""
+    """Holds no open file, so it can be pickled and shared between threads."""
 
     parts: list[_Part]
     schema: pa.Schema
@@ -79,6 +81,11 @@ class ParquetTable(Table):
             data=data,
         )
 
+    def portable(self) -> "ParquetTable":
+        if sum(part.path.stat().st_size for part in self.parts) > MAX_PORTABLE_BYTES:
+            return self
+        return replace(self, parts=[replace(p, content=p.path.read_bytes()) for p in self.parts])
+
     def sample(self, position: int) -> Column:
         return self.in_memory([position], n_rows=1).column(0)
 
@@ -98,7 +105,7 @@ def read_parquet(path: Path, options: ReadOptions) -> ParquetTable:
     schemas: list[pa.Schema] = []
     n_rows = 0
     for part in parts:
-        with limits.refusing_damage(part.path.name, "Parquet"), _open(part.path) as file:
+        with limits.refusing_damage(part.path.name, "Parquet"), _open(part) as file:
             schema = file.schema_arrow
             n_rows += file.metadata.num_rows
             for name in part.folder_values:
@@ -153,13 +160,19 @@ def _natural_order(path: Path) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))
 
 
-def _open(path: Path) -> pq.ParquetFile:
+def _open(part: _Part) -> pq.ParquetFile:
+    source = part.path if part.content is None else pa.BufferReader(part.content)
     # Unbuffered, a whole column of a row group is read at once, however long it is.
-    return pq.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
+    return pq.ParquetFile(source, buffer_size=2**16, pre_buffer=False)
 
 
 def _read_part(part: _Part, schema: pa.Schema, n_rows: int) -> Iterator[pa.RecordBatch]:
-    with limits.refusing_damage(part.path.name, "Parquet"), _open(part.path) as file:
+    if part.content is None and not part.path.exists():
+        raise InputError(
+            f"{part.path} is missing. Leave it in place during a run. On a cluster, Parquet of "
+            f"more than {MAX_PORTABLE_BYTES / 1e9:g} GB must be at that path on every worker."
+        )
+    with limits.refusing_damage(part.path.name, "Parquet"), _open(part) as file:
         stored = set(file.schema_arrow.names)
         wanted = [name for name in schema.names if name in stored]
         for group in range(file.num_row_groups):

@@ -8,6 +8,8 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import mean_squared_error, recall_score
 from sklearn.preprocessing import StandardScaler
 
+from kfs._core.result import Score, smallest_within_one_error
+
 LARGEST_SIZE = 512
 SIZES_TRIED = 24
 
@@ -29,15 +31,8 @@ def choose_size(
         panel = X[:, order_columns(train)[:largest]].astype(float)
         panel = StandardScaler().fit(panel[train]).transform(panel)
         by_fold.append([_score(panel[:, :size], y, train, test) for size in sizes])
-    return int(sizes[first_within_one_error(np.array(by_fold))])
-
-
-def first_within_one_error(scores: np.ndarray) -> int:
-    """`scores` is folds × sizes, and higher is better."""
-    means = scores.mean(axis=0)
-    best = scores[:, means.argmax()]
-    error = best.std(ddof=1) / np.sqrt(len(best)) if len(best) > 1 else 0.0
-    return int(np.argmax(means >= means.max() - error))
+    scores = (Score.of("score", folds) for folds in np.transpose(by_fold))
+    return smallest_within_one_error(dict(zip(sizes.tolist(), scores, strict=True)))
 
 
 def _score(X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> float:

@@ -6,11 +6,12 @@ import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from distributed import Client, KilledWorker, Worker, WorkerPlugin, as_completed, get_worker
 from threadpoolctl import threadpool_limits
 
-from kfs._core.dataset import Dataset
+from kfs._core.dataset import Dataset, Stream
 from kfs._core.errors import InputError
 from kfs._core.result import Outcome
 from kfs._select.runner import Workers
@@ -37,6 +38,8 @@ def connect(address: str) -> Iterator[Client]:
 def dask_workers(client: Client, data: Dataset, solver: Solver) -> Iterator[Workers]:
     """Send the data to each worker once, and take it back at the end."""
     name = f"kfs-{uuid.uuid4().hex}"
+    if isinstance(data.X, Stream):
+        data = replace(data, X=data.X.portable())
 
     def work(tasks: Sequence[Task]) -> Iterator[tuple[int, Outcome]]:
         positions = {

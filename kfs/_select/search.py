@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kfs._core.dataset import Dataset
-from kfs._core.errors import InputError
-from kfs._core.result import CurvePoint, Outcome, Result, Score
+from kfs._core.result import CurvePoint, Outcome, Result, Score, smallest_within_one_error
 from kfs._core.settings import CURVE_SIZES, Goal, Settings
 from kfs._select.metrics import metric_name
 from kfs._select.runner import Runner
@@ -121,15 +120,7 @@ class Search:
 
 
 def smallest_adequate(curve: Sequence[CurvePoint]) -> int:
-    """The smallest size whose score is within one standard error of the best."""
-    scored = [point for point in curve if np.isfinite(point.score.mean)]
-    if not scored:
-        raise InputError(
-            f"The metric {curve[0].score.metric} is undefined on every fold, so k can't be "
-            "chosen. Use fewer folds or another metric, or give k."
-        )
-    best = max(scored, key=lambda point: point.score.mean).score
-    return min(p.size for p in scored if p.score.mean >= best.mean - best.standard_error - 1e-12)
+    return smallest_within_one_error({point.size: point.score for point in curve})
 
 
 def _strength_warnings(settings: Settings, final: Outcome) -> tuple[str, ...]:
