@@ -73,11 +73,12 @@ def _judged_fits(folder: Path, name: str, seed: int) -> np.ndarray:
 @data_folder
 @seed_count
 @peer_names
-def wide(folder: Path, seeds: int, peers: str) -> None:
-    """Few rows and many columns, beside the peers."""
+@click.argument("files", nargs=-1)
+def wide(folder: Path, seeds: int, peers: str, files: tuple[str, ...]) -> None:
+    """Few rows and many columns, beside the peers. FILES names other data sets in the folder."""
     names = ["kfs", *peers.split(",")]
     print_header("Problem", *names)
-    for problem in WIDE:
+    for problem in files or WIDE:
         cases = [fold for seed in range(seeds) for fold in folds(folder, problem, seed)]
         scores = (np.mean([judge(f, SELECTORS[name](f)) for f in cases]) for name in names)
         print_row([problem, *(f"{score:.1f}" for score in scores)])

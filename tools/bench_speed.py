@@ -22,7 +22,9 @@ from kfs._core.units import Units
 from kfs.keras import Frobenius, L21m2
 from kfs.keras._trainer import Regime, Trainer, initial_network
 
-NETWORKS = [((1024, 120, 20), 32), ((784, 100, 50, 50, 10), 64), ((784, 100, 10), 256)]
+THESIS_MNIST = (784, 100, 50, 50, 10)
+NETWORKS = [((1024, 120, 20), 32), (THESIS_MNIST, 64), (THESIS_MNIST, 256), ((784, 100, 10), 256)]
+ROUNDS = 5  # the sides take turns and the fastest turn counts, as a shared machine's speed drifts
 data_folder = click.argument("folder", type=click.Path(exists=True, path_type=Path))
 
 
@@ -45,11 +47,14 @@ def steps() -> None:
         pipeline = (
             tf.data.Dataset.from_tensor_slices((X, y)).batch(batch).cache().repeat(20).prefetch(2)
         )
-        theirs = seconds(partial(model.fit, pipeline, shuffle=False, verbose=0), 3) / 400
         regime = Regime(0.0, 1e-3, noise=0.3, alpha=1e-3)
-        trainer = _trainer(X, y, sizes, batch)
-        ours = seconds(partial(trainer.train, np.full(400, 1e-3), regime), 6) / 400
-        rate = 2 * 1500**3 / seconds(partial(np.matmul, square, square), 6)
+        sides = (
+            partial(model.fit, pipeline, shuffle=False, verbose=0),
+            partial(_trainer(X, y, sizes, batch).train, np.full(400, 1e-3), regime),
+            partial(np.matmul, square, square),
+        )
+        fastest = np.min([[seconds(side) for side in sides] for _ in range(ROUNDS)], axis=0)
+        theirs, ours, rate = fastest[0] / 400, fastest[1] / 400, 2 * 1500**3 / fastest[2]
         products = np.multiply(sizes[:-1], sizes[1:])
         operations = 2 * batch * (3 * products.sum() - products[0])  # the input needs no gradient
         share = f"{operations / ours / rate:.0%} of {rate / 1e9:.0f} GFLOP/s"
@@ -101,17 +106,22 @@ def selection(folder: Path, problems: tuple[str, ...], peers: str) -> None:
 @data_folder
 def commands(folder: Path) -> None:
     """A whole `kfs-train`, on every core, beside `import tensorflow`."""
-    importing = min(measure(["python", "-c", "import tensorflow"])[0] for _ in range(2))
-    print_header("Command", "Time", "× the import", "Cores busy")
-    print_row(["`import tensorflow`", f"{importing:.1f} s", "1", ""])
     runs = {f"--example digits -k {k}": ["--example", "digits", "-k", k] for k in ("20", "auto")}
     runs["USPS.npz -k 25"] = [str(data_file(folder, "USPS")), "-k", "25"]
-    for title, arguments in runs.items():
-        with tempfile.TemporaryDirectory() as run:
-            wall, processor, _ = measure(["kfs-train", *arguments, "--quiet", "-o", run])
-        print_row(
-            [f"`{title}`", f"{wall:.1f} s", f"{wall / importing:.1f}", f"{processor / wall:.1f}"]
-        )
+    rounds = [
+        [measure(["python", "-c", "import tensorflow"]), *map(_whole_run, runs.values())]
+        for _ in range(3)
+    ]
+    medians = np.median(rounds, axis=0)
+    print_header("Command", "Time", "× the import", "Cores busy")
+    for title, (wall, processor, _) in zip(["import tensorflow", *runs], medians, strict=True):
+        ratios = (f"{ratio:.1f}" for ratio in (wall / medians[0, 0], processor / wall))
+        print_row([f"`{title}`", f"{wall:.1f} s", *ratios])
+
+
+def _whole_run(arguments: list[str]) -> tuple[float, float, float]:
+    with tempfile.TemporaryDirectory() as run:
+        return measure(["kfs-train", *arguments, "--quiet", "-o", run])
 
 
 @main.command()

@@ -49,8 +49,8 @@ WIDE = ("Prostate-GE", "genes2", "genes4", *SUBSAMPLES)
 
 def folds(folder: Path, name: str, seed: int) -> Iterator[Fold]:
     """Standardised training and test rows. Seed 0 gives the scoreboard's own folds."""
-    if name in SCOREBOARD:
-        case = SCOREBOARD[name]
+    if name in SCOREBOARD or name not in WIDE:
+        case = SCOREBOARD.get(name, Case(name, 10, 5))  # or any other file in the folder
         X, y = (values[: case.rows] for values in arrays(folder, case.file))
         splits = list(StratifiedKFold(5, shuffle=True, random_state=seed).split(X, y))
         yield from (_fold(X, y, train, test, case.k) for train, test in splits[: case.folds])
