@@ -62,6 +62,14 @@ def test_of_identical_columns_at_most_one_is_taken(k):
     assert names & {"c1", "copy", "twin"} == {"c1"}
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_weak_columns_outlast_near_copies_of_a_strong_one(seed):
+    factors = noise(600, 12, seed=seed).to_numpy()
+    X = np.repeat(factors, 5, axis=1) + 0.1 * noise(600, 60, seed=seed + 10).to_numpy()
+    model = KFSRegressor(5, random_state=0).fit(X, factors[:, :5] @ [3, 2, 1, 0.7, 0.5])
+    assert list(model.get_support(True) // 5) == [0, 1, 2, 3, 4]
+
+
 def test_copies_are_taken_once_nothing_else_is_left():
     X, y = planted()
     assert len(selected(KFSRegressor(13, random_state=0).fit(X.assign(a=X.c1, b=X.c1), y))) == 13

@@ -23,4 +23,5 @@ class Recipe:
     noise: float = 0.4  # added to the inputs
     smoothing: float = 0.1  # of class labels, so that a few hard rows don't pick the columns
     most_correlated: int = 150  # from this many inputs down, removal allows for correlations
+    ridge: float = 0.4  # added to those correlations; see Saliency
     weigh_by_sensitivity: bool = True

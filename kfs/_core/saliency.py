@@ -2,8 +2,6 @@
 
 import numpy as np
 
-# Added to the covariance matrix. It stands for noise, which no other column can make up for.
-RIDGE = 0.2
 SMALL_RIDGE = 0.02  # only keeps a division finite
 
 
@@ -24,11 +22,14 @@ class Saliency:
         sensitivity: np.ndarray | None = None,
         prior: np.ndarray | float = 1.0,
         doubt: float = 0.0,
+        ridge: float = 0.2,
     ) -> None:
         """`kernel` applies to standardised inputs, and units count from 0.
 
         `prior` scales each unit's price. `doubt` gives every input that many times the average
         squared strength, which leaves more of the decision to the prior and the correlations.
+        `ridge` is added to the covariance. It stands for noise, which no other column can make
+        up for, so a larger one keeps more columns that back each other up.
         """
         self.kernel = kernel.astype(float)
         self._unit_of_input, self._prior = unit_of_input, prior
@@ -36,7 +37,7 @@ class Saliency:
         self._allowance = doubt * np.mean(np.square(self.strengths()))
         self._covariance, self._precision = covariance, None
         if covariance is not None:
-            self._precision = np.linalg.inv(covariance + RIDGE * np.eye(len(kernel)))
+            self._precision = np.linalg.inv(covariance + ridge * np.eye(len(kernel)))
         self._wide_units = set(np.flatnonzero(np.bincount(unit_of_input) > 1).tolist())
 
     @property

@@ -15,6 +15,8 @@ from kfs.keras._trainer import Regime, Trainer, initial_network, input_noise
 
 STATISTICS_ROWS = 3000
 WARM_UP = 3  # the first stretch of training is this many times as long as the others
+CLASS_RESIDUAL = 1 / 3  # typical of probabilities
+LEAST_RIDGE = 0.01
 
 
 def shrinking_path(problem: Problem, settings: Settings, seed: int) -> Iterator[Stage]:
@@ -47,9 +49,14 @@ def shrinking_path(problem: Problem, settings: Settings, seed: int) -> Iterator[
     smoothing = recipe.smoothing * scarcity if target.task == "classification" else 0.0
     while True:
         x = trainer.block.sample(STATISTICS_ROWS, rng)
-        alpha = _alpha(problem, settings, trainer)
+        residual = _residual(problem, trainer)
+        # About the gradient that a useless column gets by chance.
+        alpha = recipe.alpha * residual / np.sqrt(n_rows)
+        alpha = alpha if settings.alpha is None else settings.alpha
+        # Noise makes near-copies worth keeping, which they aren't in an almost exact regression.
+        blur = min(1.0, residual / CLASS_RESIDUAL)
         regime = Regime.penalized(settings, pool, alpha, recipe.decay / n_rows)
-        noise = recipe.noise * np.sqrt(scarcity) * input_noise(x, n_rows)
+        noise = blur * recipe.noise * np.sqrt(scarcity) * input_noise(x, n_rows)
         trainer.train(rates, replace(regime, noise=noise, smoothing=smoothing))
         network, rates = trainer.network, rates[:steps]
         saliency = Saliency(
@@ -59,6 +66,7 @@ def shrinking_path(problem: Problem, settings: Settings, seed: int) -> Iterator[
             network.sensitivity(x[:500]) if recipe.weigh_by_sensitivity else None,
             prior=f_ratios[pool.members] ** (recipe.prior * own_evidence),
             doubt=recipe.doubt * own_evidence**2,
+            ridge=max(blur**2 * recipe.ridge, LEAST_RIDGE),
         )
         yield Stage.of(pool, saliency.strengths(), network, trainer.block)
         if not pool.can_shrink:
@@ -77,11 +85,9 @@ def _first_network(
     return network.with_first_kernel(network.kernels[0] * gains[:, None])
 
 
-def _alpha(problem: Problem, settings: Settings, trainer: Trainer) -> float:
-    """About the gradient that a useless column gets by chance: the residuals over √rows."""
-    if settings.alpha is not None:
-        return settings.alpha
-    task, residual = problem.data.target.task, 1 / 3  # typical of probabilities
-    if task in ("regression", "survival"):
-        residual = np.sqrt(trainer.unexplained()) if task == "regression" else 1.0
-    return settings.recipe.alpha * residual / np.sqrt(len(problem.rows))
+def _residual(problem: Problem, trainer: Trainer) -> float:
+    """The typical size of the gradient that one row sends back."""
+    task = problem.data.target.task
+    if task == "regression":
+        return float(np.sqrt(trainer.unexplained()))
+    return 1.0 if task == "survival" else CLASS_RESIDUAL
