@@ -150,7 +150,7 @@ def curve(folder: Path, peers: str) -> None:
         axes.minorticks_off()
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("accuracy of the judges, %")
-    figure.axes[-1].legend(frameon=False)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right", frameon=False)
     figure.savefig(ROOT / "docs/images/accuracy_against_k.png", dpi=110)
 
 

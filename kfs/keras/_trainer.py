@@ -176,11 +176,11 @@ class Trainer:
             rates = rates * np.sqrt(1 - SQUARE_DECAY**step_numbers)
         else:
             rates = np.full(len(rates), SGD_RATE)
+        offsets = self._rng.integers(NOISE_OFFSETS // ALIGNMENT, size=(len(rates), 1), dtype="i4")
         return Steps(
             order.reshape(len(rates), self.batch_size).astype("i4"),
             rates.astype("f4"),
-            ALIGNMENT
-            * self._rng.integers(NOISE_OFFSETS // ALIGNMENT, size=(len(rates), 1), dtype="i4"),
+            ALIGNMENT * offsets,
         )
 
     def _strength(self, regime: Regime) -> Strength:
