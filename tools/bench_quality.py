@@ -150,7 +150,7 @@ def curve(folder: Path, peers: str) -> None:
         axes.minorticks_off()
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("accuracy of the judges, %")
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right", frameon=False)
+    figure.axes[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     figure.savefig(ROOT / "docs/images/accuracy_against_k.png", dpi=110)
 
 
