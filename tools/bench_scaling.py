@@ -55,7 +55,7 @@ def size(scratch: Path) -> None:
 
 
 @main.command()
-@click.option("--resamples", default=20, help="Sets the length of the run.")
+@click.option("--resamples", default=50, help="Sets the length of the run.")
 @click.pass_obj
 def workers(scratch: Path, resamples: int) -> None:
     """Two workers, beside one worker that is held to one core."""
