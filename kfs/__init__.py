@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
+    from kfs._deploy.predictor import Predictor
     from kfs._estimators.neural import KFSClassifier, KFSRegressor, KFSSurvival
     from kfs._estimators.orthogonal import OrthogonalSelector
     from kfs._estimators.stability import StabilitySelector
-    from kfs._predictor import Predictor
 
 __version__ = version("kfs")
 __all__ = [
@@ -30,7 +30,7 @@ _HOMES = {
     "KFSRegressor": "kfs._estimators.neural",
     "KFSSurvival": "kfs._estimators.neural",
     "OrthogonalSelector": "kfs._estimators.orthogonal",
-    "Predictor": "kfs._predictor",
+    "Predictor": "kfs._deploy.predictor",
     "StabilitySelector": "kfs._estimators.stability",
 }
 

@@ -16,12 +16,13 @@ from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
 from kfs import KFSClassifier
-from kfs._core.dataset import Dataset, Target
-from kfs._core.problem import Problem
+from kfs._core.dataset import Dataset
+from kfs._core.groups import Units
 from kfs._core.recipe import Recipe
 from kfs._core.settings import Settings
-from kfs._core.units import Units
-from kfs.keras._path import shrinking_path
+from kfs._core.targets import Classification, Regression
+from kfs._encoding.training_set import Problem
+from kfs._network.path import shrinking_path
 
 ABLATIONS: dict[str, dict[str, Any]] = {
     "The default": {},
@@ -121,9 +122,9 @@ def _recovered(rng: np.random.Generator, change: dict[str, Any]) -> list[np.floa
 
 
 def _select(X: np.ndarray, y: np.ndarray, k: int, change: dict[str, Any]) -> np.ndarray:
-    target = Target("regression", y[:, None], ("y",))
+    target = Regression(y[:, None], ("y",))
     if y.dtype.kind == "i":
-        target = Target("classification", y, ("y",), tuple(range(y.max() + 1)))
+        target = Classification(y, ("y",), tuple(range(y.max() + 1)))
     data = Dataset(X, tuple(map(str, range(X.shape[1]))), target)
     settings = Settings(Units.resolve(data.names), "accuracy", size=k)
     change = change if "penalty" in change else {"recipe": Recipe(**change)}

@@ -19,8 +19,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kfs._io.load import load_dataset
-from kfs._io.options import ReadOptions
+from kfs._readers.load import load_dataset
+from kfs._readers.options import ReadOptions
 
 OPTIONS = ReadOptions(target=("class",))
 

@@ -15,12 +15,13 @@ from problems import folds
 from selectors_compared import SELECTORS
 
 from kfs import KFSClassifier
-from kfs._core.dataset import Dataset, Target
-from kfs._core.problem import Problem
+from kfs._core.dataset import Dataset
+from kfs._core.groups import Units
 from kfs._core.settings import Settings
-from kfs._core.units import Units
+from kfs._core.targets import Classification
+from kfs._encoding.training_set import Problem
+from kfs._network.trainer import Regime, Trainer, initial_network
 from kfs.keras import Frobenius, L21m2
-from kfs.keras._trainer import Regime, Trainer, initial_network
 
 THESIS_MNIST = (784, 100, 50, 50, 10)
 NETWORKS = [((1024, 120, 20), 32), (THESIS_MNIST, 64), (THESIS_MNIST, 256), ((784, 100, 10), 256)]
@@ -73,7 +74,7 @@ def _keras_network(sizes: tuple[int, ...]) -> keras.Model:
 
 
 def _trainer(X: np.ndarray, y: np.ndarray, sizes: tuple[int, ...], batch: int) -> Trainer:
-    target = Target("classification", y, ("y",), tuple(range(sizes[-1])))
+    target = Classification(y, ("y",), tuple(range(sizes[-1])))
     data, rng = Dataset(X, tuple(map(str, range(sizes[0]))), target), np.random.default_rng(0)
     settings = Settings(Units.resolve(data.names), "accuracy", batch_size=batch)
     problem, network = (

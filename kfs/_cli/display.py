@@ -11,13 +11,13 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeE
 from rich.table import Table
 
 from kfs._cli.shell import err, out
-from kfs._core.dataset import Target
 from kfs._core.errors import listing
 from kfs._core.result import Arm, Stability
 from kfs._core.run import Run
-from kfs._io.load import Loaded
-from kfs._io.run_folder import FEATURES, REPORT
-from kfs._select.splits import Folds
+from kfs._core.targets import Target
+from kfs._readers.load import Loaded
+from kfs._store.run_folder import FEATURES, REPORT
+from kfs._validation.folds import Folds
 
 MOST_NAMES = 50
 

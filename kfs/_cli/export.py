@@ -82,8 +82,8 @@ def main(
 def _from_run(
     folder: Path, output: Path, size: int | None, float64: bool, threshold: float
 ) -> list[str]:
-    from kfs._io import run_folder
-    from kfs._solvers import load_tensorflow
+    from kfs._store import run_folder
+    from kfs._validation.methods import load_tensorflow
 
     record, card = run_folder.read_result(folder)
     model, lines = None, []
@@ -97,8 +97,8 @@ def _from_run(
     else:
         _check_archive(folder / run_folder.MODEL)
     load_tensorflow()
-    from kfs.keras._load import load_model
-    from kfs.keras._model import drop_small_rows, export_panel, from_keras
+    from kfs._network.keras_model import drop_small_rows, export_panel, from_keras
+    from kfs._store.keras_file import load_model
 
     assert card.task is not None
     model = model or from_keras(load_model(folder / run_folder.MODEL), card.task)
@@ -118,12 +118,12 @@ def _from_run(
 def _from_keras(
     path: Path, output: Path, threshold: float, names: list[str] | None, classes: list[str] | None
 ) -> list[str]:
-    from kfs._solvers import load_tensorflow
+    from kfs._validation.methods import load_tensorflow
 
     _check_archive(path)
     load_tensorflow()
+    from kfs._store.keras_file import load_model
     from kfs.keras import export
-    from kfs.keras._load import load_model
 
     done = export(
         load_model(path), output, feature_names=names, classes=classes, threshold=threshold

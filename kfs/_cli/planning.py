@@ -10,15 +10,16 @@ import numpy as np
 
 from kfs import __version__
 from kfs._cli.flags import Flags
-from kfs._core.dataset import Dataset, Label
+from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
+from kfs._core.groups import Column, Units
 from kfs._core.schema import Schema
 from kfs._core.settings import Settings
-from kfs._core.units import Column, Units
-from kfs._io.checkpoints import Identity, fingerprint
-from kfs._io.load import Loaded, read_pairs
-from kfs._io.options import ReadOptions
-from kfs._select.metrics import DEFAULT_METRICS, check_metric
+from kfs._core.targets import Label
+from kfs._readers.load import Loaded, read_pairs
+from kfs._readers.options import ReadOptions
+from kfs._store.checkpoints import Identity, fingerprint
+from kfs._validation.metrics import DEFAULT_METRICS, check_metric
 
 # These don't change the result, or count through the data that they name.
 _INCIDENTAL = {"data", "example", "labels", "test", "test_labels", "feature_groups", "costs"}

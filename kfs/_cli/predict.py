@@ -13,13 +13,13 @@ from kfs._cli.reading import file_options, take_read_options
 from kfs._cli.shell import Command, err, warn
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError
-from kfs._core.files import atomic_path, spreadsheet_safe
+from kfs._store.files import atomic_path, spreadsheet_safe
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from kfs._io.new_rows import Block
-    from kfs._predictor import Predictor
+    from kfs._deploy.predictor import Predictor
+    from kfs._readers.new_rows import Block
 
 
 @click.command(cls=Command)
@@ -39,8 +39,8 @@ def main(model: Path, data: Path, output: Path | None, **flags: Any) -> None:
     DATA needs only the model's columns, in any order. The result is CSV: the id column if there
     is one, the prediction, then one probability a class.
     """
-    from kfs._io.new_rows import read_new_rows
-    from kfs._predictor import Predictor
+    from kfs._deploy.predictor import Predictor
+    from kfs._readers.new_rows import read_new_rows
 
     output = None if output == Path("-") else output
     if output is not None:

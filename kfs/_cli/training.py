@@ -15,20 +15,20 @@ from kfs._cli.planning import identify, make_settings
 from kfs._cli.shell import warn
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
-from kfs._core.files import atomic_path
 from kfs._core.result import Result
 from kfs._core.run import Run
-from kfs._io import checkpoints, run_folder
-from kfs._io.load import load_cohort, load_dataset, load_example
-from kfs._io.options import ReadOptions
-from kfs._select import stability
-from kfs._select.compare import ALPHA_GRID, compare
-from kfs._select.metrics import cohort_scores
-from kfs._select.runner import Runner, Workers, joblib_workers
-from kfs._select.search import Search
-from kfs._select.splits import Folds
-from kfs._select.suspicions import suspicions
-from kfs._solvers import check_solvable, load_tensorflow, solve
+from kfs._readers.load import load_cohort, load_dataset, load_example
+from kfs._readers.options import ReadOptions
+from kfs._store import checkpoints, run_folder
+from kfs._store.files import atomic_path
+from kfs._validation import stability
+from kfs._validation.compare import ALPHA_GRID, compare
+from kfs._validation.folds import Folds
+from kfs._validation.methods import check_solvable, load_tensorflow, solve
+from kfs._validation.metrics import cohort_scores
+from kfs._validation.runner import Runner, Workers, joblib_workers
+from kfs._validation.search import Search
+from kfs._validation.suspicions import suspicions
 
 
 def train(flags: Flags, reading: ReadOptions) -> None:
@@ -95,7 +95,7 @@ def _workers(flags: Flags, data: Dataset) -> Iterator[Workers]:
         yield joblib_workers(data, solve, flags.jobs)
         return
     try:
-        from kfs._select import cluster
+        from kfs._validation import cluster
     except ImportError:
         raise InputError("--scheduler needs Dask. Install kfs with its cluster extra.") from None
     with cluster.connect(flags.scheduler) as client:
@@ -107,8 +107,8 @@ def _workers(flags: Flags, data: Dataset) -> Iterator[Workers]:
 
 def _write(folder: Path, run: Run, image_shape: tuple[int, int] | None) -> None:
     load_tensorflow()
+    from kfs._network.keras_model import to_keras
     from kfs._report import render
-    from kfs.keras._model import to_keras
 
     with atomic_path(folder / run_folder.MODEL) as scratch:
         to_keras(run.result.panel.model).save(scratch)

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from kfs._core.dataset import Dataset, Label, Task
+from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
+from kfs._core.targets import Label
 
 ONNX_FORMAT = 1
 
@@ -18,7 +19,7 @@ class ModelCard:
     features: list[str]  # the model's inputs, in order
     positions: list[int]  # where they stood among the `n_columns` columns it was trained on
     n_columns: int
-    task: Task | None = None  # None for a user's own model
+    task: str | None = None  # None for a user's own model
     targets: list[str] = field(default_factory=list)
     classes: list[Label] = field(default_factory=list)
     categories: dict[str, list[str]] = field(default_factory=dict)  # a level's position is its code

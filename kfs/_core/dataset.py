@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, TypeAlias, runtime_checkable
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from scipy import sparse
 
-Task: TypeAlias = Literal["classification", "regression", "multilabel", "survival"]
-Label: TypeAlias = str | int | float | bool
+from kfs._core.targets import Target
 
 
 @runtime_checkable
@@ -27,33 +26,6 @@ class Stream(Protocol):
 
 # Floats, with NaN for a gap. A text column holds positions in `Dataset.categories[name]`.
 Matrix: TypeAlias = np.ndarray | sparse.csr_array | Stream
-
-
-@dataclass(frozen=True)
-class Target:
-    """What is to be predicted.
-
-    `values` has one entry a row: a position in `classes` (classification), a row of floats
-    (regression), a row of 0s and 1s (multilabel), or the pair event, time (survival).
-    """
-
-    task: Task
-    values: np.ndarray
-    names: tuple[str, ...]
-    classes: tuple[Label, ...] = ()
-
-    @property
-    def n_outputs(self) -> int:
-        if self.task == "classification":
-            return len(self.classes)
-        return 1 if self.task == "survival" else self.values.shape[1]
-
-    @property
-    def is_unbalanced(self) -> bool:
-        if self.task != "classification":
-            return False
-        counts = np.bincount(self.values)
-        return bool(counts.max() >= 1.5 * counts.min())
 
 
 @dataclass(frozen=True)

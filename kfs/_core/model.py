@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, softmax
 
-from kfs._core.dataset import Matrix, Task
+from kfs._core.dataset import Matrix
 from kfs._core.matrix import dense_blocks
 from kfs._core.schema import Schema
 
@@ -69,7 +69,7 @@ class Network:
 class Model:
     """A network with its preprocessing."""
 
-    task: Task
+    task: str
     schema: Schema
     network: Network
 

@@ -6,9 +6,9 @@ from typing import Any
 from kfs._core.card import ModelCard
 from kfs._core.dataset import Dataset
 from kfs._core.model import Panel
-from kfs._core.problem import baseline_limit
 from kfs._core.result import Result, Score
 from kfs._core.settings import Settings
+from kfs._encoding.training_set import baseline_limit
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,5 @@ class Run:
 
     @property
     def shown_scores(self) -> tuple[Score, ...]:
-        """Accuracy alone would flatter unbalanced classes, so those get every score."""
-        target = self.data.target
-        if target.task == "classification" and not target.is_unbalanced:
-            return self.result.scores[:1]
-        return self.result.scores
+        main, *others = self.result.scores
+        return (main, *(score for score in others if score.metric in self.data.target.headline))

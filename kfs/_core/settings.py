@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from kfs._core.dataset import Label
+from kfs._core.groups import Units
 from kfs._core.recipe import Recipe
-from kfs._core.units import Units
+from kfs._core.targets import Label
 
 Penalty: TypeAlias = Literal["none", "frobenius", "l21", "l21m2"]
 Metric: TypeAlias = str | Callable[..., float]

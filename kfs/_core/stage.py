@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kfs._core.model import Model, Network, Panel
-from kfs._core.pool import Pool
-from kfs._core.problem import Block
+from kfs._elimination.candidates import Pool
+from kfs._encoding.training_set import Block
 
 
 @dataclass(frozen=True)

@@ -18,19 +18,20 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from kfs._core.card import ModelCard
-from kfs._core.dataset import Dataset, Target
+from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
-from kfs._core.frames import frame_to_matrix
+from kfs._core.groups import Column, Units
 from kfs._core.matrix import dense_blocks
 from kfs._core.schema import Schema
 from kfs._core.settings import Goal, Metric, Settings
-from kfs._core.units import Column, Units
+from kfs._core.targets import Target
 from kfs._estimators import inputs
-from kfs._select.metrics import DEFAULT_METRICS, check_metric
-from kfs._select.runner import Runner, Workers, joblib_workers
-from kfs._select.search import Search, smallest_adequate
-from kfs._select.splits import Folds, Split, rare_classes
-from kfs._solvers import load_tensorflow, solve
+from kfs._readers.frames import frame_to_matrix
+from kfs._validation.folds import Folds, Split, rare_classes
+from kfs._validation.methods import load_tensorflow, solve
+from kfs._validation.metrics import DEFAULT_METRICS, check_metric
+from kfs._validation.runner import Runner, Workers, joblib_workers
+from kfs._validation.search import Search, smallest_adequate
 
 _log = logging.getLogger("kfs")
 
@@ -110,7 +111,7 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
         """Write a verified ONNX file that takes the selected columns' raw values."""
         check_is_fitted(self)
         load_tensorflow()
-        from kfs.keras._model import export_panel
+        from kfs._network.keras_model import export_panel
 
         export_panel(self._model, self._card, path, float64)
 
@@ -118,7 +119,7 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
         """A Keras model that takes the selected columns' raw values, in `transform`'s order."""
         check_is_fitted(self)
         load_tensorflow()
-        from kfs.keras._model import to_keras
+        from kfs._network.keras_model import to_keras
 
         return to_keras(self._model)
 
@@ -216,7 +217,7 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
         if client is None:
             yield joblib_workers(data, solve, self.n_jobs)
         else:
-            from kfs._select.cluster import dask_workers
+            from kfs._validation.cluster import dask_workers
 
             with dask_workers(client, data, solve) as workers:
                 yield workers

@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from kfs._core.dataset import Target
 from kfs._core.errors import InputError
-from kfs._core.frames import frame_to_matrix
+from kfs._core.targets import Classification, Multilabel, Regression, Survival, Target
+from kfs._readers.frames import frame_to_matrix
 
 Categories = Mapping[str, tuple[str, ...]]
 Table: TypeAlias = np.ndarray | sparse.csr_array
@@ -58,7 +58,7 @@ def class_target(y: Any) -> tuple[Target, np.ndarray]:
     if values.ndim == 2 and values.shape[1] > 1:
         if not np.isin(values, (0, 1)).all():
             raise InputError("With several columns, y must hold only 0 and 1 (multilabel).")
-        target = Target("multilabel", values.astype(np.int8), _target_names(y, values.shape[1]))
+        target = Multilabel(values.astype(np.int8), _target_names(y, values.shape[1]))
         return target, np.arange(values.shape[1])
     values = column_or_1d(values, warn=True)
     if (kind := type_of_target(values, "y", raise_unknown=True)) not in ("binary", "multiclass"):
@@ -67,13 +67,13 @@ def class_target(y: Any) -> tuple[Target, np.ndarray]:
     labels = tuple(classes.tolist())
     if len(labels) < 2:
         raise InputError(f"y has only one class, {labels[0]!r}. Selection needs at least two.")
-    return Target("classification", codes, _target_names(y, 1), labels), classes
+    return Classification(codes, _target_names(y, 1), labels), classes
 
 
 def numeric_target(y: Any) -> Target:
     values = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
     values = values.reshape(len(values), -1)
-    return Target("regression", values, _target_names(y, values.shape[1]))
+    return Regression(values, _target_names(y, values.shape[1]))
 
 
 def survival_target(y: Any) -> Target:
@@ -88,7 +88,7 @@ def survival_target(y: Any) -> Target:
         raise InputError("The first field of y must be the event, 0 or 1. The time comes second.")
     if (values[:, 1] < 0).any():
         raise InputError(f"Row {values[:, 1].argmin()} of y has a negative time.")
-    return Target("survival", values, ("event", "time"))
+    return Survival(values, ("event", "time"))
 
 
 def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:

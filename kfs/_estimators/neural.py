@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from kfs._core.dataset import Label, Target
 from kfs._core.errors import InputError
+from kfs._core.groups import Column
 from kfs._core.settings import Metric
-from kfs._core.units import Column
+from kfs._core.targets import Label, Target
 from kfs._estimators import inputs
 from kfs._estimators.base import NeuralSelector
-from kfs._select.metrics import concordance
+from kfs._validation.metrics import concordance
 
 
 class KFSClassifier(ClassifierMixin, NeuralSelector):

@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, h
 from kfs._core.errors import InputError
 from kfs._estimators import inputs
 from kfs._estimators.base import NeuralSelector
-from kfs._select.splits import half_sample
-from kfs._select.stability import CUTOFF, summarise
+from kfs._validation.folds import half_sample
+from kfs._validation.stability import CUTOFF, summarise
 
 
 class StabilitySelector(MetaEstimatorMixin, SelectorMixin, BaseEstimator):

@@ -3,11 +3,11 @@
 Importing this package lets Keras load a saved model that uses them.
 """
 
-from kfs.keras import _model  # noqa: F401  (registers the layer in a run's model.keras)
+from kfs.keras import _encode  # noqa: F401  (registers the layer in a run's model.keras)
 from kfs.keras._export import export
-from kfs.keras._finetune import select
 from kfs.keras._optimizers import ProximalAdam, ProximalSGD
 from kfs.keras._prune import prune
 from kfs.keras._regularizers import L21, Frobenius, L21m2
+from kfs.keras._select import select
 
 __all__ = ["L21", "Frobenius", "L21m2", "ProximalAdam", "ProximalSGD", "export", "prune", "select"]

@@ -10,10 +10,10 @@ import keras
 import numpy as np
 
 from kfs._core.card import ModelCard
-from kfs._core.dataset import Label
 from kfs._core.errors import InputError, listing
-from kfs.keras._calling import outputs_of
-from kfs.keras._onnx import write_onnx
+from kfs._core.targets import Label
+from kfs._deploy.calling import outputs_of
+from kfs._deploy.onnx_file import write_onnx
 from kfs.keras._probe import flat, probe_rows, without_half_precision
 from kfs.keras._prune import compact_copy, warn_about
 

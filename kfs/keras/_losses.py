@@ -2,10 +2,8 @@
 
 import tensorflow as tf
 
-from kfs._core.dataset import Task
 
-
-def output_gradient(task: Task, outputs: tf.Tensor, y: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+def output_gradient(task: str, outputs: tf.Tensor, y: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     """The gradient of the weighted sum of the rows' losses. `weights` is a column.
 
     Cross-entropy and half the squared error both have the gradient `prediction - y`.

@@ -8,7 +8,7 @@ import numpy as np
 from keras import layers
 
 from kfs._core.errors import InputError
-from kfs.keras._calling import outputs_of
+from kfs._deploy.calling import outputs_of
 from kfs.keras._probe import flat, probe_rows, without_half_precision
 from kfs.keras._rebuild import Edit, default_initializers, full_precision, narrowed, rebuild
 from kfs.keras._structure import Link, find_links

@@ -10,7 +10,7 @@ import numpy as np
 from keras import layers
 
 from kfs._core.errors import InputError
-from kfs.keras._calling import as_input
+from kfs._deploy.calling import as_input
 from kfs.keras._regularizers import Frobenius, RowPenalty
 
 _OBJECT_SETTINGS = ("activation", "_constraint", "_initializer", "_regularizer")

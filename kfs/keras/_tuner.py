@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from kfs.keras._calling import as_input
+from kfs._deploy.calling import as_input
 from kfs.keras._regularizers import L21m2
 from kfs.keras._structure import all_layers
 

@@ -1,0 +1,108 @@
+"""What the rest of kfs asks of a target. The defaults suit a row of numbers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from kfs._core.errors import listing
+
+Label: TypeAlias = str | int | float | bool
+Weights: TypeAlias = np.ndarray | None
+# Of the true values, the outputs and the weights. Higher is better, and NaN means undefined.
+MetricFunction: TypeAlias = Callable[[np.ndarray, np.ndarray, Weights], float]
+
+
+class Encoded(NamedTuple):
+    """What a network is trained toward. `output * scale + offset` is in the target's units."""
+
+    y: np.ndarray
+    scale: np.ndarray | float = 1.0
+    offset: np.ndarray | float = 0.0
+
+
+class ScorerView(NamedTuple):
+    """Some rows as a scikit-learn scorer expects them."""
+
+    truth: np.ndarray
+    prediction: np.ndarray
+    probabilities: np.ndarray | None = None
+    classes: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    """What is to be predicted, with one entry of `values` a row."""
+
+    values: np.ndarray
+    names: tuple[str, ...]
+    classes: tuple[Label, ...] = ()
+
+    task: ClassVar[str]
+    # The output head, by its name in Keras. It also decides the outputs of the ONNX file.
+    activation: ClassVar[Literal["linear", "softmax", "sigmoid"]] = "linear"
+    # Unlike scikit-learn's scorers, these accept a fold that lacks a class.
+    metrics: ClassVar[Mapping[str, MetricFunction]]
+    reported: ClassVar[tuple[str, ...]]  # by every run; the first is the default metric
+
+    @property
+    def n_outputs(self) -> int:
+        return self.values.shape[1]
+
+    def describe(self) -> str:
+        return f"{self.task} of {listing(self.names)}"
+
+    def check(self, source: str) -> None:
+        """Refuse a target that nothing could be learned from."""
+
+    # Encoding and loss
+
+    def encode(self, rows: np.ndarray) -> Encoded:
+        """Learn from these rows alone."""
+        return Encoded(self.values[rows].astype("f4"))
+
+    def as_numbers(self, y: np.ndarray) -> np.ndarray:
+        """Encoded rows as columns that a least-squares fit can use."""
+        return y
+
+    @classmethod
+    def output_gradient(cls, ops: Any, outputs: Any, y: Any, weights: Any) -> Any:
+        """The gradient of the rows' weighted losses at the outputs, before the head.
+
+        `ops` is `keras.ops`, and `weights` a column. Cross-entropy and half the squared error
+        both have the gradient `prediction - y`.
+        """
+        prediction = (
+            outputs if cls.activation == "linear" else getattr(ops, cls.activation)(outputs)
+        )
+        return (prediction - y) * weights
+
+    # Output head and scores
+
+    @staticmethod
+    def head(outputs: np.ndarray) -> np.ndarray:
+        return outputs
+
+    @staticmethod
+    def decide(outputs: np.ndarray) -> np.ndarray:
+        """From the head's outputs to predictions in the form of `values`."""
+        return outputs
+
+    def for_scorer(self, rows: np.ndarray, outputs: np.ndarray) -> ScorerView:
+        raise ValueError(f"it is scored by {listing(self.metrics)}")
+
+    @property
+    def headline(self) -> tuple[str, ...]:
+        """The metrics that a summary shows beside the main one."""
+        return ()
+
+    # Folds
+
+    def strata(self, rows: np.ndarray) -> np.ndarray:
+        """What every fold should have its share of."""
+        return np.zeros(len(rows), int)
+
+    def shortage(self, least: int) -> str:
+        """Describe the strata that matter and have fewer rows than `least`, or return ""."""
+        return ""

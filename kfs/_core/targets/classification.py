@@ -1,0 +1,110 @@
+"""One class a row: `values` holds positions in `classes`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import softmax
+
+from kfs._core.errors import InputError, listing
+from kfs._core.targets.base import Encoded, ScorerView, Target, Weights
+
+UNEVEN = 1.5  # the largest class over the smallest
+
+
+def accuracy(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
+    return np.average(outputs.argmax(axis=1) == y, weights=weights)
+
+
+def balanced_accuracy(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
+    weights = np.ones(len(y)) if weights is None else weights
+    totals, hits = np.bincount(y, weights), np.bincount(y, weights * (outputs.argmax(axis=1) == y))
+    return float(np.mean(hits[totals > 0] / totals[totals > 0]))
+
+
+def mean_auc(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
+    """One against the rest, over the classes or labels that these rows can tell apart."""
+    from sklearn.metrics import roc_auc_score  # predicting does without scikit-learn
+
+    truths: Iterable[np.ndarray] = (
+        y.T > 0 if y.ndim > 1 else (y == j for j in range(len(outputs.T)))
+    )
+    areas = [
+        roc_auc_score(truth, output, sample_weight=weights)
+        for truth, output in zip(truths, outputs.T, strict=True)
+        if truth.any() and not truth.all()
+    ]
+    return float(np.mean(areas)) if areas else np.nan
+
+
+def log_likelihood(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
+    return np.average(np.log(outputs[np.arange(len(y)), y].clip(1e-15)), weights=weights)
+
+
+@dataclass(frozen=True)
+class Classification(Target):
+    task = "classification"
+    activation = "softmax"
+    metrics: ClassVar = {
+        "accuracy": accuracy,
+        "balanced_accuracy": balanced_accuracy,
+        "roc_auc": mean_auc,
+        "neg_log_loss": log_likelihood,
+    }
+    reported = ("accuracy", "balanced_accuracy", "roc_auc")
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.classes)
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.values, minlength=len(self.classes))
+
+    def describe(self) -> str:
+        sizes = [f"{label} ({n:,})" for label, n in zip(self.classes, self.counts, strict=True)]
+        shown = ", ".join(sizes if len(sizes) <= 10 else [*sizes[:10], "..."])
+        return f"{super().describe()}, {len(sizes)} classes: {shown}"
+
+    def check(self, source: str) -> None:
+        if len(self.classes) == 1:
+            raise InputError(
+                f"{self.names[0]!r} has only one class, {listing(self.classes)}. "
+                "Selection needs at least two."
+            )
+        if len(self.classes) == len(self.values) > 2:
+            raise InputError(
+                f"{self.names[0]!r} is different in every row, so it can't hold classes. "
+                "Name another --target, or pass --task regression for numbers."
+            )
+
+    def encode(self, rows: np.ndarray) -> Encoded:
+        return Encoded((self.values[rows, None] == np.arange(self.n_outputs)).astype("f4"))
+
+    @staticmethod
+    def head(outputs: np.ndarray) -> np.ndarray:
+        return softmax(outputs, axis=1)
+
+    @staticmethod
+    def decide(outputs: np.ndarray) -> np.ndarray:
+        return outputs.argmax(axis=1)
+
+    def for_scorer(self, rows: np.ndarray, outputs: np.ndarray) -> ScorerView:
+        labels = np.array(self.classes)
+        return ScorerView(labels[self.values[rows]], labels[self.decide(outputs)], outputs, labels)
+
+    @property
+    def headline(self) -> tuple[str, ...]:
+        """Accuracy alone would flatter uneven classes."""
+        return self.reported if self.counts.max() >= UNEVEN * self.counts.min() else ()
+
+    def strata(self, rows: np.ndarray) -> np.ndarray:
+        return self.values[rows]
+
+    def shortage(self, least: int) -> str:
+        rare = np.flatnonzero(self.counts < least)
+        names = listing(self.classes[code] for code in rare)
+        if len(rare) == 1:
+            return f"Class {names} has only {self.counts[rare[0]]} row(s)"
+        return f"Each of the classes {names} has under {least} rows" if len(rare) else ""

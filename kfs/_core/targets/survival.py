@@ -1,0 +1,88 @@
+"""A censored time to an event: a row of `values` is the event, 0 or 1, then the time."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from kfs._core.errors import InputError
+from kfs._core.targets.base import Encoded, Target, Weights
+
+
+def concordance(event: np.ndarray, time: np.ndarray, risk: np.ndarray, weights: Weights) -> float:
+    """Harrell's C: of the pairs whose order is known, the share that the risks order rightly."""
+    weights = np.ones(len(risk)) if weights is None else weights
+    # A row censored at some time outlived the events at that time.
+    when = 2 * np.unique(time, return_inverse=True)[1] + (event == 0)
+    order = np.argsort(when)
+    when, event, risk, weights = when[order], event[order], risk[order], weights[order]
+    right = pairs = 0.0
+    events = np.flatnonzero(event)
+    for first in np.array_split(events, len(events) // 256 + 1) if len(events) else ():
+        # Rows after all these events are counted by sorting, and those among them pair by pair.
+        end = np.searchsorted(when, when[first[-1]], side="right")
+        near, by_risk = slice(first[0], end), end + np.argsort(risk[end:])
+        later = (when[near] > when[first, None]) * weights[near]
+        agreement = (later * (1 + np.sign(risk[first, None] - risk[near])) / 2).sum(axis=1)
+        below = np.r_[0, np.cumsum(weights[by_risk])]
+        agreement += below[np.searchsorted(risk[by_risk], risk[first], "left")] / 2
+        agreement += below[np.searchsorted(risk[by_risk], risk[first], "right")] / 2
+        right += weights[first] @ agreement
+        pairs += weights[first] @ (later.sum(axis=1) + below[-1])
+    return right / pairs if pairs else np.nan
+
+
+@dataclass(frozen=True)
+class Survival(Target):
+    task = "survival"
+    metrics: ClassVar = {
+        "concordance": lambda y, out, w: concordance(y[:, 0], y[:, 1], out[:, 0], w)
+    }
+    reported = ("concordance",)
+
+    @property
+    def n_outputs(self) -> int:
+        return 1
+
+    @property
+    def n_events(self) -> int:
+        return int(self.values[:, 0].sum())
+
+    def describe(self) -> str:
+        return f"survival, with {self.n_events:,} events"
+
+    def check(self, source: str) -> None:
+        if not self.n_events:
+            raise InputError(
+                f"{self.names[0]!r} is 0 in every row. Survival needs some events, coded 1."
+            )
+
+    def encode(self, rows: np.ndarray) -> Encoded:
+        """Only the order of the times counts, and ranks fit float32."""
+        event, time = self.values[rows].T
+        return Encoded(np.c_[event, np.unique(time, return_inverse=True)[1]].astype("f4"))
+
+    def as_numbers(self, y: np.ndarray) -> np.ndarray:
+        """Martingale residuals: observed less expected events, under the Nelson-Aalen hazard."""
+        event, rank = y[:, 0], y[:, 1].astype(int)
+        at_risk = np.cumsum(np.bincount(rank)[::-1])[::-1]
+        return (event - np.cumsum(np.bincount(rank, event) / at_risk)[rank])[:, None]
+
+    @classmethod
+    def output_gradient(cls, ops: Any, outputs: Any, y: Any, weights: Any) -> Any:
+        """Of Cox's negative log partial likelihood in these rows, with Efron's rule for ties."""
+        event, time = y[:, :1], y[:, 1:]
+        at_risk = ops.cast(ops.transpose(time) >= time, outputs.dtype)
+        tied = ops.cast(ops.transpose(time) == time, outputs.dtype) * ops.transpose(event)
+        # The l-th of m tied events, counting from 0, sees l / m of the tied rows already gone.
+        earlier = ops.sum(ops.tril(tied, -1), axis=1, keepdims=True)
+        risk_sets = at_risk - tied * earlier / ops.maximum(ops.sum(tied, 1, keepdims=True), 1)
+        hazards = weights * ops.exp(outputs - ops.max(outputs, axis=0))
+        shares = weights * event / (risk_sets @ hazards + 1e-30)
+        return hazards * (ops.transpose(risk_sets) @ shares) - weights * event
+
+    def strata(self, rows: np.ndarray) -> np.ndarray:
+        return self.values[rows, 0].astype(int)
+
+    def shortage(self, least: int) -> str:
+        return f"Only {self.n_events} rows have an event" if self.n_events < least else ""

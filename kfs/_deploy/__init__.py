@@ -1,0 +1,1 @@
+"""What ships: the ONNX file, and predicting from it."""

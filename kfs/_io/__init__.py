@@ -1,1 +1,0 @@
-"""Readers for users' files, and the run folder."""

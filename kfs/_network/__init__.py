@@ -1,0 +1,1 @@
+"""The networks that choose the columns, and those that ship."""

@@ -1,0 +1,91 @@
+"""A trained panel as a Keras model that takes raw values, and as an ONNX file."""
+
+import warnings
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from kfs._core.card import ModelCard
+from kfs._core.errors import InputError, listing
+from kfs._core.model import Model, Network
+from kfs._core.schema import NUMERIC, Schema
+from kfs._deploy.onnx_file import write_onnx
+from kfs.keras._encode import Encode
+
+_OUTPUT_ACTIVATIONS = {"classification": "softmax", "multilabel": "sigmoid"}
+_PROBE_ROWS = 256
+_TOLERATED_ROUNDING = 1e-3  # of a column's standard deviation
+
+
+def to_keras(model: Model, dtype: str | None = None) -> keras.Model:
+    """By default the input is float32, or float64 if a column needs it."""
+    schema, network = model.schema, model.network
+    dtype = dtype or ("float64" if len(_imprecise_columns(schema)) else "float32")
+    features = keras.Input((len(model.columns),), dtype=dtype, name="features")
+    lists = {name: getattr(schema, name).tolist() for name in ("source", "level", "mean", "gain")}
+    clip = schema.clip if np.isfinite(schema.clip) else None
+    x = Encode(**lists, clip=clip, dtype=dtype, name="encode")(features)
+    for depth, (kernel, bias) in enumerate(zip(network.kernels, network.biases, strict=True), 1):
+        is_last = depth == len(network.kernels)
+        layer = keras.layers.Dense(
+            len(bias),
+            _OUTPUT_ACTIVATIONS.get(model.task) if is_last else "relu",
+            kernel_initializer="zeros",
+            dtype="float32",
+            name="head" if is_last else f"hidden{depth}",
+        )
+        x = layer(x)
+        layer.set_weights([kernel, bias])
+    return keras.Model(features, x, name="panel")
+
+
+def from_keras(network: keras.Model, task: str) -> Model:
+    """The inverse of `to_keras`. The model's columns count from 0."""
+    if not any(isinstance(layer, Encode) for layer in network.layers):
+        raise InputError("The run's model.keras isn't one that kfs-train wrote. Train again.")
+    weights = network.get_weights()
+    schema = network.get_layer("encode").schema
+    return Model(task, schema, Network(tuple(weights[::2]), tuple(weights[1::2])))
+
+
+def drop_small_rows(model: Model, threshold: float) -> tuple[Model, np.ndarray, float]:
+    """Return the smaller model, the positions of its columns, and how far the outputs moved."""
+    schema, first = model.schema, model.network.kernels[0]
+    staying = np.sqrt(np.bincount(schema.source, np.square(first).sum(axis=1))) > threshold
+    if not staying.any():
+        raise InputError(f"A threshold of {threshold:g} would drop every column. Lower it.")
+    inputs = staying[schema.source]
+    smaller = Model(model.task, schema.take(inputs), model.network.with_first_kernel(first[inputs]))
+    probe = _probe(schema)
+    moved = np.abs(smaller.predict(probe[:, staying]) - model.predict(probe)).max()
+    return smaller, np.flatnonzero(staying), float(moved)
+
+
+def export_panel(model: Model, card: ModelCard, path: Path | str, float64: bool = False) -> float:
+    """Write the ONNX file, and return its largest difference from Keras."""
+    imprecise = _imprecise_columns(model.schema)
+    if len(imprecise) and not float64:
+        warnings.warn(
+            f"The file's float32 input loses detail in {listing(np.take(card.features, imprecise))}"
+            ", whose values are large beside their spread. Export with --float64 (float64=True).",
+            stacklevel=3,
+        )
+    network = to_keras(model, "float64" if float64 else "float32")
+    return write_onnx(network, path, card, _probe(model.schema))
+
+
+def _imprecise_columns(schema: Schema) -> np.ndarray:
+    rounding = np.abs(schema.mean) * np.finfo("f4").eps * schema.gain
+    return np.unique(schema.source[rounding > _TOLERATED_ROUNDING])
+
+
+def _probe(schema: Schema) -> np.ndarray:
+    """Raw rows with the spread of the training rows, every level, and some gaps."""
+    rng = np.random.default_rng(0)
+    first, counts = np.unique(schema.source, return_index=True, return_counts=True)[1:]
+    spread = np.divide(1, schema.gain, out=np.ones_like(schema.gain), where=schema.gain > 0)
+    shape = (_PROBE_ROWS, len(first))
+    numbers = schema.mean[first] + spread[first] * rng.standard_normal(shape)
+    rows = np.where(schema.level[first] == NUMERIC, numbers, rng.integers(counts, size=shape))
+    return np.where(rng.random(shape) < 0.05, np.nan, rows)

@@ -1,0 +1,184 @@
+"""One column of a file or a DataFrame, read as numbers or as categories."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from kfs._core.errors import InputError, listing
+from kfs._readers import cells
+
+ID, DATE, FREE_TEXT = "id", "date", "free text"
+MAX_LEVELS = 1000
+_FEWEST_IDS = 6  # fewer different values than this may well be categories
+_ID_NAME = re.compile(r"(?i:(.*[\s_.-])?id|id[\s_.-]\D+|unnamed: 0|row\.?names)|.*[a-z]I[Dd]")
+
+
+def is_id_name(name: str) -> bool:
+    """True for `id`, `Sample ID` and `MouseID`, but not for `lipid` or the gene `BID`."""
+    return bool(_ID_NAME.fullmatch(name))
+
+
+@dataclass(frozen=True)
+class Column:
+    """Cells as they were stored: text as typed, or values of any pandas type."""
+
+    name: str
+    values: pd.Series
+    place: Callable[[int], str]  # names a row in a message
+    decimal: str | None = None
+    na: tuple[str, ...] = ()  # the user's own words for a gap
+    from_file: bool = True  # flags can mend a file, but not a DataFrame
+
+    @cached_property
+    def distinct(self) -> tuple[np.ndarray, list[str]]:
+        """Each row's position among the different texts, and those texts. A blank is `""`."""
+        try:
+            codes, found = pd.factorize(self.values)
+        except TypeError:  # lists and other cells that can't be hashed
+            codes, found = pd.factorize(self.values.map(str))
+        texts = [cells.to_text(value) for value in found.tolist()]
+        texts = ["" if text in self.na else text for text in texts] + [""] * int((codes < 0).any())
+        positions: dict[str, int] = {}
+        merged = [positions.setdefault(text, len(positions)) for text in texts]
+        return np.array(merged, dtype=np.int32)[codes], list(positions)
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """How often each text occurs, leaving out gaps."""
+        codes, texts = self.distinct
+        pairs = zip(texts, np.bincount(codes).tolist(), strict=True)
+        return {text: count for text, count in pairs if text not in cells.TEXT_GAPS}
+
+    @cached_property
+    def parsed(self) -> list[float | None]:
+        return [cells.to_number(text, self.decimal) for text in self.distinct[1]]
+
+    @property
+    def is_typed_number(self) -> bool:
+        return self.values.dtype.kind in "biuf"
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.is_typed_number or None not in self.parsed
+
+    @property
+    def is_declared_categorical(self) -> bool:
+        return isinstance(self.values.dtype, pd.CategoricalDtype)
+
+    def texts(self) -> np.ndarray:
+        codes, texts = self.distinct
+        return np.array(texts, dtype=object)[codes]
+
+    def refusal(self, row: int, problem: str) -> InputError:
+        value = self.values.iloc[row]
+        text = "" if value is None or value is pd.NA else cells.to_text(value)
+        shown = repr(text[:40]) if text else "an empty cell"
+        return InputError(f"{self.place(row)}, column {self.name!r}: {shown} {problem}")
+
+    def require(self, is_valid: np.ndarray, problem: str) -> None:
+        if not is_valid.all():
+            raise self.refusal(int(np.argmin(is_valid)), problem)
+
+    def numbers(self, may_be_categories: bool = False) -> np.ndarray:
+        """Float64 values with NaN for a gap. Other text and infinity are refused."""
+        if self.is_typed_number:
+            numbers = self.values.to_numpy(dtype=np.float64, na_value=np.nan)
+            if self.na:
+                numbers = np.where(np.isin(numbers, gap_numbers(self.na)), np.nan, numbers)
+        else:
+            codes, texts = self.distinct
+            if None in self.parsed:
+                stray = self.parsed.index(None)
+                advice = self._advice(texts[stray], may_be_categories)
+                raise self.refusal(int(np.argmax(codes == stray)), f"is not a number. {advice}")
+            numbers = np.array(self.parsed, dtype=np.float64)[codes]
+        self.require(~np.isinf(numbers), "is infinite. Replace it with a number or a gap.")
+        return numbers
+
+    def _advice(self, text: str, may_be_categories: bool) -> str:
+        if not self.from_file:
+            convert = ", or give the column the dtype 'category'" if may_be_categories else ""
+            return f"Replace it with a number or NaN{convert}."
+        if any(cells.to_number(text, mark) is not None for mark in ".,"):
+            return "Name the file's decimal mark with --decimal . or --decimal ,"
+        if re.fullmatch(r"\([\d.,]+\)|[\d.,]+-", text):
+            return "Write a negative number with a minus sign in front."
+        advice = f"Correct it, or read it as a gap with --na {text[:40]!r}."
+        if may_be_categories:
+            advice += f" If the column holds categories, pass --categorical {self.name!r}."
+        return advice
+
+    def is_meant_as_numbers(self) -> bool:
+        """True when the text is mostly numbers, so that what is left is a mistake to report."""
+        numeric = [
+            count
+            for text, count in self.counts.items()
+            if cells.looks_like_number(text) or text.lower() in ("true", "false")
+        ]
+        most_rows = 2 * sum(numeric) >= sum(self.counts.values())
+        return most_rows or 2 * len(numeric) > len(self.counts)
+
+    def why_no_feature(self) -> str | None:
+        """Why this column of text or dates can't be a feature, or None if it can."""
+        if self.values.dtype.kind in "mM":
+            return DATE
+        if self.is_typed_number or (self.is_numeric and not self.is_declared_categorical):
+            return None
+        n_filled, n_levels = sum(self.counts.values()), len(self.counts)
+        n_dates = sum(n for text, n in self.counts.items() if cells.looks_like_date(text))
+        if 2 * n_dates > n_filled:
+            return DATE
+        if is_id_name(self.name) and not self.is_declared_categorical:
+            return ID
+        if self.is_meant_as_numbers() and not self.is_declared_categorical:
+            return None
+        if n_levels == n_filled >= _FEWEST_IDS:
+            is_prose = 2 * sum(text.count(" ") > 1 for text in self.counts) > n_levels
+            return FREE_TEXT if is_prose or n_filled < len(self.values) else ID
+        return FREE_TEXT if n_levels > min(MAX_LEVELS, max(20, n_filled // 2)) else None
+
+    def levels(self) -> tuple[str, ...] | None:
+        """The categories, sorted, or None for a column of numbers."""
+        if not self.is_declared_categorical and (self.is_numeric or self.is_meant_as_numbers()):
+            return None
+        return tuple(sorted(self.counts)) or None
+
+    def codes(self, levels: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+        """Each row's position in `levels`, and the texts that aren't there and became NaN."""
+        codes, texts = self.distinct
+        found = find_levels(texts, levels)
+        unseen = [
+            text
+            for text, position in zip(texts, found, strict=True)
+            if position is None and text not in cells.TEXT_GAPS
+        ]
+        return np.array(found, dtype=np.float64)[codes], unseen
+
+
+def find_levels(texts: Sequence[str], levels: Sequence[str]) -> list[int | None]:
+    """Each text's position in `levels`. If absent, `male` finds `Male` and `1.0` finds `1`."""
+
+    def key(text: str) -> str:
+        return re.sub(r"^(-?\d+)\.0+$", r"\1", cells.loose(text))
+
+    exact = {level: position for position, level in enumerate(levels)}
+    similar: dict[str, int | None] = {}
+    for position, level in enumerate(map(key, levels)):
+        similar[level] = None if level in similar else position
+    return [
+        exact.get(text, None if text in cells.TEXT_GAPS else similar.get(key(text)))
+        for text in texts
+    ]
+
+
+def gap_numbers(na: Sequence[str]) -> list[float]:
+    """The user's words for a gap that are numbers, such as -999."""
+    return [number for word in na if (number := cells.to_number(word)) is not None]
+
+
+def unseen_warning(name: str, unseen: Sequence[str]) -> str:
+    return f"Column {name!r} has levels that training never saw, read as gaps: {listing(unseen)}."

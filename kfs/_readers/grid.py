@@ -1,0 +1,231 @@
+"""Tables whose cells arrive as text, from a delimited file or a workbook."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kfs._core.errors import InputError
+from kfs._readers import cells, limits
+from kfs._readers.layout import Layout, Row, find_decimal, find_layout
+from kfs._readers.options import ReadOptions
+from kfs._readers.table import Table
+
+BLOCK_CELLS = 250_000
+_SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS, _SAMPLE_CELLS = 500, 10, 100_000
+_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|totale|totaal|合计|合計", re.IGNORECASE)
+_REMARKS = ("#", "!", "```", "\x1a")
+
+
+@dataclass(kw_only=True)
+class Grid(Table):
+    """Every cell as typed, row after row in one Arrow array."""
+
+    cells: pa.Array
+    lines: np.ndarray
+    unit: str = "line"
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, {self.unit} {self.lines[row]:,}"
+
+    def values(self, position: int) -> pd.Series:
+        taken = self.cells.take(np.arange(position, len(self.cells), len(self.names)))
+        return pd.Series(taken.to_numpy(zero_copy_only=False), dtype=object)
+
+    def numbers(self, positions: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        matrix = np.full((self.n_rows, len(positions)), np.nan)
+        is_text = np.zeros(len(positions), dtype=bool)
+        chosen = np.asarray(positions, dtype=np.int64)
+        step = max(1, BLOCK_CELLS // max(1, len(positions)))
+        for start in range(0, self.n_rows, step):
+            rows = np.arange(start, min(start + step, self.n_rows))
+            plain = np.flatnonzero(~is_text)
+            block = self.cells.take((rows[:, None] * len(self.names) + chosen[plain]).ravel())
+            parsed, failed = self._parse(block)
+            matrix[start : start + step, plain] = parsed.reshape(len(rows), len(plain))
+            is_text[plain] = failed.reshape(len(rows), len(plain)).any(axis=0)
+        return matrix, is_text
+
+    def _parse(self, block: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        is_gap = pc.is_in(block, pa.array([*cells.NUMBER_GAPS, *self.na], block.type))
+        if is_gap.true_count:
+            block = pc.if_else(is_gap, None, block)
+        if self.decimal == ",":
+            block = pc.replace_substring(pc.replace_substring(block, ".", "'"), ",", ".")
+        failed = np.zeros(len(block), dtype=bool)
+        try:
+            parsed = block.cast(pa.float64())
+        except pa.ArrowInvalid:
+            block = pc.ascii_trim_whitespace(block)
+            is_plain = pc.match_substring_regex(block, f"^{cells.PLAIN_NUMBER}$")
+            failed = ~is_plain.fill_null(True).to_numpy(zero_copy_only=False)
+            parsed = pc.if_else(is_plain, block, None).cast(pa.float64())
+        return parsed.to_numpy(zero_copy_only=False), failed
+
+
+def take_sample(rows: Iterator[Row]) -> list[Row]:
+    """Draw enough of the first rows to tell the layout."""
+    sample: list[Row] = []
+    n_cells = n_wide = 0
+    for row in rows:
+        if row.cells:
+            sample.append(row)
+            n_cells += len(row.cells)
+            n_wide += len(row.cells) > 2  # not a title
+        if (n_cells > _SAMPLE_CELLS and n_wide >= _FEWEST_SAMPLE_ROWS) or len(
+            sample
+        ) == _SAMPLE_ROWS:
+            break
+    return sample
+
+
+def sample_decimal(sample: Sequence[Row]) -> str | None:
+    """The decimal mark that a sample's last rows point to."""
+    texts = chain.from_iterable(row.cells[-2000:] for row in reversed(sample[1:] or sample))
+    return find_decimal(text for text, _ in zip(texts, range(20_000), strict=False))
+
+
+def read_blocks(
+    source: str,
+    sample: list[Row],
+    rest: Iterator[Row],
+    options: ReadOptions,
+    expected: Collection[str],
+    unit: str = "line",
+) -> Iterator[Grid]:
+    """Yield the table in blocks of rows. They share one list of notes, which grows to the end."""
+    filled = [row for row in sample if not _is_blank(row.cells)]
+    layout = find_layout(source, filled, options.header, () if options.transpose else expected)
+    width = layout.stop - layout.start
+    limits.check_shape(source, (1, width))
+    names = list(layout.names or cells.positional_names(width))
+    has_row_names = not names[0]
+    names[0] = names[0] or ("id" if "id" not in names else "row")
+    empty = Grid(
+        source=source,
+        names=names,
+        n_rows=0,
+        named=layout.names is not None,
+        row_names=0 if has_row_names else None,
+        decimal=options.decimal,
+        na=options.na,
+        notes=layout.notes,
+        cells=pa.array([], pa.large_string()),
+        lines=np.empty(0, dtype=int),
+        unit=unit,
+    )
+    rows = _data_rows(f"{source}, {unit}", chain(sample, rest), layout, empty.notes)
+    lines: list[int] = []
+    texts: list[str] = []
+
+    def block() -> Grid:
+        found = pa.array(texts, pa.large_string())
+        return replace(empty, n_rows=len(lines), cells=found, lines=np.array(lines))
+
+    for row in _without_totals(rows, source, filled, empty.notes):
+        if len(texts) >= BLOCK_CELLS:
+            yield block()
+            lines, texts = [], []
+        lines.append(row.line)
+        texts += row.cells
+    if not lines:
+        raise InputError(f"{source} has no rows of data.")
+    yield block()
+
+
+def join_blocks(blocks: Iterable[Grid]) -> Grid:
+    parts: list[Grid] = []
+    n_rows = 0
+    for part in blocks:
+        parts.append(part)
+        n_rows += part.n_rows
+        limits.check_shape(part.source, (n_rows, len(part.names)))
+    joined = pa.concat_arrays([part.cells for part in parts])
+    lines = np.concatenate([part.lines for part in parts])
+    return replace(parts[-1], n_rows=n_rows, cells=joined, lines=lines)
+
+
+def transposed(grid: Grid, drop: Collection[str]) -> Grid:
+    """Turn rows into columns: a first column of text gives the names, and the header the ids.
+
+    Columns in `drop`, such as a gene's description, are left out first.
+    """
+    width = len(grid.names)
+    kept = [position for position, name in enumerate(grid.names) if name not in drop]
+    if len(kept) < 2:
+        raise InputError(f"{grid.source} has too few columns to transpose.")
+    first = grid.column(kept[0])
+    has_names = not first.is_numeric or grid.row_names == kept[0]
+    if grid.named and not has_names:  # numbers can be names: gene ids, or wavelengths in order
+        numbers = pd.Series(first.numbers())
+        is_ordered = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
+        has_names = numbers.is_unique and (is_ordered or not (numbers % 1).any())
+    names = list(first.texts()) if has_names else cells.positional_names(grid.n_rows)
+    samples = np.array(kept[1:] if has_names else kept)
+    index = samples[:, None] + np.arange(grid.n_rows) * width
+    source = grid.cells
+    if grid.named:
+        source = pa.concat_arrays([source, pa.array(grid.names, source.type)])
+        index = np.column_stack([len(grid.cells) + samples, index])
+        names = ["id" if "id" not in names else "row", *names]
+    return replace(
+        grid,
+        names=names,
+        n_rows=len(samples),
+        named=has_names,
+        row_names=0 if grid.named else None,
+        reader={"dropped": [name for name in grid.names if name in drop]},
+        cells=source.take(index.ravel()),
+        lines=samples + 1,
+        unit="field",
+    )
+
+
+def _is_blank(row: list[str]) -> bool:
+    return not any(map(str.strip, row))
+
+
+def _data_rows(place: str, rows: Iterable[Row], layout: Layout, notes: list[str]) -> Iterator[Row]:
+    start, stop = layout.start, layout.stop
+    first_blank, is_noted = 0, False
+    for line, row in rows:
+        if line < layout.first_line:
+            continue
+        if _is_blank(row):
+            first_blank = first_blank or (line if len(row) >= stop else 0)
+            continue
+        if first_blank and not is_noted:  # it might have been a sample with every value missing
+            notes.append(f"Skipped rows with no values, first {place} {first_blank:,}.")
+            is_noted = True
+        if start == 0 and len(row) == stop:
+            yield Row(line, row)
+        elif len(row) >= stop and _is_blank(row[:start] + row[stop:]):
+            yield Row(line, row[start:stop])
+        elif not row[0].startswith(_REMARKS):
+            cause = "The file may be cut short" if len(row) < stop else "A value may need quotes"
+            raise InputError(
+                f"{place} {line:,} has {len(row):,} fields, and the table has {stop:,}. "
+                f"{cause}; or name the separator with --sep."
+            )
+
+
+def _without_totals(
+    rows: Iterator[Row], source: str, sample: list[Row], notes: list[str]
+) -> Iterator[Row]:
+    last = next(rows, None)
+    if last is None:
+        return
+    for row in rows:
+        yield last
+        last = row
+    word = next(cell for cell in last.cells if cell.strip())
+    is_level = any(word in row.cells for row in sample[1:] if row.line != last.line)
+    if _TOTAL.fullmatch(word.strip()) and not is_level:
+        notes.append(f"Skipped the last row of {source}, which holds totals.")
+    else:
+        yield last

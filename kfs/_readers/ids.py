@@ -1,0 +1,78 @@
+"""Finding the column that names the rows."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from kfs._readers.columns import ID, Column, is_id_name
+from kfs._readers.table import ArrayTable, Table
+
+ROW_COUNTER = "row counter"
+_MOST_ID_COLUMNS = 10  # more than this is a way of naming features, or a table of ranks
+_FEWEST_COUNTED = 10
+_ROW_NAME = re.compile(
+    r"(sample|subject|patient|participant|case|record|row)([\s_.-]?(id|name|no\.?|number))?"
+    r"|index|name|no\.|nr\.?|#|barcode",
+    re.IGNORECASE,
+)
+
+
+def named_id_columns(table: Table, taken: Collection[int]) -> list[int]:
+    """Columns whose name says that they hold ids, and whose values agree."""
+    if isinstance(table, ArrayTable):
+        return []
+    named = [
+        position
+        for position, name in enumerate(table.names)
+        if position not in taken and (is_id_name(name) or _ROW_NAME.fullmatch(name))
+    ]
+    if len(named) > _MOST_ID_COLUMNS:
+        return []
+    return [position for position in named if _holds_ids(table.sample(position))]
+
+
+def _holds_ids(column: Column) -> bool:
+    if column.is_numeric and any(number and number % 1 > 0 for number in column.parsed):
+        return False
+    if is_id_name(column.name):
+        return len(column.counts) > 2 or is_unique(column)
+    return is_unique(column)
+
+
+def is_unique(column: Column) -> bool:
+    return len(column.counts) == len(column.values)
+
+
+def find_id(table: Table, taken: Collection[int]) -> int | None:
+    """The format's row names, else a column named like ids, else unique text near the start."""
+    if table.row_names is not None and table.row_names not in taken:
+        return table.row_names
+    if isinstance(table, ArrayTable):
+        return None
+    named = named_id_columns(table, taken)
+    for position in named:
+        if is_unique(table.sample(position)):
+            return position
+    n_columns = len(table.names)
+    edges = [at for at in dict.fromkeys([*range(n_columns)[:3], n_columns - 1]) if at not in taken]
+    for position in edges:
+        column = table.sample(position)
+        if column.why_no_feature() == ID and is_unique(column):
+            return position
+    return named[0] if named else None
+
+
+def row_counters(X: np.ndarray) -> list[int]:
+    """Columns that hold each whole number of a run once, in any order."""
+    n_rows = len(X)
+    if n_rows < _FEWEST_COUNTED:
+        return []
+    lowest = X.min(axis=0)
+    spans_rows = (X.max(axis=0) - lowest == n_rows - 1) & (lowest % 1 == 0)
+    counters = [
+        int(position)
+        for position in np.flatnonzero(spans_rows)
+        if (np.diff(np.sort(X[:, position])) == 1).all()
+    ]
+    return counters if len(counters) < min(_MOST_ID_COLUMNS, X.shape[1]) else []

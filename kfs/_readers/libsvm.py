@@ -1,0 +1,64 @@
+"""LIBSVM text: `label index:value index:value …`."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kfs._core.errors import InputError
+from kfs._readers import limits, text
+from kfs._readers.options import ReadOptions
+from kfs._readers.table import Table, array_table
+
+_PAIRS = re.compile(rb"([-+\d.,eE]+\s+)?(qid:\d+\s+)?\d+:[-+\d.eE]+(\s+\d+:\S*|\s+\d*$)*\s*(#.*)?")
+_LONE_LABEL = re.compile(rb"[-+\d.eE]+")
+
+
+def looks_like_libsvm(start: bytes) -> bool:
+    for line in start.splitlines():
+        line = line.strip()
+        if line and not line.startswith(b"#") and not _LONE_LABEL.fullmatch(line):
+            return bool(_PAIRS.fullmatch(line))
+    return False
+
+
+def read_libsvm(path: Path, options: ReadOptions, reader: Mapping[str, Any]) -> Table:
+    """A file shows neither its first index nor its width, so `reader` gives those of training."""
+    from sklearn.datasets import load_svmlight_file
+
+    if options.transpose:
+        raise InputError(
+            f"{path.name} is LIBSVM, which always has samples in rows: no --transpose."
+        )
+    limits.check_values(path.name, text.measure(path, b":"))
+    with limits.refusing_damage(path.name, "LIBSVM"), text.open_bytes(path) as file:
+        matrix, labels = load_svmlight_file(file, zero_based=True, multilabel=True)
+    has_zero = bool((matrix.indices == 0).any())
+    base = reader.get("libsvm_base", 0 if has_zero else 1)
+    if has_zero and base == 1:
+        raise InputError(f"{path.name} has the index 0, and the training file counted from 1.")
+    found = max(matrix.shape[1] - base, 0)
+    width = reader.get("n_features", found)
+    limits.check_shape(path.name, (matrix.shape[0], max(found, width)), matrix.nnz)
+    parts = matrix.data, matrix.indices - base, matrix.indptr
+    matrix = sparse.csr_array(parts, shape=(matrix.shape[0], max(found, width)))
+    notes = []
+    if found > width:
+        matrix = matrix[:, :width]
+        notes.append(f"Indices past {width + base - 1:,} in {path.name} weren't in training.")
+    if base == 1 and "libsvm_base" not in reader:
+        notes.append(f"{path.name} counts from 1, so its index 1 is the column x0.")
+    extras = _label_columns(path.name, labels)
+    details = {"targets": list(extras), "reader": {"libsvm_base": base}, "notes": notes}
+    return array_table(path.name, matrix, None, extras, **details)
+
+
+def _label_columns(source: str, labels: list[tuple[float, ...]]) -> dict[str, np.ndarray]:
+    if all(len(row) <= 1 for row in labels):
+        return {"y": np.array([row[0] if row else np.nan for row in labels])}
+    found = sorted({label for row in labels for label in row})
+    limits.check_shape(source, (len(labels), len(found)))
+    return {f"y{label:g}": np.array([label in row for row in labels], np.int8) for label in found}

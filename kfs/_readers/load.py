@@ -1,0 +1,262 @@
+"""From a user's files to a `Dataset`, with an account of what was understood."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kfs._core.dataset import Dataset
+from kfs._core.errors import InputError, listing
+from kfs._core.targets import Classification, Regression, Target
+from kfs._readers import features, ids, join, matching, row_facts, targets
+from kfs._readers.columns import ID, Column, unseen_warning
+from kfs._readers.formats import read_table
+from kfs._readers.options import ReadOptions
+from kfs._readers.roles import (
+    Place,
+    Roles,
+    default_targets,
+    find_roles,
+    select_rows,
+    unknown_column,
+)
+from kfs._readers.table import Table
+
+EXAMPLES = ("digits",)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    dataset: Dataset
+    notes: list[str] = field(default_factory=list)  # what was understood or decided
+    warnings: list[str] = field(default_factory=list)
+    set_aside: dict[str, str] = field(default_factory=dict)  # column -> why it is no feature
+    n_gaps: int = 0
+    ids: np.ndarray | None = None
+    id_name: str | None = None
+    image_shape: tuple[int, int] | None = None
+    reader: dict[str, Any] = field(default_factory=dict)  # for ModelCard.reader
+
+
+@dataclass(frozen=True)
+class _Labelled:
+    """The data file with its target. Rows that have none are left out."""
+
+    roles: Roles
+    target: Target
+    id_position: int | None
+    keep: np.ndarray  # a mask of the data's rows
+    label_rows: np.ndarray | None  # where the kept rows are in the labels file
+
+    def column(self, place: Place) -> Column:
+        in_data = place.table is self.roles.data or self.label_rows is None
+        rows = np.flatnonzero(self.keep) if in_data else self.label_rows
+        return select_rows(place.table.column(place.position), np.asarray(rows))
+
+
+def load_dataset(path: Path, options: ReadOptions) -> Loaded:
+    table = read_table(path, options, options.named_columns)
+    notes, warnings = list(table.notes), list[str]()
+    labelled = _label(table, options, options.task, notes, warnings)
+    targets.check_target(labelled.target, table.source)
+    roles, id_position = labelled.roles, labelled.id_position
+    id_place = None if id_position is None else Place(table, id_position)
+
+    categorical = _positions(roles, "--categorical", options.categorical)
+    target_positions = _target_positions(roles)
+    reasons = _reasons(labelled, options, categorical)
+    taken = reasons.keys() | target_positions
+    candidates = [position for position in range(table.n_candidates) if position not in taken]
+    if not candidates:
+        raise InputError(f"{table.source} has no columns left to select from.")
+    found, X, n_gaps = features.learn_features(table, candidates, categorical, labelled.keep)
+    set_aside = {table.names[at]: why for at, why in reasons.items() if at not in target_positions}
+    set_aside |= found.set_aside
+    warnings += found.warnings + _id_warnings(labelled, options, set_aside)
+
+    group = roles.group or (id_place if options.group_pattern else None)
+    if options.group_pattern and group is None:
+        raise InputError("--group-pattern needs a column to apply to. Name it with --group.")
+    dataset = Dataset(
+        X,
+        tuple(table.names[position] for position in found.positions),
+        labelled.target,
+        found.categories,
+        row_facts.read_groups(labelled.column(group), options.group_pattern) if group else None,
+        row_facts.read_time(labelled.column(roles.time)) if roles.time else None,
+        row_facts.read_weights(labelled.column(roles.weight)) if roles.weight else None,
+    )
+    reader = table.reader | matching.describe_layout(table, found.positions, target_positions)
+    reader |= {"id": id_place and id_place.name, "named": table.named, "na": list(options.na)}
+    # A streamed file's ids would be the one thing in memory that outgrows its labels.
+    holds_ids = id_place is not None and not isinstance(X, features.ParquetStream)
+    return Loaded(
+        dataset,
+        notes,
+        warnings,
+        set_aside,
+        n_gaps,
+        labelled.column(id_place).texts() if id_place and holds_ids else None,
+        id_place.name if id_place else None,
+        table.image_shape if len(found.positions) == table.n_candidates else None,
+        reader,
+    )
+
+
+def load_cohort(
+    path: Path, options: ReadOptions, like: Loaded, labels: Path | None = None
+) -> Dataset:
+    """Read a test cohort with the columns, codes and class order of `like`.
+
+    What the user should know about it is added to `like.notes` and `like.warnings`.
+    """
+    trained = like.dataset
+    table = read_table(path, options, [*trained.names, *options.named_columns], like.reader)
+    like.notes.extend(table.notes)
+    positions = matching.find_columns(
+        table, trained.names, range(len(trained.names)), len(trained.names), like.reader, like.notes
+    )
+    if options.labels and labels is None and not table.targets:
+        if all(table.find(name) is None for name in trained.target.names):
+            raise InputError(f"{table.source} has no labels. Name their file with --test-labels.")
+        if not (options.target or options.event):
+            options = replace(options, target=trained.target.names)
+    id_name = options.id if options.id and table.find(options.id) is not None else None
+    options = replace(options, labels=labels, id=id_name, group=None, time=None, weight=None)
+    labelled = _label(table, options, trained.target.task, like.notes, like.warnings)
+    target = labelled.target
+    if len(target.values) == 0:
+        raise InputError(f"No row of {table.source} has a value in {listing(target.names)}.")
+    if target.task == "classification":
+        target = targets.with_classes(target, trained.target.classes)
+    elif target.n_outputs != trained.target.n_outputs:
+        raise InputError(
+            f"{table.source} has the targets {listing(target.names)}, "
+            f"and training had {listing(trained.target.names)}."
+        )
+    levels = [trained.categories.get(name) for name in trained.names]
+    unseen: features.Unseen = {}
+    X, _ = features.read_matrix(table, positions, levels, labelled.keep, unseen)
+    like.warnings.extend(unseen_warning(name, list(found)) for name, found in unseen.items())
+    return Dataset(
+        X, trained.names, replace(target, names=trained.target.names), trained.categories
+    )
+
+
+def load_example(name: str) -> Loaded:
+    if name not in EXAMPLES:
+        raise InputError(f"There is no example {name!r}. Try {listing(EXAMPLES)}.")
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    target = Classification(digits.target, ("digit",), tuple(range(10)))
+    return Loaded(Dataset(digits.data, tuple(digits.feature_names), target), image_shape=(8, 8))
+
+
+def read_pairs(path: Path) -> list[tuple[str, str]]:
+    """The rows of a small two-column table. A header comes back like any other row."""
+    table = read_table(path, ReadOptions(header=False))
+    if len(table.names) != 2:
+        raise InputError(f"{table.source} needs two columns, and has {len(table.names):,}.")
+    first, second = table.column(0), table.column(1)
+    values = second.texts()
+    if table.decimal == ",":
+        numbers = zip(second.distinct[1], second.parsed, strict=True)
+        respelled = {text: repr(number) for text, number in numbers if number and "," in text}
+        values = np.array([respelled.get(text, text) for text in values], dtype=object)
+    return list(zip(first.texts(), values, strict=True))
+
+
+def _label(
+    table: Table, options: ReadOptions, task: str | None, notes: list[str], warnings: list[str]
+) -> _Labelled:
+    labels = None
+    if options.labels is not None:
+        # The layout flags describe the data file. Only these can hold for both.
+        shared = ReadOptions(target=options.target, encoding=options.encoding, na=options.na)
+        labels = read_table(options.labels, shared, options.named_columns)
+        labels.decimal = labels.decimal or options.decimal
+        notes += labels.notes
+    roles = find_roles(table, labels, options)
+    id_position = _find_id(roles, options)
+
+    rows, label_id = np.arange(table.n_rows), None
+    if labels is not None:
+        taken = roles.not_ids(labels)
+        if id_position is None:
+            id_position = join.shared_key(table, labels, taken)
+        label_id = labels.find(options.id) if options.id else None
+        if label_id is None:
+            label_id = join.find_label_id(table, id_position, labels, taken)
+        rows = join.join_rows(table, id_position, labels, label_id, notes, warnings)
+    roles.targets = roles.targets or default_targets(roles, label_id)
+    keep = rows >= 0
+    joined = _Labelled(roles, Regression(rows, ()), id_position, keep, rows[keep])
+    columns = [joined.column(place) for place in roles.targets]
+    as_typed = bool({column.name for column in columns} & set(roles.split(options.categorical)))
+    if options.event:
+        task = "survival"
+    task = task or ("classification" if as_typed else targets.guess_task(columns, notes))
+    target, known = targets.read_target(task, columns, warnings, as_typed)
+    if not known.all():
+        notes.append(
+            f"Left out {int((~known).sum()):,} of {len(known):,} rows for lack of a target, "
+            f"first {columns[0].place(int(np.argmin(known)))}."
+        )
+    keep[keep] = known
+    return _Labelled(roles, target, id_position, keep, None if labels is None else rows[keep])
+
+
+def _find_id(roles: Roles, options: ReadOptions) -> int | None:
+    table = roles.data
+    if options.id and (position := table.find(options.id)) is not None:
+        return position
+    if options.id and (roles.labels is None or roles.labels.find(options.id) is None):
+        raise unknown_column("--id", options.id, roles.tables)
+    wanted = {table.find(name) for name in roles.split(options.categorical)}
+    return ids.find_id(table, roles.not_ids(table) | {at for at in wanted if at is not None})
+
+
+def _positions(roles: Roles, flag: str, given: tuple[str, ...]) -> set[int]:
+    """Where these columns are in the data file. They may be in the labels file only."""
+    found = set()
+    for name in roles.split(given):
+        if (position := roles.data.find(name)) is not None:
+            found.add(position)
+        elif name not in roles.data.reader.get("dropped", ()):
+            roles.locate(flag, name)
+    return found
+
+
+def _target_positions(roles: Roles) -> set[int]:
+    """The targets in the data file. A copy there of a target from the labels file is one too."""
+    table = roles.data
+    found = {place.position for place in roles.targets if place.table is table}
+    if table.named and roles.labels is not None and roles.labels.named:
+        found |= {at for place in roles.targets if (at := table.find(place.name)) is not None}
+    return found
+
+
+def _reasons(labelled: _Labelled, options: ReadOptions, categorical: set[int]) -> dict[int, str]:
+    """Why columns of the data file are no features, before their values are read."""
+    roles, table = labelled.roles, labelled.roles.data
+    reasons = dict.fromkeys(ids.named_id_columns(table, categorical), ID)
+    if labelled.id_position is not None:
+        reasons[labelled.id_position] = ID
+    for why, place in (("group", roles.group), ("time", roles.time), ("weight", roles.weight)):
+        if place and (position := table.find(place.name)) is not None:
+            reasons[position] = why
+    return reasons | dict.fromkeys(_positions(roles, "--drop", options.drop), "--drop")
+
+
+def _id_warnings(labelled: _Labelled, options: ReadOptions, set_aside: dict[str, str]) -> list[str]:
+    table = labelled.roles.data
+    named = {table.find(options.id) if options.id else None}
+    named |= {table.row_names} if (table.row_names or 0) >= table.n_candidates else set()
+    declared = {table.names[position] for position in named if position is not None}
+    warnings = []
+    for why, looks in ((ID, "ids"), (ids.ROW_COUNTER, "a row counter")):
+        if names := [n for n, reason in set_aside.items() if reason == why and n not in declared]:
+            warnings.append(f"Set aside as {looks}, and not a feature: {listing(names)}.")
+    return warnings

@@ -1,0 +1,132 @@
+"""Finding the columns that the user named, in the data or in the labels file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+
+import numpy as np
+
+from kfs._core.errors import InputError, listing
+from kfs._readers.columns import Column
+from kfs._readers.options import ReadOptions
+from kfs._readers.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """A column of one of the files."""
+
+    table: Table
+    position: int
+
+    @property
+    def name(self) -> str:
+        return self.table.names[self.position]
+
+
+@dataclass
+class Roles:
+    """The columns with a job other than being a feature."""
+
+    data: Table
+    labels: Table | None
+    targets: list[Place] = field(default_factory=list)  # for survival: the event, the duration
+    group: Place | None = None
+    time: Place | None = None
+    weight: Place | None = None
+
+    @property
+    def tables(self) -> list[Table]:
+        return [self.data] if self.labels is None else [self.labels, self.data]
+
+    def locate(self, flag: str, name: str) -> Place:
+        for table in self.tables:
+            if (position := table.find(name)) is not None:
+                return Place(table, position)
+        raise unknown_column(flag, name, self.tables)
+
+    def split(self, given: Sequence[str]) -> list[str]:
+        """Split lists at commas, unless the whole is itself a column's name."""
+        names = []
+        for text in given:
+            is_whole = any(table.find(text) is not None for table in self.tables)
+            names += [text] if is_whole else [part.strip() for part in text.split(",")]
+        return [name for name in dict.fromkeys(names) if name]
+
+    def not_ids(self, table: Table) -> set[int]:
+        """The columns of this table whose job rules out being its id. A group may be the id."""
+        places = [*self.targets, self.time, self.weight]
+        return {place.position for place in places if place and place.table is table}
+
+
+def find_roles(data: Table, labels: Table | None, options: ReadOptions) -> Roles:
+    roles = Roles(data, labels)
+    roles.targets = _find_targets(roles, options)
+    roles.group = roles.locate("--group", options.group) if options.group else None
+    roles.time = roles.locate("--time", options.time) if options.time else None
+    roles.weight = roles.locate("--weight", options.weight) if options.weight else None
+    return roles
+
+
+def _find_targets(roles: Roles, options: ReadOptions) -> list[Place]:
+    if options.duration or options.event or options.task == "survival":
+        if not (options.duration and options.event):
+            raise InputError("Survival needs both --duration COL and --event COL.")
+        if options.target or options.task not in (None, "survival"):
+            raise InputError("--duration and --event mean survival: leave out --target and --task.")
+        if options.duration == options.event:
+            raise InputError("--duration and --event must name different columns.")
+        return [
+            roles.locate("--event", options.event),
+            roles.locate("--duration", options.duration),
+        ]
+    holder = roles.tables[0]
+    names = roles.split(options.target)
+    # An array of several targets, such as Y, stands for its columns Y0, Y1, …
+    if not names or (len(names) == 1 and holder.targets[:1] == [f"{names[0]}0"]):
+        names = holder.targets
+    return [roles.locate("--target", name) for name in names]
+
+
+def default_targets(roles: Roles, label_id: int | None) -> list[Place]:
+    """Without --target, a labels file's only other column is the target."""
+    holder = roles.tables[0]
+    if holder is roles.labels:
+        taken = {label_id, *roles.not_ids(holder)}
+        taken |= {roles.group.position} if roles.group and roles.group.table is holder else set()
+        others = [position for position in range(len(holder.names)) if position not in taken]
+        if len(others) == 1:
+            return [Place(holder, others[0])]
+    raise InputError(
+        f"Name the column to predict with --target, or a file of labels with --labels. "
+        f"{_describe(holder)}"
+    )
+
+
+def select_rows(column: Column, rows: np.ndarray) -> Column:
+    """These rows of a column, which still names their places in its file."""
+    if len(rows) == len(column.values) and (np.diff(rows) == 1).all():
+        return column
+    return replace(column, values=column.values.iloc[rows], place=lambda i: column.place(rows[i]))
+
+
+def unknown_column(flag: str, name: str, tables: Sequence[Table]) -> InputError:
+    names = {other.lower(): other for table in tables for other in table.names[-100_000:]}
+    near = [names[key] for key in get_close_matches(name.lower(), names, n=3)]
+    hint = f"Did you mean {' or '.join(map(repr, near))}?" if near else _describe(tables[0])
+    data = tables[-1]
+    if data.n_candidates and name in data.column(0).counts:
+        hint = "A row has that name: pass --transpose if features are in rows."
+    sources = " or ".join(table.source for table in tables)
+    return InputError(f"{flag}: there is no column {name!r} in {sources}. {hint}")
+
+
+def _describe(table: Table) -> str:
+    names = table.names[table.n_candidates :] or table.names
+    if not table.named and len(names) == len(table.names):
+        return f"{table.source} has no header, so its columns are {names[0]} to {names[-1]}."
+    if len(names) == 1 == len(table.names):
+        return f"{table.source} was read as the one column {names[0][:60]!r}; --sep may help."
+    if len(names) > 8:
+        return f"{table.source} has {listing(names[:4])}, …, {listing(names[-4:])}."
+    return f"{table.source} has {listing(names, 8)}."

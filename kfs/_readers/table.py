@@ -1,0 +1,117 @@
+"""What every format's reader returns: named columns, parsed only when they are asked for."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from kfs._core.errors import InputError, listing
+from kfs._readers import cells
+from kfs._readers.columns import Column
+
+
+@dataclass(kw_only=True)
+class Table(ABC):
+    source: str  # the file's name, for messages
+    names: list[str]
+    n_rows: int
+    named: bool = True  # False when the names are only positions
+    row_names: int | None = None  # the column that the format itself marks as ids
+    targets: list[str] = field(default_factory=list)  # likewise, as the target
+    decimal: str | None = None
+    na: tuple[str, ...] = ()
+    image_shape: tuple[int, int] | None = None
+    reader: dict[str, Any] = field(default_factory=dict)  # what reading a similar file needs
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        given, self.names = self.names, cells.distinct_names(self.names)
+        renamed = [new for old, new in zip(given, self.names, strict=True) if old and old != new]
+        if renamed:
+            note = f"Repeated column names in {self.source} became {listing(renamed)}."
+            self.notes = [*self.notes, note]
+
+    @property
+    def n_candidates(self) -> int:
+        """How many columns, from the first, may be features. The rest only describe the rows."""
+        return len(self.names)
+
+    @abstractmethod
+    def values(self, position: int) -> pd.Series:
+        """One column as it is stored."""
+
+    @abstractmethod
+    def numbers(self, positions: Sequence[int]) -> tuple[np.ndarray | sparse.csr_array, np.ndarray]:
+        """These columns as a new float matrix, and a mask of those that weren't plain numbers.
+
+        This is the fast path. The masked columns are left for `column` to read.
+        """
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, row {row + 1:,}"
+
+    def column(self, position: int) -> Column:
+        name = self.names[position]
+        return Column(name, self.values(position), self.place, self.decimal, self.na)
+
+    def sample(self, position: int) -> Column:
+        """Enough of a column to tell what it is: all of it, unless it may outgrow memory."""
+        return self.column(position)
+
+    def find(self, name: str) -> int | None:
+        return cells.find_names([cells.to_text(name)], self.names)[0]
+
+
+@dataclass(kw_only=True)
+class ArrayTable(Table):
+    """A numeric matrix, followed by `extras`: labels, ids and other notes on its rows."""
+
+    matrix: np.ndarray | sparse.csr_array
+    extras: list[pd.Series]
+
+    @property
+    def n_candidates(self) -> int:
+        return self.matrix.shape[1]
+
+    def values(self, position: int) -> pd.Series:
+        if position >= self.n_candidates:
+            return self.extras[position - self.n_candidates]
+        column = self.matrix[:, [position]]
+        return pd.Series((column if isinstance(column, np.ndarray) else column.toarray())[:, 0])
+
+    def numbers(self, positions: Sequence[int]) -> tuple[np.ndarray | sparse.csr_array, np.ndarray]:
+        dtype = np.float32 if np.can_cast(self.matrix.dtype, np.float32) else np.float64
+        if isinstance(self.matrix, np.ndarray):
+            chosen = np.asarray(self.matrix).take(positions, axis=1)
+        else:
+            chosen = self.matrix[:, positions]
+        return chosen.astype(dtype, copy=False), np.zeros(len(positions), dtype=bool)
+
+
+def array_table(
+    source: str,
+    matrix: np.ndarray | sparse.csr_array,
+    names: Sequence[object] | None,
+    extras: dict[str, Any],
+    **details: Any,
+) -> ArrayTable:
+    n_rows, n_columns = matrix.shape
+    if matrix.dtype.kind not in "biuf":
+        raise InputError(f"{source} holds {matrix.dtype} values, and features must be numbers.")
+    if not isinstance(matrix, np.ndarray):
+        matrix.check_format(full_check=True)  # SciPy would follow a bad index out of bounds
+        matrix.sum_duplicates()
+    given = cells.positional_names(n_columns) if names is None else map(cells.to_text, names)
+    return ArrayTable(
+        source=source,
+        names=[*given, *extras],
+        n_rows=n_rows,
+        named=names is not None,
+        matrix=matrix,
+        extras=[pd.Series(values) for values in extras.values()],
+        **details,
+    )

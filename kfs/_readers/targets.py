@@ -1,0 +1,157 @@
+"""Reading what is to be predicted, and guessing the task."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from kfs._core.errors import InputError, listing
+from kfs._core.targets import KINDS, Classification, Label, Target
+from kfs._readers import cells
+from kfs._readers.columns import Column, find_levels
+
+_YES_NO = {"yes": 1, "no": 0}
+_FEW_CLASSES, _MANY_CLASSES = 10, 100
+
+
+def guess_task(columns: Sequence[Column], notes: list[str]) -> str:
+    if len(columns) > 1:
+        return "multilabel" if all(map(_is_yes_no, columns)) else "regression"
+    (column,) = columns
+    if column.is_declared_categorical:
+        return "classification"
+    if not column.is_numeric:
+        has_stray = column.is_meant_as_numbers() and len(column.counts) > _FEW_CLASSES
+        return "regression" if has_stray else "classification"
+    if not column.is_typed_number and any(re.match(r"0\d", text) for text in column.counts):
+        return "classification"  # nobody measures 007
+    numbers = column.numbers()
+    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+    if len(values) <= 2:
+        return "classification"
+    if (values % 1).any():
+        return "regression"
+    are_few = len(values) <= _FEW_CLASSES and counts.mean() >= 2
+    are_codes = values[0] in (0, 1) and (np.diff(values) == 1).all() and counts.min() >= 3
+    is_designed = len(values) <= _MANY_CLASSES or counts.min() == counts.max()
+    are_classes = are_few or (are_codes and is_designed)
+    guess, other = ("classes", "regression") if are_classes else ("amounts", "classification")
+    notes.append(
+        f"{column.name!r} has {len(values):,} different whole numbers, taken as {guess}; "
+        f"--task {other} overrides that."
+    )
+    return "classification" if are_classes else "regression"
+
+
+def read_target(
+    task: str, columns: Sequence[Column], warnings: list[str], as_typed: bool = False
+) -> tuple[Target, np.ndarray]:
+    """Return the target of the rows that have one, and a mask of those rows."""
+    names = tuple(column.name for column in columns)
+    if task == "classification":
+        if len(columns) > 1:
+            return _one_hot_classes(columns)
+        codes, classes = _classes(columns[0], warnings, as_typed)
+        return Classification(codes[codes >= 0], names, classes), codes >= 0
+    if task == "survival":
+        event, duration = columns
+        values = np.column_stack([_yes_no(event), duration.numbers()])
+        duration.require(~(values[:, 1] < 0), "is negative, and a duration can't be.")
+    elif task == "multilabel":
+        values = np.column_stack([_yes_no(column) for column in columns])
+    else:
+        values = np.column_stack([column.numbers() for column in columns])
+    known = ~np.isnan(values).any(axis=1)
+    return KINDS[task](values[known], names), known
+
+
+def check_target(target: Target, source: str) -> None:
+    """Refuse a target that nothing could be learned from."""
+    if len(target.values) == 0:
+        raise InputError(f"No row of {source} has a value in {listing(target.names)}.")
+    target.check(source)
+
+
+def with_classes(target: Target, known: Sequence[Label]) -> Target:
+    """Code a target by the classes of training. New classes follow those."""
+    classes = list(known)
+    found = find_levels([str(label) for label in target.classes], [str(label) for label in known])
+    codes = []
+    for label, position in zip(target.classes, found, strict=True):
+        codes.append(len(classes) if position is None else position)
+        if position is None:
+            classes.append(str(label) if isinstance(known[0], str) else label)
+    return replace(target, values=np.array(codes)[target.values], classes=tuple(classes))
+
+
+def _classes(
+    column: Column, warnings: list[str], as_typed: bool
+) -> tuple[np.ndarray, tuple[Label, ...]]:
+    codes, texts = column.distinct
+    counts = dict(zip(texts, np.bincount(codes).tolist(), strict=True))
+    mark = re.escape(column.decimal or ".")
+    integer = re.compile(rf"(0|-?[1-9]\d{{0,17}})({mark}0+)?", re.ASCII)
+    labels = [text for text in texts if text]
+    words = [text for text in labels if text in cells.NUMBER_GAPS]
+    others = [text for text in labels if text not in cells.NUMBER_GAPS]
+    if words and not as_typed:
+        if len(others) > 1 and all(integer.fullmatch(t) or t in ("TRUE", "FALSE") for t in others):
+            labels = others  # among numbers, NA is R's gap
+        else:
+            warnings.append(
+                f"{listing(words)} in {column.name!r} is read as a class. "
+                f"If it marks a missing label, pass --na {words[0]}."
+            )
+    label_of: dict[str, Label] = {}
+    if all(map(integer.fullmatch, labels)):
+        label_of = {text: int(re.split("[.,]", text)[0]) for text in labels}
+    else:
+        spellings: dict[str, list[str]] = {}
+        for text in sorted(labels, key=lambda text: (-counts[text], text)):
+            spellings.setdefault(text if as_typed else cells.loose(text), []).append(text)
+        for alike in spellings.values():
+            label_of |= dict.fromkeys(alike, alike[0])
+            if len(alike) > 1:
+                warnings.append(
+                    f"The labels {listing(alike)} were merged into {alike[0]!r}. "
+                    f"--categorical {column.name!r} keeps them apart."
+                )
+    classes = sorted(set(label_of.values()))
+    position = {label: index for index, label in enumerate(classes)}
+    recode = [position[label_of[text]] if text in label_of else -1 for text in texts]
+    return np.array(recode, dtype=np.int64)[codes], tuple(classes)
+
+
+def _one_hot_classes(columns: Sequence[Column]) -> tuple[Target, np.ndarray]:
+    names = tuple(column.name for column in columns)
+    if all(map(_is_yes_no, columns)):
+        values = np.column_stack([_yes_no(column) for column in columns])
+        if (values.sum(axis=1) == 1).all():
+            target = Classification(values.argmax(axis=1), ("class",), names)
+            return target, np.ones(len(values), dtype=bool)
+    raise InputError(
+        f"Classification takes one target, or columns with a single 1 in each row, and got "
+        f"{listing(names)}. Several targets suit --task regression or multilabel."
+    )
+
+
+def _flags(column: Column) -> list[float | None]:
+    """For each different text: 0, 1, NaN for a gap, or None for anything else."""
+    return [
+        number
+        if number is not None and (number in (0, 1) or np.isnan(number))
+        else _YES_NO.get(text.lower())
+        for text, number in zip(column.distinct[1], column.parsed, strict=True)
+    ]
+
+
+def _is_yes_no(column: Column) -> bool:
+    return column.values.nunique() < 20 and None not in _flags(column)
+
+
+def _yes_no(column: Column) -> np.ndarray:
+    flags, codes = _flags(column), column.distinct[0]
+    is_valid = np.array([flag is not None for flag in flags])[codes]
+    column.require(is_valid, "is not 0 or 1. Code this column as 0 and 1, or false and true.")
+    return np.array(flags, dtype=np.float64)[codes]

@@ -1,1 +1,0 @@
-"""Folds, tasks, the choice of k, and statistics."""

@@ -1,0 +1,171 @@
+"""The files that a finished run leaves, as docs/formats.md describes them."""
+
+import csv
+import json
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from kfs._core.card import ModelCard
+from kfs._core.errors import InputError
+from kfs._core.model import Panel
+from kfs._core.result import Arm, Score, Stability
+from kfs._core.run import Run
+from kfs._store import packing
+from kfs._store.files import atomic_path, spreadsheet_safe
+
+FORMAT = 1
+RESULT, FEATURES, MODEL = "result.json", "features.csv", "model.keras"
+PANELS, REPORT = "panels.npz", "report.html"
+OUTPUTS = (RESULT, FEATURES, MODEL, PANELS, REPORT)
+
+
+def write_run(folder: Path, run: Run, report: str) -> None:
+    """Write all but the Keras model. result.json comes last: it marks the run as finished."""
+    _write_features(folder / FEATURES, run)
+    packing.save(folder / PANELS, [(run.card(each), each) for each in run.result.other_panels])
+    record = json.dumps(_without_nan(_record(run)), indent=2, ensure_ascii=False)
+    for name, text in ((REPORT, report), (RESULT, record + "\n")):
+        with atomic_path(folder / name) as scratch:
+            scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def read_result(folder: Path) -> tuple[dict[str, Any], ModelCard]:
+    path = folder / RESULT
+    if not path.is_file():
+        raise InputError(
+            f"{folder} has no {RESULT}, so it isn't a finished run. "
+            "If kfs-train was interrupted, give the same command again to resume."
+        )
+    try:
+        record = json.loads(path.read_text(encoding="utf-8"))
+        if record["format"] <= FORMAT:
+            return record, ModelCard(**record["model"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged. Run kfs-train again to rewrite it.") from None
+    raise InputError(
+        f"{path} has format {record['format']}, and this kfs reads formats up to {FORMAT}. "
+        "Upgrade kfs."
+    )
+
+
+def read_panel(folder: Path, size: int) -> tuple[ModelCard, Panel]:
+    """The model for another size on the run's curve."""
+    stored = packing.load(folder / PANELS)
+    if stored is None:
+        raise InputError(f"{folder / PANELS} is missing or damaged. Run kfs-train again.")
+    by_size = {panel.size: (card, panel) for card, panel in stored}
+    if size not in by_size:
+        sizes = ", ".join(map(str, sorted(by_size))) or "no other size"
+        raise InputError(
+            f"This run has no panel of size {size}. It has {sizes}. "
+            f"For that size, run kfs-train with -k {size}."
+        )
+    return by_size[size]
+
+
+def _record(run: Run) -> dict[str, Any]:
+    result, settings = run.result, run.settings
+    has_costs = settings.units.costs is not None
+    panels = {panel.size: run.ranked_names(panel) for panel in result.other_panels}
+    record = {
+        "format": FORMAT,
+        "selected": run.ranked_names(result.panel),
+        "k": result.panel.size,
+        "n_samples": run.data.n_rows,
+        "n_features": len(run.data.names),
+        "task": run.data.target.task,
+        "method": settings.method,
+        "score": _score(result.score),
+        "all_features_score": _score(result.baseline) | {"of": run.baseline_name},
+        "other_scores": {score.metric: _score(score) for score in result.scores[1:]},
+        "fold_sizes": [fold.size for fold in result.folds],
+        "n_parameters": result.panel.model.network.n_parameters,
+        "curve": [
+            {"k": point.size, "score": _score(point.score), "selected": panels.get(point.size)}
+            | ({"cost": point.cost} if has_costs else {})
+            for point in result.curve
+        ],
+    }
+    if has_costs:
+        record["cost"] = result.panel.cost
+    if settings.method == "fixed":
+        record |= {"alpha": result.alpha, "sparse_rate": result.sparse_rate}
+    if result.comparison:
+        record["comparison"] = {name: _arm(arm) for name, arm in result.comparison.items()}
+    if result.stability:
+        record["stability"] = _stability(result.stability, run.data.names)
+    if result.test_scores:
+        record["test_scores"] = result.test_scores
+    return record | {
+        "folds": run.folds,
+        "notes": run.notes,
+        "warnings": run.warnings,
+        "set_aside": run.set_aside,
+        "command": run.command,
+        "seed": settings.seed,
+        "versions": run.versions,
+        "model": asdict(run.card(result.panel)),
+    }
+
+
+def _score(score: Score) -> dict[str, Any]:
+    return {"metric": score.metric, "mean": score.mean, "std": score.std, "folds": score.folds}
+
+
+def _arm(arm: Arm) -> dict[str, Any]:
+    return {
+        "alpha": arm.alpha,
+        "mean": arm.score.mean,
+        "std": arm.score.std,
+        "folds": arm.score.folds,
+        "sparse_rate": arm.sparse_rate,
+        "sparse_accuracy": arm.sparse_score.mean,
+        **arm.tests,
+    }
+
+
+def _stability(stability: Stability, names: tuple[str, ...]) -> dict[str, Any]:
+    frequencies = zip(names, stability.frequencies.tolist(), strict=True)
+    return {
+        "resamples": stability.n_resamples,
+        "cutoff": stability.cutoff,
+        "index": stability.index,
+        "stable": [names[column] for column in stability.stable],
+        "frequencies": {name: frequency for name, frequency in frequencies if frequency},
+        "stand_ins": {
+            names[column]: {names[other]: correlation for other, correlation in others}
+            for column, others in stability.stand_ins.items()
+        },
+    }
+
+
+def _without_nan(value: Any) -> Any:
+    """JSON has no NaN, so an undefined figure is null."""
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _write_features(path: Path, run: Run) -> None:
+    rows = [
+        {
+            "feature": spreadsheet_safe(feature.name),
+            "rank": rank,
+            "importance": f"{feature.importance:.6g}",
+            "folds": feature.folds,
+            "group": feature.group and spreadsheet_safe(feature.group),
+            "cost": feature.cost,
+            "frequency": feature.frequency,
+            "stand_ins": spreadsheet_safe("; ".join(name for name, _ in feature.stand_ins)) or None,
+        }
+        for rank, feature in enumerate(run.features, start=1)
+    ]
+    used = [key for key in rows[0] if any(row[key] is not None for row in rows)]
+    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, used, extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows(rows)

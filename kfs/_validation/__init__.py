@@ -1,0 +1,1 @@
+"""Cross-validation: folds, fits, workers, tuning and statistics."""

@@ -1,0 +1,71 @@
+"""Cox's loss, the concordance index, and selection for survival."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from statsmodels.duration.hazard_regression import PHReg
+from support import bare_session, noise, run, selected, trained
+
+from kfs import KFSSurvival
+from kfs._validation.metrics import concordance
+from kfs.keras._losses import cox_loss, output_gradient
+
+
+def cohort(n_rows=400, n_columns=20, seed=0):
+    X, rng = noise(n_rows, n_columns, seed), np.random.default_rng(seed + 1)
+    lifetime, follow_up = rng.exponential(np.exp(X.c3 - X.c1)), rng.exponential(2, n_rows)
+    return X, lifetime <= follow_up, np.ceil(10 * np.minimum(lifetime, follow_up))  # many ties
+
+
+def test_the_loss_and_its_gradient_match_statsmodels_with_ties():
+    X, event, time = cohort(80, 4)
+    coefficients = np.array([0.5, -1.0, 0.2, 0.7])
+    reference = PHReg(time, X, status=event, ties="efron")
+    risk, y = tf.constant(X.to_numpy() @ coefficients), tf.constant(np.c_[event, time])
+    ones = tf.ones_like(risk)
+    loss = float(cox_loss(risk, y[:, 0], y[:, 1], ones))
+    assert loss == pytest.approx(-reference.loglike(coefficients))
+    gradient = output_gradient("survival", risk[:, None], y, ones[:, None]).numpy()[:, 0]
+    np.testing.assert_allclose(gradient @ X, -reference.score(coefficients))
+
+
+@given(seed=st.integers(0, 1000), n=st.sampled_from([2, 30, 900]))
+def test_concordance_matches_its_definition(seed, n):
+    rng = np.random.default_rng(seed)
+    event, time, risk = rng.integers(2, size=n), rng.integers(12, size=n), rng.integers(9, size=n)
+    outlives = (time > time[:, None]) | ((time == time[:, None]) & (event == 0))
+    known = outlives & (event[:, None] == 1)
+    right = (risk[:, None] > risk) + 0.5 * (risk[:, None] == risk)
+    expected = right[known].mean() if known.any() else np.nan
+    np.testing.assert_allclose(concordance(event, time, risk, None), expected)
+
+
+def test_the_hazards_columns_are_found_and_exported(tmp_path):
+    X, event, time = cohort()
+    model = KFSSurvival(2, random_state=0).fit(X, np.rec.fromarrays([event, time]))
+    assert selected(model) == {"c1", "c3"}
+    X, event, time = cohort(seed=7)
+    best_possible = concordance(event, time, (X.c1 - X.c3).to_numpy(), None)
+    assert model.score(X, np.c_[event, time]) > best_possible - 0.02
+    model.export(tmp_path / "risk.onnx")
+    got = bare_session(tmp_path / "risk.onnx")[0](X)["prediction"][:, 0]
+    np.testing.assert_allclose(got, model.predict(X), atol=1e-5)
+
+
+def test_time_before_event_is_refused():
+    X, event, time = cohort(50)
+    with pytest.raises(ValueError, match="time comes second"):
+        KFSSurvival(2).fit(X, np.c_[time, event])
+
+
+def test_survival_on_the_command_line(workdir):
+    X, event, time = cohort()
+    X.assign(days=time, died=event.astype(int)).to_csv("cohort.csv", index=False)
+    result = trained("cohort.csv --duration days --event died -k 2 --cv 3")
+    assert set(result["selected"]) == {"c1", "c3"}
+    assert result["score"]["metric"] == "concordance"
+    assert 0.7 < result["score"]["mean"] < 0.9
+    run("kfs-export run -o risk.onnx")
+    assert len(run("kfs-predict risk.onnx cohort.csv").stdout.splitlines()) == 401

@@ -1,0 +1,294 @@
+"""`Predictor` and `kfs-predict`, on small graphs whose outputs are easy to work out."""
+
+import csv
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_allclose, assert_array_equal
+from onnx import TensorProto, helper, numpy_helper
+from scipy import sparse
+
+from kfs import Predictor
+from kfs._cli.predict import main
+from kfs._core.card import ModelCard
+from kfs._readers import grid, parquet
+from kfs._readers.load import load_dataset
+from kfs._readers.options import ReadOptions
+
+FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
+
+
+def save_model(
+    path, task="regression", kind=FLOAT, weights=((1,), (10,)), ending="Identity", **card
+):
+    """A linear model of the inputs `b` and `a`: by default b + 10 a."""
+    card = {"features": ["b", "a"], "positions": [2, 0], "n_columns": 3, "task": task} | card
+    node = helper.make_node
+    constants = {"weights": np.array(weights, helper.tensor_dtype_to_np_dtype(kind))}
+    output = "prediction" if task else "output"
+    nodes, outputs = [node("MatMul", ["features", "weights"], ["scores"])], {output: kind}
+    if task == "classification":
+        constants["classes"] = np.array(card["classes"])
+        nodes += [
+            node("Softmax", ["scores"], ["probabilities"]),
+            node("ArgMax", ["scores"], ["best"], axis=1, keepdims=0),
+            node("Gather", ["classes", "best"], ["label"]),
+        ]
+        label_type = TensorProto.STRING if isinstance(card["classes"][0], str) else INT64
+        outputs = {"label": label_type, "probabilities": kind}
+    elif task == "multilabel":
+        nodes += [
+            node("Sigmoid", ["scores"], ["probabilities"]),
+            node("Round", ["probabilities"], ["rounded"]),
+            node("Cast", ["rounded"], ["label"], to=INT64),
+        ]
+        outputs = {"label": INT64, "probabilities": kind}
+    else:
+        nodes.append(node(ending, ["scores"], [output]))
+    graph = helper.make_graph(
+        nodes,
+        "model",
+        [helper.make_tensor_value_info("features", kind, ["batch", len(weights)])],
+        [helper.make_tensor_value_info(name, type_, None) for name, type_ in outputs.items()],
+        [numpy_helper.from_array(array, name) for name, array in constants.items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 15)], ir_version=8)
+    helper.set_model_props(model, ModelCard(**card).to_metadata())
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+@pytest.fixture
+def model(tmp_path):
+    return lambda **details: save_model(tmp_path / "model.onnx", **details)
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(model, data, *flags):
+        if isinstance(data, str):
+            (tmp_path / "new.csv").write_text(data, encoding="utf-8")
+            data = tmp_path / "new.csv"
+        return CliRunner().invoke(
+            main, list(map(str, [model, data, *flags])), catch_exceptions=False
+        )
+
+    return run
+
+
+FULL = np.array([[1, 99, 2], [3, 99, 4]])
+FRAME = pd.DataFrame({"a": [1, 3], "junk": ["x", "n.d."], "b": [2, 4]})
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        FRAME,
+        FRAME.to_dict("records"),
+        FRAME.to_numpy(),
+        {"b": [2, 4], "a": ["1", "3"], "other": [1]},
+        FULL,
+        pd.DataFrame(FULL),
+        sparse.coo_matrix(FULL),
+        [[2, 1], [4, 3]],
+    ],
+)
+def test_rows_are_matched_by_name_or_by_position(model, rows):
+    assert Predictor(model()).predict(rows).tolist() == [12, 34]
+
+
+def test_names_in_another_case_match_and_it_is_said(model, run):
+    with pytest.warns(UserWarning, match="'B', 'A'"):
+        assert Predictor(model()).predict(FRAME.rename(columns=str.upper)).tolist() == [12, 34]
+    result = run(model(), "A,b\n1,2\n,\n3,4\n")
+    assert result.stdout == "prediction\n12.0\n34.0\n"
+    assert "'A'" in result.stderr and "no values, first new.csv, line 3" in result.stderr
+
+
+def test_one_row_and_no_rows(model):
+    predictor = Predictor(str(model()))
+    assert predictor.predict({"a": 1, "b": 2}).tolist() == [12]
+    assert predictor.predict(FRAME.iloc[1]).tolist() == [34]
+    assert predictor.predict(FRAME[:0]).shape == (0,)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ({"z": [1]}, "lack 2 of the 2.*'b', 'a'"),
+        (np.ones((1, 4)), "2 columns or all 3.*got 4"),
+        ([1, 2], "one row"),
+        ({"a": [1], "b": ["n.d."]}, "Row 0, column 'b'"),
+        ([[1, 1], [1e300, 1]], "Row 1, column 'b'.*float32"),
+    ],
+)
+def test_bad_rows_are_a_value_error(model, rows, message):
+    with pytest.raises(ValueError, match=message):
+        Predictor(model()).predict(rows)
+
+
+@pytest.mark.parametrize("classes", [["007", "猫"], [-1, 1]])
+def test_classes_come_back_as_typed(model, classes):
+    predictor = Predictor(model(task="classification", weights=np.eye(2), classes=classes))
+    assert (predictor.features, predictor.classes) == (["b", "a"], classes)
+    assert predictor.predict([[2, 1], [0, 1]]).tolist() == classes
+    assert_allclose(predictor.predict_proba([[np.log(3), 0]]), [[0.75, 0.25]], rtol=1e-6)
+
+
+def test_regression_has_no_probabilities(model):
+    with pytest.raises(ValueError, match="no probabilities"):
+        Predictor(model()).predict_proba(FULL)
+
+
+def test_a_float64_model_keeps_its_precision(model):
+    assert Predictor(model(kind=TensorProto.DOUBLE)).predict([[1.7e9 + 1, 0]])[0] == 1.7e9 + 1
+
+
+def test_categories_are_coded_and_an_unseen_level_is_a_gap(model, run):
+    path = model(categories={"a": ["east", "north"]})
+    with pytest.warns(UserWarning, match="'west'"):
+        predicted = Predictor(path).predict({"a": ["north", "east", "west"], "b": [1, 1, 1]})
+    assert_array_equal(predicted, [11, 1, np.nan])
+    result = run(path, "a,b\nNorth,1\nwest,1\n")
+    assert result.stdout == "prediction\n11.0\nnan\n" and "'west'" in result.stderr
+
+
+def test_a_users_own_model_predicts_classes_and_refuses_gaps(model):
+    sigmoid = Predictor(model(task=None, ending="Sigmoid", classes=["no", "yes"]))
+    assert sigmoid.predict([[-1, 0], [1, 0]]).tolist() == ["no", "yes"]
+    assert_allclose(sigmoid.predict_proba([[np.log(3), 0]]), [[0.25, 0.75]], rtol=1e-5)
+    logits = Predictor(model(task=None, classes=[5, 7], weights=np.eye(2)))
+    assert logits.predict([[0.25, 0.75]]).tolist() == [7]
+    with pytest.raises(ValueError, match="no probabilities"):
+        logits.predict_proba([[0.25, 0.75]])
+    with pytest.raises(ValueError, match=r"column 'a'.*can't fill gaps"):
+        logits.predict([[1, np.nan]])
+
+
+def test_a_broken_or_foreign_model_is_refused(model, tmp_path, run):
+    content = model().read_bytes()
+    for broken, message in [
+        (content[:60], "can't be read"),
+        (content.replace(b"kfs.format", b"abc.format"), "no kfs metadata"),
+        (content.replace(b"[2, 0]", b"[9, 0]"), "doesn't match"),
+        (content.replace(b"[2, 0]", b"[2, 0!"), "doesn't match"),
+    ]:
+        (tmp_path / "broken.onnx").write_bytes(broken)
+        with pytest.raises(ValueError, match=message):
+            Predictor(tmp_path / "broken.onnx")
+    assert run(tmp_path / "absent.onnx", "a,b\n1,2\n").exit_code == 2
+
+
+def test_the_command_writes_ids_predictions_and_probabilities(model, run, tmp_path):
+    path = model(task="classification", weights=np.eye(2), classes=["=1+1", "-1"])
+    result = run(path, "junk,a,Sample ID,b\ninf,0,007,0\nn.d.,200,@x,0\n", "-o", tmp_path / "o.csv")
+    assert (result.exit_code, result.stdout) == (0, "")
+    assert (tmp_path / "o.csv").read_text().splitlines() == [
+        "Sample ID,prediction,probability_=1+1,probability_-1",
+        "007,'=1+1,0.5,0.5",
+        "'@x,-1,0.0,1.0",
+    ]
+
+
+def test_several_targets_get_a_column_each(model, run):
+    details = {"weights": np.eye(2), "targets": ["u", "v"]}
+    assert run(model(**details), "a,b\n1,2\n").stdout == "prediction_u,prediction_v\n2.0,1.0\n"
+    assert run(model(task="multilabel", **details), "a,b\n-200,200\n").stdout == (
+        "prediction_u,prediction_v,probability_u,probability_v\n1,0,1.0,0.0\n"
+    )
+
+
+def predictions(result):
+    assert result.exit_code == 0, result.stderr
+    return [float(row["prediction"]) for row in csv.DictReader(io.StringIO(result.stdout))]
+
+
+def test_the_command_reads_every_format(model, run, tmp_path):
+    FRAME.to_excel(tmp_path / "a.xlsx", index=False)
+    FRAME.to_parquet(tmp_path / "a.parquet")
+    np.save(tmp_path / "a.npy", FULL)
+    sparse.save_npz(tmp_path / "a.npz", sparse.csr_array(FULL))
+    (tmp_path / "a.svm").write_text("0 1:1 3:2\n0 1:3 3:4\n")
+    for path in tmp_path.glob("a.*"):
+        assert predictions(run(model(), path)) == [12, 34]
+    result = run(model(), "gene,S1,S2\nb,2,4\nc,n.d.,1\na,1,3\n", "--transpose")
+    assert result.stdout == "id,prediction\nS1,12.0\nS2,34.0\n"
+
+
+def trained_on(path, text, model, **options):
+    path.write_text(text)
+    loaded = load_dataset(path, ReadOptions(**options))
+    names = loaded.dataset.names
+    return model(features=[names[2], names[0]], reader=loaded.reader)
+
+
+@pytest.mark.parametrize("row", ["7,1,99,2", "1,99,2", "2,1"])
+def test_a_file_without_a_header_is_read_like_the_training_one(model, run, tmp_path, row):
+    path = trained_on(tmp_path / "t.csv", "0,1,5,2\n1,4,5,7\n", model, target=("x0",))
+    assert predictions(run(path, row)) == [12]
+    assert "needs 2 or 3 or 4" in run(path, "1,2,3,4,5").stderr
+
+
+def test_other_formats_follow_a_training_file_whose_target_came_first(model, run, tmp_path):
+    path = trained_on(tmp_path / "t.csv", "0,1,5,2\n1,4,5,7\n", model, target=("x0",))
+    assert predictions(run(path, "0 1:1 3:2\n")) == [12]
+    assert predictions(run(path, "0,1,2,3\n7,1,99,2\n8,1,99,2\n")) == [12, 12]
+
+
+def test_libsvm_keeps_the_base_and_width_of_training(model, run, tmp_path):
+    path = trained_on(tmp_path / "t.svm", "0 0:1 2:1\n1 1:1\n", model)
+    assert predictions(run(path, "0 1:5\n0 1:5 2:3\n")) == [0, 3]
+    assert predictions(run(path, "0 1:5\n")) == [0]
+
+
+def test_repeated_names_and_gap_words_follow_training(model, run, tmp_path):
+    text = "a,z,a,y\n1,2,3,u\n4,5,-9,v\n"
+    path = trained_on(tmp_path / "t.csv", text, model, target=("y",), na=("-9",))
+    assert_array_equal(predictions(run(path, "a,a\n1,2\n1,-9\n")), [12, np.nan])
+
+
+def test_long_files_go_through_in_blocks(model, run, tmp_path, monkeypatch):
+    monkeypatch.setattr(grid, "BLOCK_CELLS", 100)
+    monkeypatch.setattr(parquet, "BLOCK_VALUES", 100)
+    frame = pd.DataFrame({"b": range(700), "name": [f"n{row}" for row in range(700)], "a": 1})
+    frame.to_parquet(tmp_path / "a.parquet")
+    expected = "name,prediction\n" + "".join(f"n{row},{row + 10}.0\n" for row in range(700))
+    assert run(model(), frame.to_csv(index=False)).stdout == expected
+    assert run(model(), tmp_path / "a.parquet").stdout == expected
+
+
+def test_a_failure_leaves_the_earlier_output_alone(model, run, tmp_path, monkeypatch):
+    monkeypatch.setattr(grid, "BLOCK_CELLS", 4)
+    output = tmp_path / "out" / "o.csv"
+    output.parent.mkdir()
+    output.write_text("earlier")
+    result = run(model(), "a,b\n" + "1,2\n" * 9 + "1,<5\n", "-o", output)
+    assert result.exit_code == 2 and "line 11, column 'b'" in result.stderr
+    assert [path.read_text() for path in output.parent.iterdir()] == ["earlier"]
+
+
+def test_mistakes_in_the_arguments_exit_with_2(model, run, tmp_path):
+    for flags, message in [
+        (("-o", tmp_path / "new.csv"), "would be overwritten"),
+        (("-o", tmp_path / "model.onnx"), "would be overwritten"),
+        (("-o", tmp_path / "absent" / "o.csv"), "no folder"),
+        (("--id", "key"), "no column 'key'"),
+    ]:
+        result = run(model(), "a,b\n1,2\n", *flags)
+        assert result.exit_code == 2 and message in result.stderr
+    assert "lacks 1 of the 2 columns needed: 'b'" in run(model(), "a,c\n1,2\n").stderr
+
+
+def test_predicting_imports_neither_tensorflow_nor_scikit_learn(model, tmp_path):
+    FRAME.to_csv(tmp_path / "new.csv", index=False)
+    script = (
+        "import sys; from kfs._cli.predict import main; main(standalone_mode=False);"
+        "print({'tensorflow', 'keras', 'sklearn'} & set(sys.modules))"
+    )
+    command = [sys.executable, "-c", script, model(), tmp_path / "new.csv"]
+    assert subprocess.check_output(command, text=True) == "prediction\n12.0\n34.0\nset()\n"

@@ -1,0 +1,161 @@
+"""Scores that don't flatter, and warnings when they might."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+from support import noise, planted, planted_classes, record, run, save_table, trained
+
+from kfs._core.dataset import Dataset
+from kfs._core.groups import Units
+from kfs._core.result import Outcome
+from kfs._core.schema import Schema
+from kfs._core.settings import Settings
+from kfs._core.targets import Classification, Regression
+from kfs._validation.folds import Folds
+from kfs._validation.metrics import score
+from kfs._validation.runner import Runner
+from kfs._validation.search import Search
+from kfs._validation.suspicions import suspicions
+
+
+def dataset(X, y, **facts):
+    classes, codes = np.unique(y, return_inverse=True)
+    target = Classification(codes, ("label",), tuple(classes))
+    return Dataset(X.to_numpy(float), tuple(X), target, **facts)
+
+
+def near_copies():
+    """20 subjects of 10 rows, each with a label that nothing predicts."""
+    subject = np.repeat(np.arange(20), 10)
+    X = noise(20, 30).iloc[subject].reset_index(drop=True) + 0.05 * noise(200, 30, seed=1)
+    return X, np.where(subject % 2, "a", "b"), subject
+
+
+def scored_tasks(data):
+    """Every inner and outer task of `-k auto`, from a search whose workers do nothing."""
+    seen = []
+
+    def workers(tasks):
+        seen.extend(task for task in tasks if task.test is not None)
+        outcome = Outcome(scores={"accuracy": 0.5}, curve=((1, 0.0, 0.5),), chosen=object())
+        return enumerate([outcome] * len(tasks))
+
+    Search(
+        data, Settings(Units.resolve(data.names), "accuracy"), Folds(), Runner(workers)
+    ).by_size()
+    assert len(seen) == 5 + 5 * 3
+    return {task.split: task for task in seen}
+
+
+def test_random_labels_score_near_chance_even_with_k_chosen(workdir):
+    X, y = noise(60, 2000), np.arange(60) % 2
+    np.savez("noise.npz", X=X, y=y)
+    assert trained("noise.npz --cv 3")["score"]["mean"] < 0.68
+
+
+def test_repeats_flatter_until_they_are_grouped(workdir):
+    X, y, subject = near_copies()
+    save_table(X, y, subject=[f"s{number}" for number in subject])
+    output = run("kfs-train table.csv --target label --drop subject -k 5 -o rows")
+    assert "Rows look like repeats" in output.stderr
+    assert record("rows")["score"]["mean"] > 0.95
+    grouped = trained("table.csv --target label --group subject -k 5")
+    assert grouped["score"]["mean"] < 0.75
+    assert not grouped["warnings"]
+
+
+def test_no_subject_is_on_both_sides_and_inner_folds_see_no_test_row():
+    X, y, subject = near_copies()
+    tasks = scored_tasks(dataset(X, y, groups=subject))
+    for name, task in tasks.items():
+        assert not set(subject[task.train]) & set(subject[task.test])
+        assert {*task.train, *(task.test if "." in name else ())} == set(tasks[name[:5]].train)
+
+
+def test_training_rows_precede_test_rows():
+    X, y = planted_classes()
+    time = np.random.default_rng(0).integers(60, size=300)
+    for task in scored_tasks(dataset(X, y, time=time)).values():
+        assert time[task.train].max() < time[task.test].min()
+
+
+def test_a_drifting_series_scores_worse_in_time_order(workdir):
+    X, day = noise(300, 4), np.arange(300)
+    X["drift"] = day + noise(300, 1, seed=1).c0
+    save_table(X, np.sin(day / 60), day=pd.date_range("2020-01-01", periods=300))
+    common = "table.csv --target label -k 1 --cv 3"
+    assert trained(common, "shuffled")["score"]["mean"] > 0.5
+    assert trained(f"{common} --time day", "ordered")["score"]["mean"] < 0
+
+
+def test_rows_sorted_by_class_get_stratified_shuffled_folds():
+    y = np.repeat([0, 1, 2], [50, 30, 20])
+    for _, test in Folds().split(dataset(noise(100, 2), y), np.arange(100)):
+        assert list(np.bincount(y[test])) == [10, 6, 4]
+        assert np.ptp(test[:10]) > 9
+
+
+def test_the_schema_learns_from_its_own_rows_alone(monkeypatch):
+    monkeypatch.setattr("kfs._core.matrix.BLOCK_CELLS", 40)  # so that one block is all gaps
+    X, y = planted_classes(100, 8)
+    X.loc[:20, "c0"], X.loc[60:, :] = np.nan, 1e6
+    schema = Schema.learn(dataset(X, y), np.arange(60))
+    np.testing.assert_allclose(schema.mean, X[:60].mean())
+    np.testing.assert_allclose(1 / schema.gain, X[:60].std(ddof=0))
+
+
+def test_columns_that_give_the_label_away_are_named():
+    X, y = noise(240, 50), np.arange(240) % 4
+    assert not suspicions(dataset(X, y))
+    X["blurred"], X["half"] = y + 0.05 * X.c0, y % 2
+    (warning,) = suspicions(dataset(X, y))
+    assert warning.startswith("'blurred', 'half' give the target away")
+
+    X, number = planted()
+    data = dataset(X.assign(log=np.exp(number)), y[:1])
+    data = replace(data, target=Regression(number.to_numpy()[:, None], ("y",)))
+    assert suspicions(data)[0].startswith("'log' gives")
+
+
+def test_ids_and_counters_are_named_and_are_not_features(workdir):
+    X, y = planted_classes(90)
+    save_table(X, y, sample=[f"m{row // 5}_{row % 5}" for row in range(90)], row=range(1, 91))
+    output = run("kfs-train table.csv --target label -k 2 --cv 2 -o run")
+    assert record()["n_features"] == 12
+    assert all(words in output.stderr for words in ("'sample'", "'row'", "fall into 18 sets"))
+
+
+def test_unbalanced_classes_show_balanced_accuracy_and_auc(workdir):
+    X, y = noise(400, 10), np.arange(400) < 20
+    X["c9"] += 3 * y
+    save_table(X, np.where(y, "rare", "common"))
+    output = run("kfs-train table.csv --target label -k 1 --class-weight rare=5 -o run").stdout
+    assert all(word in output for word in ("c9", "balanced_accuracy", "roc_auc"))
+
+
+def test_an_outside_cohort_is_scored_and_changes_nothing_else(workdir):
+    X, y = planted_classes()
+    save_table(X, y)
+    save_table(X, y.map({"sick": "well", "well": "sick"}), "opposite.csv")
+    common = "table.csv --target label -k 3 --cv 2 --metric f1_macro"
+    plain, tested = trained(common, "plain"), trained(f"{common} --test opposite.csv", "tested")
+    assert tested["score"] == plain["score"]
+    assert tested["test_scores"]["f1_macro"] < 0.1 < 0.9 < tested["score"]["mean"]
+
+
+def test_our_metrics_match_scikit_learns():
+    rng = np.random.default_rng(0)
+    y, chances, weights = rng.integers(3, size=90), rng.dirichlet(np.ones(3), 90), rng.random(90)
+    guesses, target = chances.argmax(axis=1), Classification(y, ("y",), (0, 1, 2))
+    expected = {
+        "accuracy": metrics.accuracy_score(y, guesses, sample_weight=weights),
+        "balanced_accuracy": metrics.balanced_accuracy_score(y, guesses, sample_weight=weights),
+        "roc_auc": metrics.roc_auc_score(y, chances, multi_class="ovr", sample_weight=weights),
+        "neg_log_loss": -metrics.log_loss(y, chances, sample_weight=weights),
+        "f1_macro": metrics.f1_score(y, guesses, average="macro", sample_weight=weights),
+    }
+    for name, value in expected.items():
+        assert score(name, target, np.arange(90), chances, weights) == pytest.approx(value)
