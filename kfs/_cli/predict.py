@@ -4,6 +4,7 @@ import csv
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from kfs._deploy.predictor import Predictor
-    from kfs._readers.new_rows import Block
+    from kfs._readers.new_rows import NewRows
 
 
 @click.command(cls=Command)
@@ -84,17 +85,17 @@ def _opened(output: Path | None) -> Iterator[TextIO]:
             yield file
 
 
-def _write(file: TextIO, predictor: "Predictor", blocks: Iterable["Block"]) -> int:
+def _write(file: TextIO, predictor: "Predictor", blocks: Iterable["NewRows"]) -> int:
     writer = csv.writer(file, lineterminator="\n")
     n_rows = 0
     for block in blocks:
         prediction, probabilities = predictor._run(block.X, first_row=n_rows + 1)
         predicted = list(prediction.reshape(len(prediction), -1).T)
-        ids = [] if block.ids is None else [block.ids]
+        ids = [] if block.ids is None else [replace(block.ids, na=()).texts()]
         if n_rows == 0:
             header = _header(predictor._card, len(predicted), probabilities is not None)
-            if block.id_name is not None:
-                header.insert(0, "id" if block.id_name in header else block.id_name)
+            if block.ids is not None:
+                header.insert(0, "id" if block.ids.name in header else block.ids.name)
             writer.writerow(map(spreadsheet_safe, header))
         columns = [*ids, *predicted, *([] if probabilities is None else probabilities.T)]
         writer.writerows(zip(*map(_cells, columns), strict=True))
@@ -105,7 +106,7 @@ def _write(file: TextIO, predictor: "Predictor", blocks: Iterable["Block"]) -> i
 def _header(card: ModelCard, n_predicted: int, has_probabilities: bool) -> list[str]:
     targets = card.targets if len(card.targets) == n_predicted else range(n_predicted)
     header = ["prediction"] if n_predicted == 1 else [f"prediction_{name}" for name in targets]
-    outcomes = targets if card.task == "multilabel" else card.classes
+    outcomes = card.classes or targets
     return header + [f"probability_{name}" for name in outcomes if has_probabilities]
 
 

@@ -18,6 +18,8 @@ from kfs._readers import cells
 from kfs._readers.frames import encode, frame_column, frame_names
 
 _BATCH_VALUES = 1_000_000
+# The outputs of a classifier, of other kfs models and of a user's own. Any others are ignored.
+_OUTPUTS = (["label", "probabilities"], ["prediction"], ["output"])
 _INPUT_TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 
 
@@ -125,15 +127,14 @@ class Predictor:
         if n_rows == 0:  # a row of zeros gives the outputs their shapes and types
             prediction, probabilities = self._run(np.zeros((1, X.shape[1])))
             return prediction[:0], None if probabilities is None else probabilities[:0]
+        names = _known_outputs(self._session)
         batches = [
-            self._session.run(None, {"features": self._feed(X[at : at + step], first_row + at)})
+            self._session.run(names, {"features": self._feed(X[at : at + step], first_row + at)})
             for at in range(0, n_rows, step)
         ]
-        names = [output.name for output in self._session.get_outputs()]
-        outputs = dict(zip(names, map(np.concatenate, zip(*batches, strict=True)), strict=True))
-        if "label" in outputs:
-            return outputs["label"], outputs["probabilities"]
-        values = outputs["prediction" if "prediction" in outputs else "output"]
+        values, *others = map(np.concatenate, zip(*batches, strict=True))
+        if others:
+            return values, others[0]
         if self._card.task is None and self.classes:
             return self._classify(values.reshape(n_rows, -1))
         return (values[:, 0] if values.shape[1:] == (1,) else values), None
@@ -175,7 +176,7 @@ class Predictor:
         """Probed once with far-flung rows, so that the answer can't depend on the user's rows."""
         probe = np.random.default_rng(0).normal(size=(64, len(self.features)))
         probe *= np.logspace(0, 6, len(probe))[:, None]
-        (outputs,) = self._session.run(None, {"features": probe.astype(self._dtype)})
+        (outputs,) = self._session.run(["output"], {"features": probe.astype(self._dtype)})
         return not (np.abs(outputs - 0.5) > 0.5001).any()
 
 
@@ -187,6 +188,11 @@ def _mapping_frame(rows: Mapping[Any, Any], features: list[str]) -> pd.DataFrame
     if all(np.ndim(value) == 0 for value in needed.values()):
         return pd.DataFrame([needed], columns=pd.Index(list(needed), dtype=object))
     return pd.DataFrame(needed)
+
+
+def _known_outputs(session: onnxruntime.InferenceSession) -> list[str]:
+    present = {output.name for output in session.get_outputs()}
+    return next((names for names in _OUTPUTS if present.issuperset(names)), [])
 
 
 def _open(path: Path) -> tuple[onnxruntime.InferenceSession, ModelCard]:
@@ -207,13 +213,12 @@ def _open(path: Path) -> tuple[onnxruntime.InferenceSession, ModelCard]:
     try:
         card = ModelCard.from_metadata(session.get_modelmeta().custom_metadata_map)
         (given,) = session.get_inputs()
-        outputs = {output.name for output in session.get_outputs()}
         is_consistent = (
             (given.name, given.shape[1:]) == ("features", [len(card.features)])
             and given.type in _INPUT_TYPES
             and len(card.positions) == len(card.features)
             and all(0 <= position < card.n_columns for position in card.positions)
-            and outputs in ({"label", "probabilities"}, {"prediction"}, {"output"})
+            and bool(_known_outputs(session))
         )
     except InputError as error:
         raise InputError(f"{path.name} can't be used: {error}") from None

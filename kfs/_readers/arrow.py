@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from kfs._readers import cells
 from kfs._readers.grid import Grid
 from kfs._readers.table import Table
 
@@ -26,7 +24,7 @@ class ArrowTable(Table):
 
     def numbers(self, positions: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         columns = [self.data.column(int(position)) for position in positions]
-        is_text = np.array([not is_number(column.type) for column in columns], dtype=bool)
+        is_text = np.array([not _is_number(column.type) for column in columns], dtype=bool)
         is_narrow = all(_fits_float32(column.type) for column in columns)
         matrix = np.empty((len(columns), self.n_rows), np.float32 if is_narrow else np.float64)
         for index, column in enumerate(columns):
@@ -34,17 +32,12 @@ class ArrowTable(Table):
         return np.ascontiguousarray(matrix.T), is_text
 
 
-def arrow_table(source: str, data: pa.Table, **details: Any) -> ArrowTable:
-    names = [cells.to_text(name) for name in data.schema.names]
-    return ArrowTable(source=source, names=names, n_rows=data.num_rows, data=data, **details)
-
-
-def is_number(kind: pa.DataType) -> bool:
+def _is_number(kind: pa.DataType) -> bool:
     return pa.types.is_floating(kind) or pa.types.is_integer(kind)
 
 
 def _fits_float32(kind: pa.DataType) -> bool:
-    return not is_number(kind) or kind == pa.float32() or kind.bit_width <= 16
+    return not _is_number(kind) or kind == pa.float32() or kind.bit_width <= 16
 
 
 def to_series(column: pa.Array | pa.ChunkedArray) -> pd.Series:
@@ -60,12 +53,9 @@ def as_grid(table: ArrowTable) -> Grid:
     order = sorted(range(len(table.names)), key=lambda position: position != table.row_names)
     texts = [table.data.column(at).cast(pa.large_string()).combine_chunks() for at in order]
     index = np.arange(len(order) * table.n_rows).reshape(len(order), table.n_rows).T.ravel()
+    cells = pa.concat_arrays(texts).take(index).fill_null("")
+    names, lines = [table.names[position] for position in order], np.arange(table.n_rows) + 1
+    ids = None if table.row_names is None else 0
     return Grid(
-        source=table.source,
-        names=[table.names[position] for position in order],
-        n_rows=table.n_rows,
-        row_names=None if table.row_names is None else 0,
-        na=table.na,
-        cells=pa.concat_arrays(texts).take(index).fill_null(""),
-        lines=np.arange(1, table.n_rows + 1),
+        table.source, names, len(lines), row_names=ids, na=table.na, cells=cells, lines=lines
     )

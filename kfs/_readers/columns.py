@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -68,6 +68,10 @@ class Column:
     @property
     def is_declared_categorical(self) -> bool:
         return isinstance(self.values.dtype, pd.CategoricalDtype)
+
+    def take(self, rows: np.ndarray) -> "Column":
+        """These rows, which still name their places in the file."""
+        return replace(self, values=self.values.iloc[rows], place=lambda at: self.place(rows[at]))
 
     def texts(self) -> np.ndarray:
         codes, texts = self.distinct

@@ -12,7 +12,7 @@ from scipy import sparse
 from kfs._core.dataset import Matrix
 from kfs._core.errors import InputError, listing
 from kfs._readers import cells
-from kfs._readers.columns import DATE, Column, gap_numbers
+from kfs._readers.columns import DATE, gap_numbers
 from kfs._readers.ids import ROW_COUNTER, row_counters
 from kfs._readers.parquet import ParquetTable
 from kfs._readers.table import ArrayTable, Table
@@ -86,7 +86,7 @@ def learn_features(
         elif is_text[index]:
             column = sample.column(local[index])
             reason = column.why_no_feature()
-            if reason is None and sample is not table and not _is_boolean(column):
+            if reason is None and sample is not table and column.values.dtype.kind != "b":
                 column = table.column(position)
                 reason = column.why_no_feature()
             if reason is None and (levels := column.levels()):
@@ -167,10 +167,6 @@ def _kept_rows(X: np.ndarray | sparse.csr_array, keep: np.ndarray) -> tuple[Matr
     if isinstance(X, np.ndarray):
         return np.ascontiguousarray(X), int(np.isnan(X).sum())
     return X, int(np.isnan(X.data).sum())
-
-
-def _is_boolean(column: Column) -> bool:
-    return column.values.dtype.kind == "b"
 
 
 def _numeric_reasons(table: Table, positions: Sequence[int], X: np.ndarray) -> dict[int, str]:

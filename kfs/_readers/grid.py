@@ -1,9 +1,10 @@
 """Tables whose cells arrive as text, from a delimited file or a workbook."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,12 +13,12 @@ import pyarrow.compute as pc
 
 from kfs._core.errors import InputError
 from kfs._readers import cells, limits
-from kfs._readers.layout import Layout, Row, find_decimal, find_layout
+from kfs._readers.layout import Layout, Row, find_layout
 from kfs._readers.options import ReadOptions
-from kfs._readers.table import Table
+from kfs._readers.table import Table, id_heading
 
 BLOCK_CELLS = 250_000
-_SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS, _SAMPLE_CELLS = 500, 10, 100_000
+_T = TypeVar("_T")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|totale|totaal|合计|合計", re.IGNORECASE)
 _REMARKS = ("#", "!", "```", "\x1a")
 
@@ -68,86 +69,61 @@ class Grid(Table):
         return parsed.to_numpy(zero_copy_only=False), failed
 
 
-def take_sample(rows: Iterator[Row]) -> list[Row]:
-    """Draw enough of the first rows to tell the layout."""
-    sample: list[Row] = []
-    n_cells = n_wide = 0
-    for row in rows:
-        if row.cells:
-            sample.append(row)
-            n_cells += len(row.cells)
-            n_wide += len(row.cells) > 2  # not a title
-        if (n_cells > _SAMPLE_CELLS and n_wide >= _FEWEST_SAMPLE_ROWS) or len(
-            sample
-        ) == _SAMPLE_ROWS:
+def take_sample(
+    rows: Iterator[_T], width: Callable[[Any], int] = lambda r: len(r.cells)
+) -> list[_T]:
+    """Draw enough of the first rows to tell the layout: 500, or as few as 10 very wide ones."""
+    sample, n_cells = [], 0
+    for row in islice(rows, 500):
+        sample.append(row)
+        if (n_cells := n_cells + min(width(row), 10_000)) >= 100_000:
             break
     return sample
 
 
-def sample_decimal(sample: Sequence[Row]) -> str | None:
-    """The decimal mark that a sample's last rows point to."""
-    texts = chain.from_iterable(row.cells[-2000:] for row in reversed(sample[1:] or sample))
-    return find_decimal(text for text, _ in zip(texts, range(20_000), strict=False))
-
-
 def read_blocks(
-    source: str,
-    sample: list[Row],
-    rest: Iterator[Row],
-    options: ReadOptions,
-    expected: Collection[str],
-    unit: str = "line",
+    source: str, sample: list[Row], rest: Iterator[Row], options: ReadOptions, unit: str = "line"
 ) -> Iterator[Grid]:
     """Yield the table in blocks of rows. They share one list of notes, which grows to the end."""
     filled = [row for row in sample if not _is_blank(row.cells)]
-    layout = find_layout(source, filled, options.header, () if options.transpose else expected)
-    width = layout.stop - layout.start
-    limits.check_shape(source, (1, width))
-    names = list(layout.names or cells.positional_names(width))
-    has_row_names = not names[0]
-    names[0] = names[0] or ("id" if "id" not in names else "row")
-    empty = Grid(
-        source=source,
-        names=names,
+    expected = () if options.transpose else options.expected
+    layout = find_layout(source, filled, options.header, expected)
+    names = layout.names or cells.positional_names(layout.stop - layout.start)
+    block = Grid(
+        source,
+        [names[0] or id_heading(names), *names[1:]],
         n_rows=0,
         named=layout.names is not None,
-        row_names=0 if has_row_names else None,
+        row_names=None if names[0] else 0,
         decimal=options.decimal,
         na=options.na,
         notes=layout.notes,
-        cells=pa.array([], pa.large_string()),
-        lines=np.empty(0, dtype=int),
+        cells=None,
+        lines=np.empty(0),
         unit=unit,
     )
-    rows = _data_rows(f"{source}, {unit}", chain(sample, rest), layout, empty.notes)
-    lines: list[int] = []
-    texts: list[str] = []
-
-    def block() -> Grid:
+    rows = _data_rows(f"{source}, {unit}", chain(sample, rest), layout, block.notes)
+    rows = _without_totals(rows, source, filled, block.notes)
+    limits.check_shape(source, (1, len(names)))
+    while True:
+        lines, texts = [], []
+        for row in islice(rows, -(-BLOCK_CELLS // len(names))):
+            lines.append(row.line)
+            texts += row.cells
+        if not lines:
+            break
         found = pa.array(texts, pa.large_string())
-        return replace(empty, n_rows=len(lines), cells=found, lines=np.array(lines))
-
-    for row in _without_totals(rows, source, filled, empty.notes):
-        if len(texts) >= BLOCK_CELLS:
-            yield block()
-            lines, texts = [], []
-        lines.append(row.line)
-        texts += row.cells
-    if not lines:
+        yield (block := replace(block, n_rows=len(lines), cells=found, lines=np.array(lines)))
+    if not block.n_rows:
         raise InputError(f"{source} has no rows of data.")
-    yield block()
 
 
 def join_blocks(blocks: Iterable[Grid]) -> Grid:
-    parts: list[Grid] = []
-    n_rows = 0
-    for part in blocks:
-        parts.append(part)
-        n_rows += part.n_rows
-        limits.check_shape(part.source, (n_rows, len(part.names)))
-    joined = pa.concat_arrays([part.cells for part in parts])
+    parts = list(blocks)
     lines = np.concatenate([part.lines for part in parts])
-    return replace(parts[-1], n_rows=n_rows, cells=joined, lines=lines)
+    limits.check_shape(parts[0].source, (len(lines), len(parts[0].names)))
+    joined = pa.concat_arrays([part.cells for part in parts])
+    return replace(parts[-1], n_rows=len(lines), cells=joined, lines=lines)
 
 
 def transposed(grid: Grid, drop: Collection[str]) -> Grid:
@@ -172,7 +148,7 @@ def transposed(grid: Grid, drop: Collection[str]) -> Grid:
     if grid.named:
         source = pa.concat_arrays([source, pa.array(grid.names, source.type)])
         index = np.column_stack([len(grid.cells) + samples, index])
-        names = ["id" if "id" not in names else "row", *names]
+        names = [id_heading(names), *names]
     return replace(
         grid,
         names=names,

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from scipy import sparse
-
 from kfs._core.errors import InputError
 from kfs._readers import limits
 from kfs._readers.options import ReadOptions
@@ -39,28 +37,16 @@ def read_h5ad(path: Path, options: ReadOptions) -> Table:
         raise InputError(f"Reading {path.name} needs anndata: pip install 'kfs[h5ad]'") from None
 
     keys = ("X", "obs", "var")
-    with limits.refusing_damage(path.name, "AnnData"), open_hdf5(path, keys) as file:
+    with open_hdf5(path, keys) as file, warnings.catch_warnings(action="ignore"):  # of older files
         if missing := [key for key in keys if key not in file]:
             raise InputError(f"{path.name} is an HDF5 file, but has no AnnData {missing[0]!r}.")
-        with warnings.catch_warnings(action="ignore"):  # about older files, which it still reads
-            matrix, rows, columns = (read_elem(file[key]) for key in keys)
-        if matrix.shape != (len(rows), len(columns)):
-            raise ValueError("X doesn't match obs and var")
-        if sparse.issparse(matrix):
-            limits.check_shape(path.name, matrix.shape, n_values=matrix.nnz)
-            matrix.check_format(full_check=True)
-        else:
-            limits.check_shape(path.name, matrix.shape)
-        if options.transpose:
-            matrix, rows, columns = matrix.T, columns, rows
-        id_name = rows.index.name or "id"
-        extras = {"obs_names" if id_name in rows else id_name: rows.index.to_numpy()}
-        extras |= {str(name): rows[name].array for name in rows}
-        return array_table(
-            path.name,
-            sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix,
-            columns.index.tolist(),
-            extras,
-            row_names=matrix.shape[1],
-            na=options.na,
-        )
+        matrix, rows, columns = (read_elem(file[key]) for key in keys)
+    if matrix.shape != (len(rows), len(columns)):
+        raise ValueError("X doesn't match obs and var")
+    if options.transpose:
+        matrix, rows, columns = matrix.T, columns, rows
+    id_name = rows.index.name or "id"
+    extras = {"obs_names" if id_name in rows else id_name: rows.index.to_numpy()}
+    extras |= {str(name): rows[name].array for name in rows}
+    names = columns.index.tolist()
+    return array_table(path.name, matrix, names, extras, row_names=len(names), na=options.na)

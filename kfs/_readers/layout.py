@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from kfs._core.errors import InputError
@@ -66,7 +66,7 @@ def find_layout(
 def find_decimal(texts: Iterable[str]) -> str | None:
     """The decimal mark that these cells point to, or None if `1,234` could be read either way."""
     votes: Counter[str] = Counter()
-    for text in texts:
+    for text in islice(texts, 20_000):
         if "." in text or "," in text:
             fits = [mark for mark in ".," if cells.to_number(text.strip(), mark) is not None]
             if len(fits) == 1:

@@ -1,9 +1,7 @@
 """LIBSVM text: `label index:value index:value …`."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -25,31 +23,28 @@ def looks_like_libsvm(start: bytes) -> bool:
     return False
 
 
-def read_libsvm(path: Path, options: ReadOptions, reader: Mapping[str, Any]) -> Table:
-    """A file shows neither its first index nor its width, so `reader` gives those of training."""
+def read_libsvm(path: Path, options: ReadOptions) -> Table:
+    """A file shows neither its first index nor its width, so those of training come first."""
     from sklearn.datasets import load_svmlight_file
 
     if options.transpose:
-        raise InputError(
-            f"{path.name} is LIBSVM, which always has samples in rows: no --transpose."
-        )
-    limits.check_values(path.name, text.measure(path, b":"))
-    with limits.refusing_damage(path.name, "LIBSVM"), text.open_bytes(path) as file:
+        raise InputError(f"{path.name} is LIBSVM, which has samples in rows: no --transpose.")
+    limits.check_shape(path.name, n_values=text.measure(path, b":"))
+    with text.open_bytes(path) as file:
         matrix, labels = load_svmlight_file(file, zero_based=True, multilabel=True)
     has_zero = bool((matrix.indices == 0).any())
-    base = reader.get("libsvm_base", 0 if has_zero else 1)
+    base = options.trained.get("libsvm_base", 0 if has_zero else 1)
     if has_zero and base == 1:
         raise InputError(f"{path.name} has the index 0, and the training file counted from 1.")
     found = max(matrix.shape[1] - base, 0)
-    width = reader.get("n_features", found)
-    limits.check_shape(path.name, (matrix.shape[0], max(found, width)), matrix.nnz)
+    width = options.trained.get("n_features", found)
     parts = matrix.data, matrix.indices - base, matrix.indptr
     matrix = sparse.csr_array(parts, shape=(matrix.shape[0], max(found, width)))
     notes = []
     if found > width:
         matrix = matrix[:, :width]
         notes.append(f"Indices past {width + base - 1:,} in {path.name} weren't in training.")
-    if base == 1 and "libsvm_base" not in reader:
+    if base == 1 and "libsvm_base" not in options.trained:
         notes.append(f"{path.name} counts from 1, so its index 1 is the column x0.")
     extras = _label_columns(path.name, labels)
     details = {"targets": list(extras), "reader": {"libsvm_base": base}, "notes": notes}

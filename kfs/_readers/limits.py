@@ -25,12 +25,8 @@ def check_bytes(source: str, n_bytes: int) -> None:
         )
 
 
-def check_values(source: str, n_values: int) -> None:
-    check_shape(source, (0, 0), n_values)
-
-
-def check_shape(source: str, shape: Sequence[int], n_values: int | None = None) -> None:
-    """`n_values` is the number stored, for a sparse matrix."""
+def check_shape(source: str, shape: Sequence[int] = (0, 0), n_values: int | None = None) -> None:
+    """`n_values` is the number stored, which for a sparse matrix is its `size`."""
     n_rows, n_columns = shape
     n_values = n_rows * n_columns if n_values is None else n_values
     for count, limit, unit, fix in (

@@ -8,22 +8,13 @@ import numpy as np
 
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
-from kfs._core.targets import Classification, Regression, Target
+from kfs._core.targets import KINDS, Classification, Regression, Survival, Target
 from kfs._readers import features, ids, join, matching, row_facts, targets
 from kfs._readers.columns import ID, Column, unseen_warning
 from kfs._readers.formats import read_table
 from kfs._readers.options import ReadOptions
-from kfs._readers.roles import (
-    Place,
-    Roles,
-    default_targets,
-    find_roles,
-    select_rows,
-    unknown_column,
-)
+from kfs._readers.roles import Place, Roles, default_targets, find_roles, unknown_column
 from kfs._readers.table import Table
-
-EXAMPLES = ("digits",)
 
 
 @dataclass(frozen=True)
@@ -34,7 +25,6 @@ class Loaded:
     set_aside: dict[str, str] = field(default_factory=dict)  # column -> why it is no feature
     n_gaps: int = 0
     ids: np.ndarray | None = None
-    id_name: str | None = None
     image_shape: tuple[int, int] | None = None
     reader: dict[str, Any] = field(default_factory=dict)  # for ModelCard.reader
 
@@ -52,14 +42,14 @@ class _Labelled:
     def column(self, place: Place) -> Column:
         in_data = place.table is self.roles.data or self.label_rows is None
         rows = np.flatnonzero(self.keep) if in_data else self.label_rows
-        return select_rows(place.table.column(place.position), np.asarray(rows))
+        return place.table.column(place.position).take(np.asarray(rows))
 
 
 def load_dataset(path: Path, options: ReadOptions) -> Loaded:
-    table = read_table(path, options, options.named_columns)
+    table = read_table(path, options)
     notes, warnings = list(table.notes), list[str]()
-    labelled = _label(table, options, options.task, notes, warnings)
-    targets.check_target(labelled.target, table.source)
+    labelled = _label(table, options, KINDS.get(options.task or ""), notes, warnings)
+    labelled.target.check(table.source)
     roles, id_position = labelled.roles, labelled.id_position
     id_place = None if id_position is None else Place(table, id_position)
 
@@ -68,8 +58,6 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
     reasons = _reasons(labelled, options, categorical)
     taken = reasons.keys() | target_positions
     candidates = [position for position in range(table.n_candidates) if position not in taken]
-    if not candidates:
-        raise InputError(f"{table.source} has no columns left to select from.")
     found, X, n_gaps = features.learn_features(table, candidates, categorical, labelled.keep)
     set_aside = {table.names[at]: why for at, why in reasons.items() if at not in target_positions}
     set_aside |= found.set_aside
@@ -98,7 +86,6 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
         set_aside,
         n_gaps,
         labelled.column(id_place).texts() if id_place and holds_ids else None,
-        id_place.name if id_place else None,
         table.image_shape if len(found.positions) == table.n_candidates else None,
         reader,
     )
@@ -112,7 +99,7 @@ def load_cohort(
     What the user should know about it is added to `like.notes` and `like.warnings`.
     """
     trained = like.dataset
-    table = read_table(path, options, [*trained.names, *options.named_columns], like.reader)
+    table = read_table(path, replace(options, columns=trained.names, reader=like.reader))
     like.notes.extend(table.notes)
     positions = matching.find_columns(
         table, trained.names, range(len(trained.names)), len(trained.names), like.reader, like.notes
@@ -124,11 +111,9 @@ def load_cohort(
             options = replace(options, target=trained.target.names)
     id_name = options.id if options.id and table.find(options.id) is not None else None
     options = replace(options, labels=labels, id=id_name, group=None, time=None, weight=None)
-    labelled = _label(table, options, trained.target.task, like.notes, like.warnings)
+    labelled = _label(table, options, type(trained.target), like.notes, like.warnings)
     target = labelled.target
-    if len(target.values) == 0:
-        raise InputError(f"No row of {table.source} has a value in {listing(target.names)}.")
-    if target.task == "classification":
+    if isinstance(target, Classification):
         target = targets.with_classes(target, trained.target.classes)
     elif target.n_outputs != trained.target.n_outputs:
         raise InputError(
@@ -145,8 +130,7 @@ def load_cohort(
 
 
 def load_example(name: str) -> Loaded:
-    if name not in EXAMPLES:
-        raise InputError(f"There is no example {name!r}. Try {listing(EXAMPLES)}.")
+    """The one example is "digits"."""
     from sklearn.datasets import load_digits
 
     digits = load_digits()
@@ -169,13 +153,17 @@ def read_pairs(path: Path) -> list[tuple[str, str]]:
 
 
 def _label(
-    table: Table, options: ReadOptions, task: str | None, notes: list[str], warnings: list[str]
+    table: Table,
+    options: ReadOptions,
+    kind: type[Target] | None,
+    notes: list[str],
+    warnings: list[str],
 ) -> _Labelled:
     labels = None
     if options.labels is not None:
         # The layout flags describe the data file. Only these can hold for both.
         shared = ReadOptions(target=options.target, encoding=options.encoding, na=options.na)
-        labels = read_table(options.labels, shared, options.named_columns)
+        labels = read_table(options.labels, replace(shared, columns=tuple(options.expected)))
         labels.decimal = labels.decimal or options.decimal
         notes += labels.notes
     roles = find_roles(table, labels, options)
@@ -195,10 +183,11 @@ def _label(
     joined = _Labelled(roles, Regression(rows, ()), id_position, keep, rows[keep])
     columns = [joined.column(place) for place in roles.targets]
     as_typed = bool({column.name for column in columns} & set(roles.split(options.categorical)))
-    if options.event:
-        task = "survival"
-    task = task or ("classification" if as_typed else targets.guess_task(columns, notes))
-    target, known = targets.read_target(task, columns, warnings, as_typed)
+    kind = Survival if options.event else kind
+    kind = kind or (Classification if as_typed else targets.guess_kind(columns, notes))
+    target, known = targets.read_target(kind, columns, warnings, as_typed)
+    if not known.any():
+        raise InputError(f"No row of {table.source} has a value in {listing(target.names)}.")
     if not known.all():
         notes.append(
             f"Left out {int((~known).sum()):,} of {len(known):,} rows for lack of a target, "

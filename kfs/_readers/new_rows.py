@@ -1,6 +1,6 @@
 """Reading the rows to predict: only the model's columns, a block at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,68 +9,59 @@ from scipy import sparse
 
 from kfs._core.card import ModelCard
 from kfs._readers import features, ids, matching
-from kfs._readers.columns import unseen_warning
+from kfs._readers.columns import Column, unseen_warning
 from kfs._readers.formats import read_in_blocks
 from kfs._readers.options import ReadOptions
 from kfs._readers.parquet import ParquetTable
-from kfs._readers.roles import unknown_column
+from kfs._readers.roles import Roles
 from kfs._readers.table import Table
 
 
 @dataclass(frozen=True)
-class Block:
+class NewRows:
+    """Some consecutive rows of the file."""
+
     X: np.ndarray | sparse.csr_array  # the model's inputs, in order
-    id_name: str | None
-    ids: np.ndarray | None
+    ids: Column | None
 
 
 def read_new_rows(
     path: Path, options: ReadOptions, card: ModelCard, notes: list[str], warnings: list[str]
-) -> Iterator[Block]:
+) -> Iterator[NewRows]:
     """Yield every row in file order. `notes` and `warnings` are filled in at the end."""
-    options = replace(options, na=(*options.na, *card.reader.get("na", ())))
     reader = {"n_features": card.n_columns, **card.reader}
+    na = (*options.na, *reader.get("na", ()))
+    options = replace(options, na=na, columns=tuple(card.features), reader=reader)
     levels = [card.categories.get(name) for name in card.features]
     unseen: features.Unseen = {}
     positions: list[int] = []
-    for table in read_in_blocks(path, options, card.features, reader):
+    for table in read_in_blocks(path, options):
         if not positions:
             positions = matching.find_columns(
                 table, card.features, card.positions, card.n_columns, card.reader, notes
             )
             id_position = _find_id(table, options, card, positions)
-        for block, columns, id_column in _narrowed(table, positions, id_position):
-            X = features.encode(block, columns, levels, unseen)
-            if id_column is None:
-                yield Block(X, None, None)
-            else:
-                column = replace(block.column(id_column), na=())
-                yield Block(X, column.name, column.texts())
+        needed = positions if id_position is None else [*positions, id_position]
+        for block, columns in _narrowed(table, needed):
+            X = features.encode(block, columns[: len(positions)], levels, unseen)
+            yield NewRows(X, None if id_position is None else block.column(columns[-1]))
     notes += table.notes
     warnings += [unseen_warning(name, list(found)) for name, found in unseen.items()]
 
 
-def _narrowed(
-    table: Table, positions: list[int], id_position: int | None
-) -> Iterator[tuple[Table, list[int], int | None]]:
+def _narrowed(table: Table, positions: list[int]) -> Iterable[tuple[Table, list[int]]]:
+    """The table in blocks that fit in memory, each with where these columns are in it."""
     if not isinstance(table, ParquetTable):
-        yield table, positions, id_position
-        return
-    needed = list(dict.fromkeys(positions if id_position is None else [*positions, id_position]))
-    local = {position: index for index, position in enumerate(needed)}
-    for batch in table.batches(needed):
-        id_column = None if id_position is None else local[id_position]
-        yield batch, [local[position] for position in positions], id_column
+        return [(table, positions)]
+    distinct, local = np.unique(positions, return_inverse=True)
+    return ((batch, local.tolist()) for batch in table.batches(distinct.tolist()))
 
 
 def _find_id(
     table: Table, options: ReadOptions, card: ModelCard, positions: list[int]
 ) -> int | None:
     if options.id:
-        position = table.find(options.id)
-        if position is None:
-            raise unknown_column("--id", options.id, [table])
-        return position
+        return Roles(table, None).locate("--id", options.id).position
     trained = card.reader.get("id")
     is_alike = table.named or table.n_candidates == card.reader.get("width")
     position = table.find(trained) if trained and is_alike else None

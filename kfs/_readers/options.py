@@ -1,12 +1,14 @@
 """What the user said about a file."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each field is the command-line flag of the same name."""
+    """Each field but the last two is the command-line flag of the same name."""
 
     target: tuple[str, ...] = ()
     task: str | None = None
@@ -29,12 +31,19 @@ class ReadOptions:
     sheet: str | None = None
     na: tuple[str, ...] = ()
 
+    columns: tuple[str, ...] = ()  # other names that the header should have
+    reader: Mapping[str, Any] | None = None  # how the training file was read
+
     @property
-    def named_columns(self) -> list[str]:
-        """Every name that the user expects in a header."""
+    def trained(self) -> Mapping[str, Any]:
+        return self.reader or {}
+
+    @property
+    def expected(self) -> list[str]:
+        """Every name that may be in the header. They help to find it, and the sheet."""
         lists = _whole_and_split([*self.target, *self.drop, *self.categorical])
         single = [self.duration, self.event, self.id, self.group, self.time, self.weight]
-        return [name for name in dict.fromkeys([*lists, *single]) if name]
+        return [name for name in dict.fromkeys([*self.columns, *lists, *single]) if name]
 
     @property
     def named_drops(self) -> list[str]:

@@ -1,13 +1,11 @@
 """Finding the columns that the user named, in the data or in the labels file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 
-import numpy as np
-
 from kfs._core.errors import InputError, listing
-from kfs._readers.columns import Column
+from kfs._core.targets import Survival
 from kfs._readers.options import ReadOptions
 from kfs._readers.table import Table
 
@@ -69,10 +67,10 @@ def find_roles(data: Table, labels: Table | None, options: ReadOptions) -> Roles
 
 
 def _find_targets(roles: Roles, options: ReadOptions) -> list[Place]:
-    if options.duration or options.event or options.task == "survival":
+    if options.duration or options.event or options.task == Survival.task:
         if not (options.duration and options.event):
             raise InputError("Survival needs both --duration COL and --event COL.")
-        if options.target or options.task not in (None, "survival"):
+        if options.target or options.task not in (None, Survival.task):
             raise InputError("--duration and --event mean survival: leave out --target and --task.")
         if options.duration == options.event:
             raise InputError("--duration and --event must name different columns.")
@@ -103,13 +101,6 @@ def default_targets(roles: Roles, label_id: int | None) -> list[Place]:
     )
 
 
-def select_rows(column: Column, rows: np.ndarray) -> Column:
-    """These rows of a column, which still names their places in its file."""
-    if len(rows) == len(column.values) and (np.diff(rows) == 1).all():
-        return column
-    return replace(column, values=column.values.iloc[rows], place=lambda i: column.place(rows[i]))
-
-
 def unknown_column(flag: str, name: str, tables: Sequence[Table]) -> InputError:
     names = {other.lower(): other for table in tables for other in table.names[-100_000:]}
     near = [names[key] for key in get_close_matches(name.lower(), names, n=3)]
@@ -118,6 +109,7 @@ def unknown_column(flag: str, name: str, tables: Sequence[Table]) -> InputError:
     if data.n_candidates and name in data.column(0).counts:
         hint = "A row has that name: pass --transpose if features are in rows."
     sources = " or ".join(table.source for table in tables)
+    hint = " ".join([hint, *(note for note in data.notes if "--encoding" in note)])
     return InputError(f"{flag}: there is no column {name!r} in {sources}. {hint}")
 
 

@@ -1,11 +1,9 @@
 """What else is known about each row: its subject, its time and its weight."""
 
 import re
-import warnings
 
 import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
 from kfs._core.errors import InputError
 from kfs._readers import cells
@@ -52,33 +50,18 @@ def read_time(column: Column) -> np.ndarray:
 
 def _parse_dates(column: Column) -> np.ndarray:
     codes, texts = column.distinct
+    starts = [m for text in texts if (m := re.match(r"(\d\d?)([-/.])(\d\d?)\2", text))]
+    # Nobody writes the month first with points.
+    is_day_first = any(int(start[1]) > 12 or start[2] == "." for start in starts)
+    is_settled = is_day_first or not starts or any(int(start[3]) > 12 for start in starts)
+    dates = pd.Series(texts).where([bool(re.search(r"\d", text)) for text in texts])  # not "May"
     readings = [
-        _seconds(pd.Series(pd.to_datetime(texts, format=form, errors="coerce", utc=True)))
-        for form in _date_formats(next(iter(column.counts)))
+        _seconds(pd.to_datetime(dates, "coerce", day_first, utc=True, format="mixed"))
+        for day_first in ([is_day_first] if is_settled else [True, False])
     ]
-    complete = [reading for reading in readings if not np.isnan(reading).any()]
-    if any(not np.array_equal(other.argsort(), complete[0].argsort()) for other in complete[1:]):
-        raise column.refusal(
-            0, "could have the day or the month first. Write the dates like 2024-01-31."
-        )
-    return min(readings, key=lambda reading: np.isnan(reading).sum())[codes]
-
-
-def _date_formats(example: str) -> list[str]:
-    if re.match(r"\d{4}-\d\d", example):
-        return ["ISO8601"]
-    if short_year := re.match(r"\d\d?([-/.])\d\d?\1\d\d\b", example):  # pandas can't guess these
-        mark, clock = short_year[1], ["", " %H:%M", " %H:%M:%S"][min(2, example.count(":"))]
-        return [f"%d{mark}%m{mark}%y{clock}", f"%m{mark}%d{mark}%y{clock}"]
-    # Nobody writes the month first with points, or the day second after a year.
-    orders = [True] if re.match(r"\d\d?\.", example) else [False, True]
-    orders = [False] if re.match(r"\d{4}", example) else orders
-    with warnings.catch_warnings(action="ignore"):
-        guessed = [guess_datetime_format(example, dayfirst=day_first) for day_first in orders]
-    others = ["%d-%b-%y", "%H:%M:%S", "%H:%M:%S.%f", "%H:%M"]
-    if any(form and "%B" in form for form in guessed):  # May is also its own abbreviation
-        others += [form.replace("%B", "%b") for form in guessed if form]
-    return [form for form in guessed if form] + others
+    if not np.array_equal(readings[0].argsort(), readings[-1].argsort()):
+        raise column.refusal(0, "could have the day or the month first. Write it like 2024-01-31.")
+    return readings[0][codes]
 
 
 def _seconds(moments: pd.Series) -> np.ndarray:

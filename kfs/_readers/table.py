@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,16 @@ import pandas as pd
 from scipy import sparse
 
 from kfs._core.errors import InputError, listing
-from kfs._readers import cells
+from kfs._readers import cells, limits
 from kfs._readers.columns import Column
 
 
-@dataclass(kw_only=True)
+@dataclass
 class Table(ABC):
     source: str  # the file's name, for messages
     names: list[str]
     n_rows: int
+    _: KW_ONLY
     named: bool = True  # False when the names are only positions
     row_names: int | None = None  # the column that the format itself marks as ids
     targets: list[str] = field(default_factory=list)  # likewise, as the target
@@ -94,7 +95,7 @@ class ArrayTable(Table):
 
 def array_table(
     source: str,
-    matrix: np.ndarray | sparse.csr_array,
+    matrix: Any,
     names: Sequence[object] | None,
     extras: dict[str, Any],
     **details: Any,
@@ -102,16 +103,18 @@ def array_table(
     n_rows, n_columns = matrix.shape
     if matrix.dtype.kind not in "biuf":
         raise InputError(f"{source} holds {matrix.dtype} values, and features must be numbers.")
-    if not isinstance(matrix, np.ndarray):
-        matrix.check_format(full_check=True)  # SciPy would follow a bad index out of bounds
+    limits.check_shape(source, matrix.shape, n_values=matrix.size)
+    if sparse.issparse(matrix):
+        if hasattr(matrix, "check_format"):  # SciPy would follow a bad index out of bounds
+            matrix.check_format(full_check=True)
+        matrix = sparse.csr_array(matrix)
         matrix.sum_duplicates()
     given = cells.positional_names(n_columns) if names is None else map(cells.to_text, names)
-    return ArrayTable(
-        source=source,
-        names=[*given, *extras],
-        n_rows=n_rows,
-        named=names is not None,
-        matrix=matrix,
-        extras=[pd.Series(values) for values in extras.values()],
-        **details,
-    )
+    series = [pd.Series(values) for values in extras.values()]
+    details |= {"named": names is not None, "matrix": matrix, "extras": series}
+    return ArrayTable(source, [*given, *extras], n_rows, **details)
+
+
+def id_heading(names: Sequence[str]) -> str:
+    """A name for a column of ids that came without one."""
+    return "row" if "id" in names else "id"

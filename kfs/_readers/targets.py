@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kfs._core.errors import InputError, listing
-from kfs._core.targets import KINDS, Classification, Label, Target
+from kfs._core.targets import Classification, Label, Multilabel, Regression, Survival, Target
 from kfs._readers import cells
 from kfs._readers.columns import Column, find_levels
 
@@ -15,62 +15,55 @@ _YES_NO = {"yes": 1, "no": 0}
 _FEW_CLASSES, _MANY_CLASSES = 10, 100
 
 
-def guess_task(columns: Sequence[Column], notes: list[str]) -> str:
+def guess_kind(columns: Sequence[Column], notes: list[str]) -> type[Target]:
     if len(columns) > 1:
-        return "multilabel" if all(map(_is_yes_no, columns)) else "regression"
+        return Multilabel if all(map(_is_yes_no, columns)) else Regression
     (column,) = columns
     if column.is_declared_categorical:
-        return "classification"
+        return Classification
     if not column.is_numeric:
         has_stray = column.is_meant_as_numbers() and len(column.counts) > _FEW_CLASSES
-        return "regression" if has_stray else "classification"
+        return Regression if has_stray else Classification
     if not column.is_typed_number and any(re.match(r"0\d", text) for text in column.counts):
-        return "classification"  # nobody measures 007
+        return Classification  # nobody measures 007
     numbers = column.numbers()
     values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
     if len(values) <= 2:
-        return "classification"
+        return Classification
     if (values % 1).any():
-        return "regression"
+        return Regression
     are_few = len(values) <= _FEW_CLASSES and counts.mean() >= 2
     are_codes = values[0] in (0, 1) and (np.diff(values) == 1).all() and counts.min() >= 3
     is_designed = len(values) <= _MANY_CLASSES or counts.min() == counts.max()
     are_classes = are_few or (are_codes and is_designed)
-    guess, other = ("classes", "regression") if are_classes else ("amounts", "classification")
+    guess, other = ("classes", Regression) if are_classes else ("amounts", Classification)
     notes.append(
         f"{column.name!r} has {len(values):,} different whole numbers, taken as {guess}; "
-        f"--task {other} overrides that."
+        f"--task {other.task} overrides that."
     )
-    return "classification" if are_classes else "regression"
+    return Classification if are_classes else Regression
 
 
 def read_target(
-    task: str, columns: Sequence[Column], warnings: list[str], as_typed: bool = False
+    kind: type[Target], columns: Sequence[Column], warnings: list[str], as_typed: bool = False
 ) -> tuple[Target, np.ndarray]:
     """Return the target of the rows that have one, and a mask of those rows."""
     names = tuple(column.name for column in columns)
-    if task == "classification":
+    if kind is Classification:
         if len(columns) > 1:
             return _one_hot_classes(columns)
         codes, classes = _classes(columns[0], warnings, as_typed)
         return Classification(codes[codes >= 0], names, classes), codes >= 0
-    if task == "survival":
+    if kind is Survival:
         event, duration = columns
         values = np.column_stack([_yes_no(event), duration.numbers()])
         duration.require(~(values[:, 1] < 0), "is negative, and a duration can't be.")
-    elif task == "multilabel":
+    elif kind is Multilabel:
         values = np.column_stack([_yes_no(column) for column in columns])
     else:
         values = np.column_stack([column.numbers() for column in columns])
     known = ~np.isnan(values).any(axis=1)
-    return KINDS[task](values[known], names), known
-
-
-def check_target(target: Target, source: str) -> None:
-    """Refuse a target that nothing could be learned from."""
-    if len(target.values) == 0:
-        raise InputError(f"No row of {source} has a value in {listing(target.names)}.")
-    target.check(source)
+    return kind(values[known], names), known
 
 
 def with_classes(target: Target, known: Sequence[Label]) -> Target:

@@ -1,170 +1,103 @@
 """CSV, TSV and whitespace tables, plain or compressed."""
 
 import bz2
-import codecs
 import csv
 import gzip
 import io
 import lzma
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
+import chardet
 
 from kfs._core.errors import InputError
 from kfs._readers import cells, grid, limits
-from kfs._readers.layout import Row
+from kfs._readers.layout import Row, find_decimal
 from kfs._readers.options import ReadOptions
 
-_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
-_BOMS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
+# With more code pages to choose from, a few accents among numbers are often guessed wrongly.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _SEPARATORS = "\t;|, "  # in a tie the first wins, since commas and spaces also occur in values
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
-_CHUNK = 2**22
+_CHUNK = 2**25
 
 
 def open_bytes(path: Path) -> IO[bytes]:
     with path.open("rb") as file:
-        start = file.read(8)
-    for magic, module in _UNPACKERS.items():
-        if start.startswith(magic):
-            return module.open(path, "rb")
-    return path.open("rb")
+        start = file.read(3)
+    return _UNPACKERS.get(start, _UNPACKERS.get(start[:2], open))(path, "rb")
 
 
 def measure(path: Path, mark: bytes) -> int:
     """Count a byte in the unpacked text, so that it can be refused before any of it is kept."""
-    limits.check_bytes(path.name, path.stat().st_size)
-    n_bytes = n_marks = 0
-    with limits.refusing_damage(path.name, "text"), open_bytes(path) as file:
+    n_marks = 0
+    with open_bytes(path) as file:
         while chunk := file.read(_CHUNK):
-            n_bytes += len(chunk)
-            n_marks += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(mark)))
-            limits.check_bytes(path.name, n_bytes)
+            n_marks += chunk.count(mark)
+            limits.check_bytes(path.name, file.tell())
     return n_marks
 
 
-def read_text(path: Path, options: ReadOptions, expected: Collection[str]) -> grid.Grid:
+def read_text(path: Path, options: ReadOptions) -> grid.Grid:
     n_lines = measure(path, b"\n")
-    limits.check_shape(path.name, (n_lines, 0))
-    blocks = text_blocks(path, options, expected)
+    blocks = text_blocks(path, options)
     first = next(blocks)
-    if first.n_rows * len(first.names) >= grid.BLOCK_CELLS:  # there is more to come
+    if len(first.cells) >= grid.BLOCK_CELLS:  # there is more to come
         limits.check_shape(path.name, (n_lines - int(first.lines[0]), len(first.names)))
     return grid.join_blocks(chain([first], blocks))
 
 
-def text_blocks(path: Path, options: ReadOptions, expected: Collection[str]) -> Iterator[grid.Grid]:
+def text_blocks(path: Path, options: ReadOptions) -> Iterator[grid.Grid]:
     notes: list[str] = []
-    lines = _lines(path, _find_encoding(path, options.encoding, notes))
-    top = _first_lines(lines)
-    separator = _separator(top, options.sep, path, expected)
+    lines = _lines(path, options.encoding, notes)
+    top = grid.take_sample(lines, lambda line: len(line) // 10)
+    separator = _separator(top, options, path)
     if separator == " ":
         _uncomment_header(top)
     rows = _rows(path.name, chain(top, lines), separator)
-    sample = grid.take_sample(rows)
-    decimal = options.decimal or grid.sample_decimal(sample)
+    sample = grid.take_sample(row for row in rows if row.cells)
+    body = reversed(sample[1:] or sample)
+    decimal = options.decimal or find_decimal(cell for row in body for cell in row.cells[-2000:])
     if decimal is None and separator == ";":
         _refuse_lone_points(path.name, sample)
     if decimal == "," and not options.decimal:
         notes.append(f"{path.name} has decimal commas.")
-    for block in grid.read_blocks(
-        path.name, sample, rows, replace(options, decimal=decimal), expected
-    ):
-        yield replace(block, notes=[*notes, *block.notes])
+    for block in grid.read_blocks(path.name, sample, rows, replace(options, decimal=decimal)):
+        block.notes += notes
+        notes.clear()
+        yield block
 
 
-def _find_encoding(path: Path, given: str | None, notes: list[str]) -> str:
-    if given:
-        try:
-            "".encode(given)
-            codecs.lookup(given)
-        except LookupError:
-            raise InputError(f"--encoding {given} is unknown. Try cp1252 or utf-16.") from None
-    with limits.refusing_damage(path.name, "text"), open_bytes(path) as file:
-        chunk = file.read(_CHUNK)
-        for mark, encoding in _BOMS.items():
-            if chunk.startswith(mark):
-                return encoding
-        if 4 * chunk[:4096].count(0) <= len(chunk[:4096]):  # else UTF-16, or no text at all
-            decoder = codecs.getincrementaldecoder("utf-8")()
-            try:
-                while chunk:
-                    decoder.decode(chunk)
-                    chunk = file.read(_CHUNK)
-                return "utf-8"
-            except UnicodeDecodeError:
-                pass
-    if given:
-        return given
-    guess = _guess_encoding(chunk)
-    if guess is None:
-        raise InputError(
-            f"{path.name} is not a table in a format that kfs reads. "
-            "If it is text, name its encoding with --encoding."
-        )
-    notes.append(f"{path.name} isn't UTF-8 and was read as {guess}; --encoding overrides that.")
-    return guess
-
-
-def _guess_encoding(chunk: bytes) -> str | None:
-    from charset_normalizer import from_bytes
-
-    if b"\0" not in chunk:
-        chunk = b" ".join(re.findall(rb"[A-Za-z]{0,20}[\x80-\xff][@-\xff]*", chunk)[:5000])
-        # A few accents among Latin letters are too little for a statistical guess.
-        if not re.search(rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d]", chunk):
-            return "cp1252"
-    best = from_bytes(chunk).best()
-    return best.encoding if best else None
-
-
-def _lines(path: Path, encoding: str) -> Iterator[str]:
-    with (
-        limits.refusing_damage(path.name, "text"),
-        io.TextIOWrapper(open_bytes(path), encoding) as file,
-    ):
-        try:
-            while line := file.readline(limits.MAX_LINE):
+def _lines(path: Path, given: str | None, notes: list[str]) -> Iterator[str]:
+    with open_bytes(path) as file:
+        found = chardet.detect(file.read(_CHUNK), max_bytes=_CHUNK, include_encodings=_ENCODINGS)
+    if not (encoding := given or found["encoding"]):
+        raise InputError(f"{path.name} is not a table in a format that kfs reads.")
+    if not (given or encoding.lower().startswith("utf")):
+        notes.append(f"{path.name} isn't UTF-8 and was read as {encoding}; see --encoding.")
+    try:
+        with open_bytes(path) as file, io.TextIOWrapper(file, encoding) as text:
+            while line := text.readline(limits.MAX_LINE):
                 if len(line) == limits.MAX_LINE:
-                    raise InputError(
-                        f"{path.name} has a line past the limit of {limits.MAX_LINE:,} characters."
-                    )
-                if len(line) > limits.MAX_COLUMNS:
-                    limits.check_shape(path.name, (0, max(map(line.count, _SEPARATORS))))
-                yield line
-        except UnicodeError:
-            raise InputError(
-                f"{path.name} is not valid {encoding} text. Name its encoding with --encoding."
-            ) from None
+                    raise InputError(f"{path.name} has a line past the limit of {len(line):,}.")
+                yield line.removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"--encoding {given} is unknown. Try cp1252 or utf-16.") from None
+    except UnicodeError:
+        fix = "Name its encoding with --encoding, such as cp1252 or shift-jis."
+        raise InputError(f"{path.name} is not valid {encoding} text. {fix}") from None
 
 
-def _first_lines(lines: Iterator[str]) -> list[str]:
-    top: list[str] = []
-    size = 0
-    for line in lines:
-        top.append(line)
-        size += len(line)
-        if len(top) == 300 or (size > 2**20 and sum(len(kept) > 1000 for kept in top) > 2):
-            break
-    return top
-
-
-def _separator(top: list[str], given: str | None, path: Path, expected: Collection[str]) -> str:
+def _separator(top: list[str], options: ReadOptions, path: Path) -> str:
+    given = options.sep
     if top and (declared := re.fullmatch(r'"?sep=(.)"?\s*', top[0])):  # a hint for Excel
-        top[0] = "\n"
-        given = given or declared[1]
+        given, top[0] = given or declared[1], "\n"
     if given:
         separator = _SEPARATOR_WORDS.get(given, given)
         if len(separator) != 1 or separator in '"\r\n':
@@ -174,14 +107,15 @@ def _separator(top: list[str], given: str | None, path: Path, expected: Collecti
     is_decimal = [bool(re.fullmatch(r"-?\d+(,\d+)?\s*", line)) for line in lines]
     if len(lines) > 1 and all(is_decimal[1:]) and "," not in lines[0]:
         return "\t"  # one column, whose commas are decimal marks
-    fits = {separator: _fit(lines, separator, path, expected) for separator in _SEPARATORS}
-    return max(fits, key=fits.__getitem__)
+    names = {name for name in options.expected if not cells.looks_like_number(name)}
+    return max(_SEPARATORS, key=lambda separator: _fit(lines, separator, path, names))
 
 
-def _fit(lines: list[str], separator: str, path: Path, expected: Collection[str]) -> float:
-    """The share of rows with the usual number of fields, plus 1 if a header has expected names."""
-    if not any(separator in line for line in lines):
-        return 0
+def _fit(lines: list[str], separator: str, path: Path, names: set[str]) -> float:
+    """The share of rows with the usual number of fields, plus 1 if a header has these names.
+
+    `csv.Sniffer` gives up on a title or on aligned columns, and can't be told the names.
+    """
     try:
         rows = list(_reader(lines, separator, strict=False))
     except csv.Error:
@@ -189,25 +123,16 @@ def _fit(lines: list[str], separator: str, path: Path, expected: Collection[str]
     widths = Counter(len(row) for row in rows if len(row) > 1)
     width = max(widths, key=lambda count: (widths[count], count), default=0)
     n_titles = next((index for index, row in enumerate(rows) if len(row) > 1), 0)
-    if 2 * widths[width] < len(rows) - n_titles:
+    if not width or 2 * widths[width] < len(rows) - n_titles:
         return 0
-    words = {name for name in expected if not cells.looks_like_number(name)}
-    has_names = any(
-        len(row) == width and words.intersection(map(str.strip, row)) for row in rows[:20]
-    )
-    if separator == " " and _are_phrases(rows, width, path):
-        return 0
+    if separator == " ":  # the spaces may be inside values, as in `very good` or `1, 2`
+        has_numbers = any(map(cells.looks_like_number, rows[-1]))
+        is_one_column = len(rows[0]) == 1 or path.suffix.lower() == ".csv" or not has_numbers
+        if (width == 2 and is_one_column) or any(cell.endswith((",", ";")) for cell in rows[-1]):
+            return 0
+    has_names = any(len(row) == width and names & set(map(str.strip, row)) for row in rows[:20])
     has_short_header = len(rows[0]) == width - 1 > 1
-    share = (widths[width] + has_short_header) / len(rows)
-    return has_names + share
-
-
-def _are_phrases(rows: list[list[str]], width: int, path: Path) -> bool:
-    """True when the spaces are inside values, as in `very good` or `1, 2`."""
-    if any(cell.endswith((",", ";")) for cell in rows[-1]):
-        return True
-    has_numbers = any(map(cells.looks_like_number, rows[-1]))
-    return width == 2 and (len(rows[0]) == 1 or path.suffix.lower() == ".csv" or not has_numbers)
+    return has_names + (widths[width] + has_short_header) / len(rows)
 
 
 def _uncomment_header(top: list[str]) -> None:
@@ -225,8 +150,7 @@ def _reader(lines: Iterable[str], separator: str, strict: bool) -> Any:
 
 
 def _rows(source: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
-    reader = _reader(lines, separator, strict=True)
-    line = 1
+    reader, line = _reader(lines, separator, strict=True), 1
     try:
         for row in reader:
             yield Row(line, row)
@@ -241,9 +165,8 @@ def _rows(source: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
 def _refuse_lone_points(source: str, sample: list[Row]) -> None:
     """Where semicolons separate the fields, `1.234` is as likely to be a thousand."""
     for line, row in sample[1:]:
-        for text in row:
-            if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text):
-                raise InputError(
-                    f"{source}, line {line:,}: the point in {text!r} could mark decimals or "
-                    "thousands. Name the decimal mark with --decimal . or --decimal ,"
-                )
+        for text in filter(re.compile(r"-?[1-9]\d{0,2}\.\d{3}").fullmatch, row):
+            raise InputError(
+                f"{source}, line {line:,}: the point in {text!r} could mark decimals or "
+                "thousands. Name the decimal mark with --decimal . or --decimal ,"
+            )

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -138,6 +139,15 @@ def test_classes_come_back_as_typed(model, classes):
     assert (predictor.features, predictor.classes) == (["b", "a"], classes)
     assert predictor.predict([[2, 1], [0, 1]]).tolist() == classes
     assert_allclose(predictor.predict_proba([[np.log(3), 0]]), [[0.75, 0.25]], rtol=1e-6)
+
+
+def test_outputs_that_a_later_kfs_may_add_are_ignored(model):
+    path = model()
+    graph = onnx.load(path)
+    graph.graph.node.append(helper.make_node("ReduceSum", ["scores"], ["total"], keepdims=0))
+    graph.graph.output.insert(0, helper.make_tensor_value_info("total", FLOAT, None))
+    onnx.save(graph, path)
+    assert Predictor(path).predict(FULL).tolist() == [12, 34]
 
 
 def test_regression_has_no_probabilities(model):

@@ -158,7 +158,7 @@ def test_ids_counters_dates_and_free_text_are_set_aside(load):
         "junk": "--drop",
     }
     assert "'MouseID'" in loaded.warnings[0] and "'n'" in loaded.warnings[1]
-    assert (loaded.id_name, loaded.ids[4]) == ("MouseID", "1_1")
+    assert loaded.ids[4] == "1_1"
     assert json.loads(json.dumps(loaded.reader))["id"] == "MouseID"
 
 

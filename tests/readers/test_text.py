@@ -193,10 +193,11 @@ def test_text_far_below_the_first_block_keeps_its_spelling(load, monkeypatch):
     assert dataset.X[:, 1].tolist() == [row % 3 for row in range(17)]
 
 
-def test_another_script_is_guessed_or_named(load):
+def test_another_code_page_is_named(load):
     text = "возраст,давление,диагноз\n1,2,больной\n2,5,здоровый\n4,1,больной\n".encode("cp1251")
-    for options in ({}, {"encoding": "cp1251"}):
-        assert load(text, "диагноз", **options).dataset.names == ("возраст", "давление")
+    assert load(text, "диагноз", encoding="cp1251").dataset.names == ("возраст", "давление")
+    with pytest.raises(InputError, match="--encoding"):
+        load(text, "диагноз")
 
 
 @pytest.mark.parametrize(
