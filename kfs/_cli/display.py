@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 from rich.table import Table
 
@@ -14,7 +13,6 @@ from kfs._cli.shell import err, out
 from kfs._core.errors import listing
 from kfs._core.result import Arm, Stability
 from kfs._core.run import Run
-from kfs._core.targets import Target
 from kfs._readers.load import Loaded
 from kfs._store.run_folder import FEATURES, REPORT
 from kfs._validation.folds import Folds
@@ -28,7 +26,7 @@ def understood(source: str, loaded: Loaded, folds: Folds) -> None:
     err.print(
         f"{source}: {data.n_rows:,} rows, {len(data.names):,} columns{text}, {loaded.n_gaps:,} gaps"
     )
-    err.print(f"Task: {_task(data.target)}")
+    err.print(f"Task: {data.target.describe()}")
     err.print(f"Folds: {folds.describe(data)}")
     for reason in dict.fromkeys(loaded.set_aside.values()):
         names = [name for name, why in loaded.set_aside.items() if why == reason]
@@ -39,7 +37,7 @@ def understood(source: str, loaded: Loaded, folds: Folds) -> None:
 
 @contextmanager
 def progress(quiet: bool) -> Iterator[Callable[[str, int, int], None]]:
-    """Bars on a terminal, and a line a task in a log."""
+    """Bars on a terminal, and a line a fit in a log."""
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     rows: dict[str, TaskID] = {}
     with Progress(*columns, console=err, disable=quiet or not err.is_terminal) as bars:
@@ -48,7 +46,7 @@ def progress(quiet: bool) -> Iterator[Callable[[str, int, int], None]]:
             if phase not in rows:
                 rows[phase] = bars.add_task(phase)
                 if done and not quiet:
-                    err.print(f"Resuming: {done} of {total} tasks were already done.")
+                    err.print(f"Resuming: {done} of {total} fits were already done.")
             bars.update(rows[phase], completed=done, total=total)
             if not quiet and not err.is_terminal:
                 err.print(f"{phase}: {done}/{total}")
@@ -61,7 +59,7 @@ def summary(run: Run, folder: Path) -> None:
     heading = f"Selected {len(names):,} of {len(run.data.names):,} columns"
     if result.panel.size != len(names):
         heading += f" in {result.panel.size:,} groups"
-    if run.settings.units.costs is not None:
+    if run.settings.feature_groups.costs is not None:
         heading += f", costing {result.panel.cost:g}"
     if result.alpha is not None:
         heading += f" at alpha {result.alpha:g}"
@@ -82,19 +80,6 @@ def summary(run: Run, folder: Path) -> None:
         _print_stability(result.stability, run.data.names)
     out.print(f"Report: {folder / REPORT}")
     out.print(f"Next: kfs-export {shlex.quote(str(folder))} -o panel.onnx")
-
-
-def _task(target: Target) -> str:
-    what = f"{target.task} of {listing(target.names)}"
-    if target.task == "survival":
-        return f"survival, with {int(target.values[:, 0].sum()):,} events"
-    if target.task != "classification":
-        return what
-    counts = np.bincount(target.values)
-    shown = [
-        f"{label} ({count:,})" for label, count in zip(target.classes[:10], counts, strict=False)
-    ]
-    return f"{what}, {len(counts)} classes: {', '.join(shown)}{', ...' if len(counts) > 10 else ''}"
 
 
 def _print_names(names: Iterable[str]) -> None:

@@ -82,8 +82,8 @@ def main(
 def _from_run(
     folder: Path, output: Path, size: int | None, float64: bool, threshold: float
 ) -> list[str]:
+    from kfs._network.runtime import load_tensorflow
     from kfs._store import run_folder
-    from kfs._validation.methods import load_tensorflow
 
     record, card = run_folder.read_result(folder)
     model, lines = None, []
@@ -118,7 +118,7 @@ def _from_run(
 def _from_keras(
     path: Path, output: Path, threshold: float, names: list[str] | None, classes: list[str] | None
 ) -> list[str]:
-    from kfs._validation.methods import load_tensorflow
+    from kfs._network.runtime import load_tensorflow
 
     _check_archive(path)
     load_tensorflow()

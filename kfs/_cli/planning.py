@@ -6,20 +6,18 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
-
 from kfs import __version__
 from kfs._cli.flags import Flags
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
-from kfs._core.groups import Column, Units
-from kfs._core.schema import Schema
+from kfs._core.groups import Column, FeatureGroups
 from kfs._core.settings import Settings
 from kfs._core.targets import Label
+from kfs._encoding.standardise import varying_columns
 from kfs._readers.load import Loaded, read_pairs
 from kfs._readers.options import ReadOptions
 from kfs._store.checkpoints import Identity, fingerprint
-from kfs._validation.metrics import DEFAULT_METRICS, check_metric
+from kfs._validation.metrics import checked_metric
 
 # These don't change the result, or count through the data that they name.
 _INCIDENTAL = {"data", "example", "labels", "test", "test_labels", "feature_groups", "costs"}
@@ -38,13 +36,11 @@ def make_settings(flags: Flags, loaded: Loaded) -> Settings:
     for name in loaded.set_aside.keys() & keep:
         raise InputError(f"--keep names {name!r}, which was set aside: {loaded.set_aside[name]}.")
     costs = _costs(flags.costs, known, loaded.set_aside) if flags.costs else None
-    units = Units.resolve(data.names, keep, groups, costs, flags.max_cost)
-    units.check_size(flags.k, Schema.learn(data, np.arange(data.n_rows)).varying)
-    metric = flags.metric or DEFAULT_METRICS[data.target.task]
-    check_metric(metric, data.target)
+    feature_groups = FeatureGroups.resolve(data.names, keep, groups, costs, flags.max_cost)
+    feature_groups.check_size(flags.k, varying_columns(data))
     return Settings(
-        units,
-        metric,
+        feature_groups,
+        checked_metric(flags.metric, data),
         size=flags.k,
         method="fixed" if flags.fixed_strength else flags.method,
         penalty=flags.penalty,
@@ -101,7 +97,7 @@ def _costs(path: Path, known: set[str], set_aside: dict[str, str]) -> dict[Colum
 
 
 def _class_weight(text: str, data: Dataset) -> str | dict[Label, float]:
-    if data.target.task != "classification":
+    if not data.target.classes:
         raise InputError(f"--class-weight needs classes, and this is a {data.target.task} task.")
     if text == "balanced":
         return text

@@ -17,6 +17,7 @@ from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
 from kfs._core.result import Result
 from kfs._core.run import Run
+from kfs._network.runtime import load_tensorflow
 from kfs._readers.load import load_cohort, load_dataset, load_example
 from kfs._readers.options import ReadOptions
 from kfs._store import checkpoints, run_folder
@@ -24,11 +25,11 @@ from kfs._store.files import atomic_path
 from kfs._validation import stability
 from kfs._validation.compare import ALPHA_GRID, compare
 from kfs._validation.folds import Folds
-from kfs._validation.methods import check_solvable, load_tensorflow, solve
+from kfs._validation.methods import check_method
 from kfs._validation.metrics import cohort_scores
 from kfs._validation.runner import Runner, Workers, joblib_workers
 from kfs._validation.search import Search
-from kfs._validation.suspicions import suspicions
+from kfs._validation.suspicions import result_warnings, suspicions
 
 
 def train(flags: Flags, reading: ReadOptions) -> None:
@@ -40,7 +41,7 @@ def train(flags: Flags, reading: ReadOptions) -> None:
     folds = Folds(flags.cv, shuffle=not flags.no_shuffle, seed=flags.seed)
     folds.check(data)
     settings = make_settings(flags, loaded)
-    check_solvable(data, settings)
+    check_method(data, settings)
     identity = identify(flags, reading, data, cohort)
     folder = flags.output or Path("runs", f"{Path(source).stem}-{checkpoints.digest(identity)[:6]}")
 
@@ -80,10 +81,11 @@ def train(flags: Flags, reading: ReadOptions) -> None:
 def _search(search: Search, flags: Flags) -> Result:
     if flags.compare:
         result = compare(search, flags.alpha or ALPHA_GRID)
-    elif flags.fixed_strength:
-        result = search.by_strength(flags.alpha if flags.penalty != "none" else [0.0])
     else:
-        result = search.by_size()
+        result = search.run(
+            [0.0] if flags.penalty == "none" and flags.fixed_strength else flags.alpha
+        )
+    result = replace(result, warnings=(*result_warnings(search.settings, result), *result.warnings))
     if flags.stability:
         result = replace(result, stability=stability.assess(search, result, flags.stability))
     return result
@@ -92,7 +94,8 @@ def _search(search: Search, flags: Flags) -> Result:
 @contextmanager
 def _workers(flags: Flags, data: Dataset) -> Iterator[Workers]:
     if flags.scheduler is None:
-        yield joblib_workers(data, solve, flags.jobs)
+        with joblib_workers(data, flags.jobs) as workers:
+            yield workers
         return
     try:
         from kfs._validation import cluster
@@ -101,7 +104,7 @@ def _workers(flags: Flags, data: Dataset) -> Iterator[Workers]:
     with cluster.connect(flags.scheduler) as client:
         if not client.nthreads():
             warn(f"No worker has joined {flags.scheduler} yet. The run waits for one.")
-        with cluster.dask_workers(client, data, solve) as workers:
+        with cluster.dask_workers(client, data) as workers:
             yield workers
 
 

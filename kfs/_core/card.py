@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import astuple, dataclass, field, fields, replace
 from typing import Any
 
 from kfs._core.dataset import Dataset
@@ -10,12 +10,21 @@ from kfs._core.errors import InputError
 from kfs._core.targets import Label
 
 ONNX_FORMAT = 1
+# The stored keys, in the order of `ModelCard`'s fields.
+CARD_KEYS = (
+    "features",
+    "positions",
+    "n_columns",
+    "task",
+    "targets",
+    "classes",
+    "categories",
+    "reader",
+)
 
 
 @dataclass(frozen=True)
 class ModelCard:
-    """Each field is stored as JSON under the key `kfs.<field>`."""
-
     features: list[str]  # the model's inputs, in order
     positions: list[int]  # where they stood among the `n_columns` columns it was trained on
     n_columns: int
@@ -36,8 +45,17 @@ class ModelCard:
             categories={n: levels for n, levels in self.categories.items() if n in features},
         )
 
+    def to_record(self) -> dict[str, Any]:
+        return dict(zip(CARD_KEYS, astuple(self), strict=True))
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "ModelCard":
+        """Keys from a later release are ignored."""
+        pairs = zip(CARD_KEYS, fields(cls), strict=True)
+        return cls(**{item.name: record[key] for key, item in pairs if key in record})
+
     def to_metadata(self) -> dict[str, str]:
-        values = {"format": ONNX_FORMAT, **vars(self)}
+        values = {"format": ONNX_FORMAT, **self.to_record()}
         return {f"kfs.{key}": json.dumps(item, ensure_ascii=False) for key, item in values.items()}
 
     @classmethod
@@ -49,8 +67,8 @@ class ModelCard:
                 f"it has format {metadata['kfs.format']}, and this kfs reads formats up to "
                 f"{ONNX_FORMAT}. Upgrade kfs."
             )
-        keys = {item.name: f"kfs.{item.name}" for item in fields(cls)}
-        return cls(**{n: json.loads(metadata[key]) for n, key in keys.items() if key in metadata})
+        found = (key for key in CARD_KEYS if f"kfs.{key}" in metadata)
+        return cls.from_record({key: json.loads(metadata[f"kfs.{key}"]) for key in found})
 
     @classmethod
     def of(cls, data: Dataset, columns: Iterable[int], reader: dict[str, Any]) -> "ModelCard":

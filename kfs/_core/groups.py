@@ -13,10 +13,10 @@ Column = str | int
 
 
 @dataclass(frozen=True)
-class Units:
-    """The user's constraints, by position. k counts units."""
+class FeatureGroups:
+    """The user's constraints, by position. k counts groups, and a lone column is one."""
 
-    of_column: np.ndarray  # each column's unit
+    of_column: np.ndarray  # each column's group
     names: tuple[str, ...]
     required: np.ndarray
     costs: np.ndarray | None = None
@@ -31,7 +31,7 @@ class Units:
         costs: Mapping[Column, float] | None = None,
         max_cost: float | None = None,
         unusable: Collection[str] = (),
-    ) -> "Units":
+    ) -> "FeatureGroups":
         """Look the names up. `unusable` columns can never be selected, so they need no cost."""
         finder = _Finder(columns, groups or {})
         owner: dict[int, str] = {}
@@ -42,11 +42,11 @@ class Units:
                         f"Column {columns[position]!r} is in the groups {owner[position]!r} and "
                         f"{group!r}. Put each column in one group."
                     )
-        unit_of: dict[str | int, int] = {}
+        group_of: dict[str | int, int] = {}
         of_column = np.array(
-            [unit_of.setdefault(owner.get(j, j), len(unit_of)) for j in range(len(columns))]
+            [group_of.setdefault(owner.get(j, j), len(group_of)) for j in range(len(columns))]
         )
-        names = tuple(key if isinstance(key, str) else columns[key] for key in unit_of)
+        names = tuple(key if isinstance(key, str) else columns[key] for key in group_of)
         required = np.zeros(len(names), bool)
         for name in _as_list(keep):
             required[of_column[finder.find(name, "keep")]] = True
@@ -59,16 +59,16 @@ class Units:
         column_costs = finder.column_costs(costs, unusable)
         return cls(of_column, names, required, np.bincount(of_column, column_costs), max_cost)
 
-    def cost(self, units: np.ndarray) -> float:
-        return 0.0 if self.costs is None else math.fsum(self.costs[units])
+    def cost(self, groups: np.ndarray) -> float:
+        return 0.0 if self.costs is None else math.fsum(self.costs[groups])
 
     @property
     def budget(self) -> float:
         # The slack lets costs of 0.1 and 0.2 fit a budget of 0.3.
         return math.inf if self.max_cost is None else self.max_cost * (1 + 1e-9)
 
-    def candidates(self, varying_columns: np.ndarray) -> np.ndarray:
-        """The units that are required, or that vary and fit the budget beside those."""
+    def usable(self, varying_columns: np.ndarray) -> np.ndarray:
+        """The groups that are required, or that vary and fit the budget beside those."""
         usable = np.zeros(len(self.names), bool)
         usable[self.of_column[varying_columns]] = True
         if self.costs is not None:

@@ -1,27 +1,73 @@
-"""The constants of the shrinking path. docs/benchmarks.md shows what they are worth."""
+"""Every tuned constant, with its reason. `tools/bench_quality.py ablation` shows their worth."""
 
-from dataclasses import dataclass
+# Elimination
 
+# The sizes that the curve scores and that `-k auto` chooses from.
+CURVE_SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 75, 100, 150, 200, 300, 500)
+REMOVAL = 0.1  # the share that one step removes, so that the model can recover in between
+EARLY_REMOVAL = 0.25  # beyond the curve, where most columns are plainly useless
+SCREENED = 1000  # a wider table starts from this many groups, which bounds the time
+SAME_COLUMN = 0.9999  # columns this correlated are one, and would split their weight
+NEAR_COPY = 0.97  # a cheaper column this correlated replaces a dearer one
+MOST_CORRELATED = 150  # above this many inputs, their correlations cost more than they tell
+RIDGE, LEAST_RIDGE = 0.4, 0.01  # on the correlations, for noise that no column makes up for
+SENSITIVITY_FLOOR = 0.3  # so that a weak curved effect still counts
+STATISTICS_ROWS = 3000  # enough for correlations
+PRIOR_POWER = 3.0  # on the widest tables, saliency is multiplied by this power of the F-ratio
+SALIENCY_FLOOR = 1.0  # and every input gets this many times the average
 
-@dataclass(frozen=True)
-class Recipe:
-    hidden: tuple[int, ...] = (100,)
-    batch_size: int = 128
-    rate: float = 5e-3
-    removal: float = 0.1  # the share of the units that one removal takes
-    epochs: float = 4  # between two removals, within the bounds below
-    most_steps: tuple[int, int] = (100, 350)  # up to `plenty` rows, and on far taller tables
-    plenty: int = 10_000  # beyond this many rows, noise and smoothing fade
-    square_steps: int = 25  # the fewest on a square table; more on a tall one, less on a wide one
-    fewest_steps: tuple[int, int] = (6, 45)  # on the widest and the tallest
-    screen: int = 1000  # a wider table starts from this many units, the most relevant on their own
-    prior: float = 3.0  # on the widest tables, a price is multiplied by this power of the F-ratio
-    doubt: float = 1.0  # on the widest tables, how little the network is believed; see Saliency
-    head_start: float = 1.0  # the first norm of a column whose effect is U-shaped
-    alpha: float = 0.9  # times the residuals over √rows
-    decay: float = 2.0  # times 1 / rows. Without it, the network escapes the penalty by rescaling
-    noise: float = 0.4  # added to the inputs
-    smoothing: float = 0.1  # of class labels, so that a few hard rows don't pick the columns
-    most_correlated: int = 150  # from this many inputs down, removal allows for correlations
-    ridge: float = 0.4  # added to those correlations; see Saliency
-    weigh_by_sensitivity: bool = True
+# Every network
+
+BATCH_SIZE = 128
+MOMENTUM, SQUARE_DECAY = 0.9, 0.99  # Adam's; the second is short, as the stretches are
+
+# The path's network
+
+PATH_HIDDEN = (100,)
+PATH_RATE = 5e-3
+PATH_EPOCHS = 4  # between two removals, within the bounds below
+MOST_STEPS = (100, 350)  # up to PLENTY_OF_ROWS, and on far taller tables
+SQUARE_STEPS = 25  # the fewest on a square table; a wide one fits chance patterns sooner
+FEWEST_STEPS = (6, 45)  # on the widest and the tallest
+WARM_UP = 3  # the first stretch starts from nothing, so it is this many times as long
+PLENTY_OF_ROWS = 10_000  # beyond this, noise and smoothing fade
+FIRST_GAIN = 0.3  # small first weights, so that chance doesn't pick the columns
+HEAD_START = 1.0  # the first norm of a U-shaped column, which has no gradient at small weights
+ALPHA = 0.9  # times the residuals over √rows: the gradient that a useless column gets by chance
+PATH_DECAY = 2.0  # over the rows. Without it, the network escapes the penalty by rescaling
+PATH_NOISE = 0.4  # on the inputs, so that columns which back each other up both stay
+SMOOTHING = 0.1  # of class labels, so that a few hard rows don't pick the columns
+CLASS_RESIDUAL = 1 / 3  # typical of probabilities
+CLIP = 4.0  # in standard deviations, so that an outlier can't outweigh its column
+
+# The final model
+
+FINAL_RATE = 2e-2
+FINAL_EPOCHS, FINAL_STEPS = 40, (900, 20_000)
+BRIEF_STEPS = (200, 400)  # for the curve, which trains a model at every size
+FINAL_HIDDEN = (256,)
+# Few inputs need a second layer to draw a winding boundary, and many rows to pay for it.
+NARROW, ROWS_FOR_DEPTH, HIDDEN_WHEN_NARROW = 32, 1000, (128, 64)
+FINAL_NOISE = 0.5
+# Weight decay, over the rows. For numbers, it is also times the share of unexplained variance.
+CLASS_DECAY, NUMBER_DECAY, SURVIVAL_DECAY = 0.6, 18.0, 20.0
+FEW_ROWS = 200  # here, the decay for classes is doubled
+# These bound the time that a very wide table takes.
+WIDE, HIDDEN_WHEN_WIDE, FEWEST_STEPS_WHEN_WIDE, MOST_PRODUCTS = 1500, (32,), 150, 1.5e11
+
+# Training at a fixed strength. The first four are the thesis's.
+
+THESIS_HIDDEN, THESIS_BATCH_SIZE = (120,), 32
+THESIS_SGD_RATE = 0.1
+THESIS_ROW_THRESHOLD = 1e-4  # a row counts as zero when its norm over its length is less
+THESIS_EPOCHS, THESIS_STEPS = 100, (2000, 12_000)  # it states none; rows wear down slowly
+THESIS_ADAM_RATE = 3e-3
+
+# Fine-tuning a user's model, whose loss and weights may be in any units
+
+TUNING_RATE = 0.03  # a step's length, as a share of the typical weight
+TUNING_ALPHA = (0.2, 0.7)  # its bounds, as a share of the typical row's gradient
+TUNING_DECAY = 0.02  # as PATH_DECAY
+TUNING_STEPS, TUNING_WARM_UP = 60, 300  # between two removals, and before the first
+TUNING_EPOCHS, TUNING_REFIT_STEPS = 10, (1500, 6000)  # of the refit, which starts again
+TUNING_WEIGHTS_SHARE = 0.02  # of saliency, beside the slopes: memorised noise has large weights

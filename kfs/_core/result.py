@@ -1,36 +1,40 @@
-"""What a task found, and what a whole run found."""
+"""What one fit found, and what a whole run found."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
+from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
 from kfs._core.model import Panel
 
+# The models whose held-out outputs a fit returns.
+PANEL, ALL_COLUMNS, UNPRUNED = "panel", "all columns", "unpruned"
+
+_Option = TypeVar("_Option")
+
+
+def baseline_limit(data: Dataset) -> int | None:
+    """How many columns the model of all columns may read, if it can't read them all.
+
+    Training reads dense batches, which for a huge sparse or streamed table would take hours.
+    """
+    return 1500 if not isinstance(data.X, np.ndarray) and len(data.names) > 10_000 else None
+
 
 @dataclass(frozen=True)
-class Outcome:
-    """One task's result. The scores come from its test rows."""
-
+class FitResult:
     size: int = 0
-    columns: np.ndarray | None = None
-    n_parameters: int = 0
+    columns: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     sparse_rate: float = 0.0  # the share of the varying columns that were dropped
-    scores: dict[str, float] = field(default_factory=dict)  # the main metric comes first
-    baseline_score: float = np.nan
-    unpruned_score: float = np.nan
+    rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # those held out
+    outputs: dict[str, np.ndarray] = field(default_factory=dict)  # by model, one for each row
     curve: tuple[tuple[int, float, float], ...] = ()  # size, cost, score; largest first
-    confusion: np.ndarray | None = None
-    predicted: np.ndarray | None = None  # for other tasks, a sample of the test rows' outputs
-    actual: np.ndarray | None = None
-    # Only the task that trains on every row returns models.
+    # Only the fit on every row returns models.
     chosen: Panel | None = None
     panels: tuple[Panel, ...] = ()
-
-    @property
-    def score(self) -> float:
-        return next(iter(self.scores.values()))
 
 
 @dataclass(frozen=True)
@@ -64,17 +68,17 @@ class Score:
         return [fold for fold in self.folds if np.isfinite(fold)]
 
 
-def smallest_within_one_error(by_size: Mapping[int, Score]) -> int:
-    """The smallest size whose score is within one standard error of the best."""
-    scored = {size: score for size, score in by_size.items() if np.isfinite(score.mean)}
-    if not scored:
+def first_adequate(scores: Mapping[_Option, Score], standard_errors: float = 1) -> _Option:
+    """The first option whose score is that close to the best. List the simplest first."""
+    defined = [score for score in scores.values() if np.isfinite(score.mean)]
+    if not defined:
         raise InputError(
-            f"The metric {next(iter(by_size.values())).metric} is undefined on every fold, so k "
-            "can't be chosen. Use fewer folds or another metric, or give k."
+            f"The metric {next(iter(scores.values())).metric} is undefined on every fold, so "
+            "nothing can be chosen by it. Use fewer folds or another metric, or give k."
         )
-    best = max(scored.values(), key=lambda score: score.mean)
-    least = best.mean - best.standard_error - 1e-12
-    return min(size for size, score in scored.items() if score.mean >= least)
+    best = max(defined, key=lambda score: score.mean)
+    least = best.mean - standard_errors * best.standard_error - 1e-12
+    return next(option for option, score in scores.items() if score.mean >= least)
 
 
 @dataclass(frozen=True)
@@ -119,7 +123,7 @@ class Stability:
 class Result:
     panel: Panel
     other_panels: tuple[Panel, ...]  # for the sizes on the curve
-    folds: tuple[Outcome, ...]
+    folds: tuple[FitResult, ...]
     scores: tuple[Score, ...]  # the main metric comes first
     baseline: Score
     curve: tuple[CurvePoint, ...]  # smallest first
@@ -134,5 +138,10 @@ class Result:
     def score(self) -> Score:
         return self.scores[0]
 
+    def held_out(self, model: str = PANEL) -> tuple[np.ndarray, np.ndarray]:
+        """Every fold's test rows, and that model's outputs for them."""
+        rows = np.concatenate([fold.rows for fold in self.folds])
+        return rows, np.concatenate([fold.outputs[model] for fold in self.folds])
+
     def folds_choosing(self, column: int) -> int:
-        return sum(fold.columns is not None and column in fold.columns for fold in self.folds)
+        return sum(column in fold.columns for fold in self.folds)

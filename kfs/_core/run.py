@@ -6,9 +6,8 @@ from typing import Any
 from kfs._core.card import ModelCard
 from kfs._core.dataset import Dataset
 from kfs._core.model import Panel
-from kfs._core.result import Result, Score
+from kfs._core.result import Result, Score, baseline_limit
 from kfs._core.settings import Settings
-from kfs._encoding.training_set import baseline_limit
 
 
 @dataclass(frozen=True)
@@ -47,19 +46,19 @@ class Run:
     @property
     def features(self) -> list[Feature]:
         """The panel, most important first."""
-        names, units, panel = self.data.names, self.settings.units, self.result.panel
+        names, groups, panel = self.data.names, self.settings.feature_groups, self.result.panel
         stability, features = self.result.stability, []
         for position in panel.ranked:
             column = int(panel.model.columns[position])
-            unit = units.of_column[column]
+            group = groups.of_column[column]
             stand_ins = stability.stand_ins[column] if stability else []
             features.append(
                 Feature(
                     name=names[column],
                     importance=float(panel.importance[position]),
                     folds=self.result.folds_choosing(column),
-                    group=units.names[unit] if units.names[unit] != names[column] else None,
-                    cost=None if units.costs is None else float(units.costs[unit]),
+                    group=groups.names[group] if groups.names[group] != names[column] else None,
+                    cost=None if groups.costs is None else float(groups.costs[group]),
                     frequency=float(stability.frequencies[column]) if stability else None,
                     stand_ins=[(names[other], correlation) for other, correlation in stand_ins],
                 )

@@ -18,19 +18,11 @@ from onnx import TensorProto, helper, numpy_helper
 
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError, listing
-from kfs._core.targets import Label
+from kfs._core.targets import KINDS, Label
 from kfs._deploy.calling import as_input
 
 OPSET = 15  # with this IR version, it runs in onnxruntime 1.10 and later
 IR_VERSION = 8
-
-_OUTPUT_NAMES = {
-    "classification": "probabilities",
-    "multilabel": "probabilities",
-    "regression": "prediction",
-    "survival": "prediction",
-    None: "output",
-}
 
 
 def to_onnx(model: keras.Model, card: ModelCard) -> onnx.ModelProto:
@@ -41,10 +33,11 @@ def to_onnx(model: keras.Model, card: ModelCard) -> onnx.ModelProto:
             f"tf2onnx gave the model the inputs {listing(item.name for item in graph.input)}, "
             "where one was expected. Keep a custom layer's constants in its weights."
         )
-    _tidy(graph, _OUTPUT_NAMES[card.task])
-    if card.task == "classification":
+    head = KINDS[card.task].activation if card.task else None  # None for a user's own model
+    _tidy(graph, {None: "output", "linear": "prediction"}.get(head, "probabilities"))
+    if head == "softmax":
         _add_best_class(graph, card.classes)
-    elif card.task == "multilabel":
+    elif head == "sigmoid":
         _add_likely_labels(graph)
     proto = helper.make_model(
         graph,

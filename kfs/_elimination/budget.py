@@ -1,15 +1,15 @@
-"""The most valuable units that a budget can buy."""
+"""The most valuable groups that a budget can buy."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-# Given a mask of the units already taken, what each other unit would add.
+# Given a mask of the groups already taken, what each other group would add.
 Gains = Callable[[np.ndarray], np.ndarray]
 
 
 def value_for_money(values: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    """Free units come first, and of two worthless ones the cheaper."""
+    """Free groups come first, and of two worthless ones the cheaper."""
     return (values + 1e-30) / (costs + 1e-6 * costs.mean())
 
 
@@ -18,7 +18,7 @@ def best_basket(
 ) -> np.ndarray:
     """Fill the budget greedily, by gain for cost and by gain, and return the better mask.
 
-    Given a `size`, each choice leaves enough money to reach exactly that many units.
+    Given a `size`, each choice leaves enough money to reach exactly that many groups.
     """
 
     def fill(for_money: bool) -> tuple[float, np.ndarray]:
@@ -42,5 +42,5 @@ def _affordable(
     if not 0 < places <= len(others):
         return others[:0]
     cheapest = np.partition(costs[others], places - 1)[:places]
-    # Taking a unit displaces the dearest of the cheapest way to fill the places.
+    # Taking a group displaces the dearest of the cheapest way to fill the places.
     return others[cheapest[:-1].sum() + np.maximum(costs[others], cheapest[-1]) <= left]

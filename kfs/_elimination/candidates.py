@@ -1,152 +1,153 @@
-"""The units still in the running, and which of them go next. Every solver shares these rules."""
+"""The feature groups still in the running, and which of them go next."""
+
+from collections import defaultdict
 
 import numpy as np
 
-from kfs._core.settings import CURVE_SIZES, Settings
+from kfs._core import recipe
+from kfs._core.groups import FeatureGroups
+from kfs._core.selection import Selection
 from kfs._elimination.budget import Gains, best_basket, value_for_money
+from kfs._elimination.copies import correlated_pairs
 from kfs._elimination.saliency import Saliency
-from kfs._encoding.training_set import Problem
-
-SAME_COLUMN = 0.9999  # correlations
-NEAR_COPY = 0.97
 
 
-class Pool:
-    """Shrinks from every candidate to one unit, through k and through each size on the curve."""
+class Candidates:
+    """Shrinks from every usable group to one, through k and through each size on the curve.
 
-    def __init__(self, problem: Problem, settings: Settings) -> None:
-        schema, self._units, self._wanted = problem.schema, settings.units, settings.size
-        self._problem, self._removal = problem, settings.recipe.removal
-        self._unit_of_any_input = self._units.of_column[schema.column]
-        self.members = self._units.candidates(schema.varying)
-        self.inputs = np.flatnonzero(np.isin(self._unit_of_any_input, self.members))
+    A group has columns, and a column has inputs: rows of a model's first kernel. The methods
+    that remove groups return the positions, among `inputs`, of those that stay.
+    """
+
+    def __init__(
+        self,
+        groups: FeatureGroups,
+        column_of_input: np.ndarray,
+        varying_columns: np.ndarray,
+        wanted: int | None,
+    ) -> None:
+        self._groups, self._column_of_input, self._wanted = groups, column_of_input, wanted
+        self.members = groups.usable(varying_columns)
+        self.inputs = np.flatnonzero(np.isin(groups.of_column[column_of_input], self.members))
 
     @property
     def size(self) -> int:
         return len(self.members)
 
     @property
-    def cost(self) -> float:
-        return self._units.cost(self.members)
-
-    @property
     def is_affordable(self) -> bool:
-        return self.cost <= self._units.budget
+        return self._groups.cost(self.members) <= self._groups.budget
 
     @property
     def required(self) -> np.ndarray:
-        return self._units.required[self.members]
+        return self._groups.required[self.members]
 
     @property
     def can_shrink(self) -> bool:
         return self.size > max(1, self.required.sum())
 
     @property
-    def unit_of_input(self) -> np.ndarray:
-        """For each of `inputs`, its unit's position in `members`."""
-        return np.searchsorted(self.members, self._unit_of_any_input[self.inputs])
+    def group_of_input(self) -> np.ndarray:
+        """For each of `inputs`, its group's position in `members`."""
+        groups = self._groups.of_column[self._column_of_input[self.inputs]]
+        return np.searchsorted(self.members, groups)
 
-    def screen(self, most: int) -> None:
-        """Cut a very wide table to the units that explain most on their own."""
-        most = max(most, 2 * (self._wanted or 0))
-        if self.size > most:
-            relevance = self.largest(np.maximum(*self._problem.relevance(self.inputs)))
-            optional = ~self._protected(lambda _: relevance)
-            self.retain(self._survivors(relevance, optional, self.size - most))
+    def selection(self, strengths: np.ndarray) -> Selection:
+        """The members as they stand, given how strongly each input drives the outputs."""
+        columns, column_of = np.unique(self._column_of_input[self.inputs], return_inverse=True)
+        by_column = np.sqrt(np.bincount(column_of, np.square(strengths))) + 1e-30
+        cost = self._groups.cost(self.members)
+        return Selection(columns, by_column / by_column.sum(), self.size, cost, not self.can_shrink)
 
     def largest(self, values: np.ndarray) -> np.ndarray:
         """For each member, the largest of its inputs' values, which aren't negative."""
         best = np.zeros(self.size)
-        np.maximum.at(best, self.unit_of_input, values)
+        np.maximum.at(best, self.group_of_input, values)
         return best
 
-    def drop_copies(self, x: np.ndarray) -> np.ndarray:
-        """Drop units that repeat a kept, cheaper or earlier one, as far as k allows.
+    def screen(self, relevance: np.ndarray) -> np.ndarray:
+        """Cut a very wide table to the groups whose inputs explain most on their own."""
+        excess = self.size - max(recipe.SCREENED, 2 * (self._wanted or 0))
+        return self._drop(excess, self.largest(relevance), np.ones(self.size, bool))
 
-        `x` holds encoded rows. Returns the positions of the inputs that stay.
-        """
+    def drop_copies(self, x: np.ndarray) -> np.ndarray:
+        """Drop groups that repeat a kept, cheaper or earlier one, as far as k allows."""
         is_copy = self._copies(x)
-        count = min(is_copy.sum(), self.size - (self._wanted or 1))
-        if count <= 0:
-            return np.arange(len(self.inputs))
-        optional = is_copy & ~self._protected(lambda _: 1.0 - is_copy)
-        return self.retain(self._survivors(np.zeros(self.size), optional, count))
+        return self._drop(
+            min(is_copy.sum(), self.size - (self._wanted or 1)), 1.0 - is_copy, is_copy
+        )
 
     def shrink(self, saliency: Saliency) -> np.ndarray:
-        """Take one step down. Returns the positions of the inputs that stay."""
-        alive, goal = np.ones(self.size, bool), self._next_size()
+        """Take one step down."""
+        alive, goal, was_affordable = (
+            np.ones(self.size, bool),
+            self._next_size(),
+            self.is_affordable,
+        )
         optional = ~self._protected(saliency.gains)
         while (excess := alive.sum() - goal) > 0 and (alive & optional).any():
             count = 1 if saliency.compensates else excess
-            survivors = self._survivors(saliency.prices(), alive & optional, count)
-            for unit in np.flatnonzero(~survivors).tolist():
-                saliency.remove(unit)
-            alive &= survivors
-            if self._units.cost(self.members[alive]) <= self._units.budget < self.cost:
+            for group in self._least_valuable(count, saliency.values(), alive & optional).tolist():
+                saliency.remove(group)
+                alive[group] = False
+            if not was_affordable and self._groups.cost(self.members[alive]) <= self._groups.budget:
                 break  # the largest panel within the budget is a stop of its own
         return self.retain(alive)
 
+    def retain(self, alive: np.ndarray) -> np.ndarray:
+        """Keep the members in this mask."""
+        staying = np.flatnonzero(alive[self.group_of_input])
+        self.members, self.inputs = self.members[alive], self.inputs[staying]
+        return staying
+
     def _next_size(self) -> int:
-        stops = (*CURVE_SIZES, self._wanted or 1, int(self.required.sum()))
+        stops = (*recipe.CURVE_SIZES, self._wanted or 1, int(self.required.sum()))
         next_stop = max(stop for stop in stops if stop < self.size)
-        share = self._removal if self.size <= max(CURVE_SIZES) else 0.25
+        share = recipe.REMOVAL if self.size <= max(recipe.CURVE_SIZES) else recipe.EARLY_REMOVAL
         n_steps = np.ceil(np.log(next_stop / self.size) / np.log(1 - share) - 0.25)
         even_step = round(self.size * (next_stop / self.size) ** (1 / max(n_steps, 1)))
         return min(even_step, self.size - 1)
 
+    def _drop(self, count: int, values: np.ndarray, optional: np.ndarray) -> np.ndarray:
+        alive = np.ones(self.size, bool)
+        if count > 0:
+            optional = optional & ~self._protected(lambda _: values)
+            alive[self._least_valuable(count, values, optional)] = False
+        return self.retain(alive)
+
     def _protected(self, gains: Gains) -> np.ndarray:
-        """The required units or, while over budget, the best that the budget can buy."""
+        """The required groups or, while over budget, the best that the budget can buy."""
         if self.is_affordable:
             return self.required
-        return best_basket(gains, self._costs, self.required, self._units.budget, self._wanted)
+        return best_basket(gains, self._costs, self.required, self._groups.budget, self._wanted)
 
-    def _survivors(self, prices: np.ndarray, optional: np.ndarray, count: int) -> np.ndarray:
-        """Drop up to `count` of the least valuable optional units. Of equals, the later goes."""
-        worth = prices if self.is_affordable else value_for_money(prices, self._costs)
-        candidates = np.flatnonzero(optional)[::-1]
-        survivors = np.ones(self.size, bool)
-        survivors[candidates[np.argsort(worth[candidates], kind="stable")[:count]]] = False
-        return survivors
+    def _least_valuable(self, count: int, values: np.ndarray, optional: np.ndarray) -> np.ndarray:
+        """Up to `count` of the optional members. Of equals, the later goes first."""
+        worth = values if self.is_affordable else value_for_money(values, self._costs)
+        choices = np.flatnonzero(optional)[::-1]
+        return choices[np.argsort(worth[choices], kind="stable")[:count]]
 
     @property
     def _costs(self) -> np.ndarray:
-        return np.zeros(self.size) if self._units.costs is None else self._units.costs[self.members]
+        costs = self._groups.costs
+        return np.zeros(self.size) if costs is None else costs[self.members]
 
     def _copies(self, x: np.ndarray) -> np.ndarray:
-        x = x - x.mean(axis=0)
-        lengths = np.linalg.norm(x, axis=0)
-        x /= np.where(lengths > 0, lengths, 1)
-        unit_of, required = self.unit_of_input, self.required
-        costs = self._costs
+        """The members of which one preferred member repeats every input that varies in `x`."""
+        group_of, costs, required = self.group_of_input, self._costs, self.required
         rank = np.argsort(np.lexsort((costs, ~required)))
+        least = recipe.NEAR_COPY if costs.any() else recipe.SAME_COLUMN
+        repeated: dict[int, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
+        for pair, correlation in zip(*correlated_pairs(x, least), strict=True):
+            preferred, other = sorted(pair, key=lambda j: rank[group_of[j]])
+            original, group = group_of[preferred], group_of[other]
+            if correlation > recipe.SAME_COLUMN or costs[original] < costs[group]:
+                repeated[group][original].add(other)
+        n_varying = np.bincount(group_of, np.ptp(x, axis=0) > 0)
         is_copy = np.zeros(self.size, bool)
-        inputs_of = np.split(np.argsort(unit_of, kind="stable"), np.cumsum(np.bincount(unit_of)))
-        near = self._near_inputs(x, NEAR_COPY if costs.any() else SAME_COLUMN)
-        for unit in np.argsort(rank):
-            originals = [
-                {
-                    other
-                    for j, correlation in near[own]
-                    if rank[other := unit_of[j]] < rank[unit]
-                    and not is_copy[other]
-                    and (correlation > SAME_COLUMN or costs[other] < costs[unit])
-                }
-                for own in inputs_of[unit]
-                if lengths[own] > 0
-            ]
-            is_copy[unit] = bool(originals and set.intersection(*originals)) and not required[unit]
+        for group in sorted(repeated, key=rank.__getitem__):
+            is_copy[group] = not required[group] and any(
+                original != group and not is_copy[original] and len(inputs) == n_varying[group]
+                for original, inputs in repeated[group].items()
+            )
         return is_copy
-
-    @staticmethod
-    def _near_inputs(x: np.ndarray, least: float) -> list[list[tuple[int, float]]]:
-        near = []
-        for start in range(0, x.shape[1], 1024):
-            for row in np.abs(x[:, start : start + 1024].T @ x):
-                near.append([(int(j), float(row[j])) for j in np.flatnonzero(row > least)])
-        return near
-
-    def retain(self, alive: np.ndarray) -> np.ndarray:
-        """Keep the members in this mask. Returns the positions of the inputs that stay."""
-        staying = np.flatnonzero(alive[self.unit_of_input])
-        self.members, self.inputs = self.members[alive], self.inputs[staying]
-        return staying

@@ -1,40 +1,33 @@
-"""The training rows of one task, encoded on demand."""
+"""The training rows of one fit, encoded on demand."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.stats import chi2
 
 from kfs._core.dataset import Dataset
-from kfs._core.errors import InputError, listing
+from kfs._core.errors import InputError
 from kfs._core.matrix import blocks, dense_blocks, sample_rows
 from kfs._core.model import Model, Network
 from kfs._core.schema import Schema
 from kfs._core.settings import Settings
+from kfs._core.targets.base import Encoded
+from kfs._encoding.standardise import learn_schema
 
-# The most cells of a sparse or streamed table that a task holds as a dense array (64 MB).
+# The most cells of a sparse or streamed table that a fit holds as a dense array (64 MB).
 HELD_CELLS = 16_000_000
 
 
-def baseline_limit(data: Dataset) -> int | None:
-    """How many columns the model beside the panel may read, if it can't read them all.
-
-    Training reads dense batches, which for a huge sparse or streamed table would take hours.
-    """
-    return 1500 if not isinstance(data.X, np.ndarray) and len(data.names) > 10_000 else None
-
-
 @dataclass(frozen=True)
-class Block:
-    """Encoded rows: all of a problem's, or a random sample where those don't fit."""
+class EncodedRows:
+    """All of a training set's rows, or a random sample where those don't fit."""
 
     x: np.ndarray
     y: np.ndarray
     weights: np.ndarray
     is_sample: bool
 
-    def narrowed(self, positions: np.ndarray) -> "Block":
+    def narrowed(self, positions: np.ndarray) -> "EncodedRows":
         return replace(self, x=self.x.take(positions, axis=1))
 
     def sample(self, most: int, rng: np.random.Generator) -> np.ndarray:
@@ -43,16 +36,17 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Problem:
-    """A solver sees the data through this alone, so it can't learn from a test row."""
+class TrainingSet:
+    """A method sees the data through this alone, so it can't learn from a test row."""
 
     data: Dataset
     rows: np.ndarray
     weights: np.ndarray  # one a row, with mean 1
     schema: Schema
+    targets: Encoded
 
     @classmethod
-    def of(cls, data: Dataset, rows: np.ndarray, settings: Settings) -> "Problem":
+    def of(cls, data: Dataset, rows: np.ndarray, settings: Settings) -> "TrainingSet":
         weights = np.ones(len(rows)) if data.weights is None else data.weights[rows].astype(float)
         if settings.class_weight is not None:
             codes = data.target.values[rows]
@@ -60,9 +54,10 @@ class Problem:
         if not weights.any():
             raise InputError("All the training rows have a weight of zero. Give some a weight.")
         rows, weights = rows[weights > 0], weights[weights > 0]
-        return cls(data, rows, (weights / weights.mean()).astype("f4"), Schema.learn(data, rows))
+        weights = (weights / weights.mean()).astype("f4")
+        return cls(data, rows, weights, learn_schema(data, rows), data.target.encode(rows))
 
-    def block(self, inputs: np.ndarray, rng: np.random.Generator) -> Block:
+    def encode(self, inputs: np.ndarray, rng: np.random.Generator) -> EncodedRows:
         """Encode these inputs of the schema."""
         most = len(self.rows) if isinstance(self.data.X, np.ndarray) else HELD_CELLS // len(inputs)
         chosen = sample_rows(len(self.rows), max(most, 64), rng)
@@ -70,7 +65,8 @@ class Problem:
         for raw in dense_blocks(self.data.X, self.rows[chosen], schema.columns):
             x[start : start + len(raw)] = schema.encode(raw)
             start += len(raw)
-        return Block(x, self._targets(chosen), self.weights[chosen], len(chosen) < len(self.rows))
+        is_sample = len(chosen) < len(self.rows)
+        return EncodedRows(x, self.targets.y[chosen], self.weights[chosen], is_sample)
 
     def relevance(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each input, the variance that the target explains in it, from all the rows.
@@ -79,7 +75,7 @@ class Problem:
         effect. It is 0 unless it is the larger, and more than chance gives among all the inputs.
         """
         schema, start, n_rows = self.schema.take(inputs), 0, len(self.rows)
-        signal = self._signal(self._targets(np.arange(n_rows)), self.weights)
+        signal = self._signal()
         products = np.zeros((2, len(inputs), signal.shape[1]))
         for raw in blocks(self.data.X, self.rows, schema.columns):
             part, start = signal[start : start + raw.shape[0]], start + raw.shape[0]
@@ -92,36 +88,17 @@ class Problem:
         by_chance = chi2.isf(0.05 / len(self.schema.column), max(signal.shape[1], 1)) / n_rows
         return straight, bent * (bent > np.maximum(straight, (1 - 2 / np.pi) * by_chance))
 
-    def _signal(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """An orthonormal basis for the centred targets of some rows."""
-        if self.data.target.task == "survival":
-            y = _martingale_residuals(y[:, 0], y[:, 1])[:, None]
-        centred = (y - np.average(y, axis=0, weights=weights)) * weights[:, None]
-        basis, sizes, _ = np.linalg.svd(centred, full_matrices=False)
-        return basis[:, sizes > 1e-5 * sizes[0]].astype("f4")
-
     def model(self, inputs: np.ndarray, network: Network) -> Model:
         """Join a network trained on `inputs` to their schema, in the target's own units."""
-        if self.data.target.task == "regression":
-            network = network.rescaled(*self._target_scale)
+        network = network.rescaled(self.targets.scale, self.targets.offset)
         return Model(self.data.target.task, self.schema.take(inputs), network)
 
-    def _targets(self, positions: np.ndarray) -> np.ndarray:
-        target = self.data.target
-        values = target.values[self.rows[positions]]
-        if target.task == "classification":
-            values = values[:, None] == np.arange(len(target.classes))
-        elif target.task == "regression":
-            spread, mean = self._target_scale
-            values = (values - mean) / np.where(spread > 0, spread, 1)
-        elif target.task == "survival":  # only the order of the times counts, and ranks fit float32
-            values = np.c_[values[:, 0], np.unique(values[:, 1], return_inverse=True)[1]]
-        return values.astype("f4")
-
-    @cached_property
-    def _target_scale(self) -> tuple[np.ndarray, np.ndarray]:
-        values = self.data.target.values[self.rows].astype(float)
-        return values.std(axis=0), values.mean(axis=0)
+    def _signal(self) -> np.ndarray:
+        """An orthonormal basis for the centred targets."""
+        y = self.data.target.as_numbers(self.targets.y)
+        centred = (y - np.average(y, axis=0, weights=self.weights)) * self.weights[:, None]
+        basis, sizes, _ = np.linalg.svd(centred, full_matrices=False)
+        return basis[:, sizes > 1e-5 * sizes[0]].astype("f4")
 
 
 def _class_weights(data: Dataset, settings: Settings, totals: np.ndarray) -> np.ndarray:
@@ -129,14 +106,6 @@ def _class_weights(data: Dataset, settings: Settings, totals: np.ndarray) -> np.
         return np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
     given, classes = settings.class_weight or {}, data.target.classes
     if unknown := [label for label in given if label not in classes]:
-        raise InputError(
-            f"The class weights name {listing(unknown)}, but the classes are {listing(classes)}."
-        )
+        # By `repr`, which tells the text '1' from the number 1.
+        raise InputError(f"The class weights name {unknown}, but the classes are {list(classes)}.")
     return np.array([given.get(label, 1.0) for label in classes])
-
-
-def _martingale_residuals(event: np.ndarray, time: np.ndarray) -> np.ndarray:
-    """Observed less expected events under the Nelson-Aalen hazard. `time` holds ranks."""
-    rank = time.astype(int)
-    at_risk = np.cumsum(np.bincount(rank)[::-1])[::-1]
-    return event - np.cumsum(np.bincount(rank, event) / at_risk)[rank]

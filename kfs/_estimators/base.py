@@ -2,15 +2,13 @@
 
 import logging
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from joblib.parallel import get_active_backend
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.model_selection import check_cv
@@ -20,18 +18,18 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from kfs._core.card import ModelCard
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
-from kfs._core.groups import Column, Units
+from kfs._core.groups import Column, FeatureGroups
 from kfs._core.matrix import dense_blocks
-from kfs._core.schema import Schema
-from kfs._core.settings import Goal, Metric, Settings
+from kfs._core.settings import Metric, Settings
 from kfs._core.targets import Target
+from kfs._encoding.standardise import varying_columns
 from kfs._estimators import inputs
+from kfs._network.runtime import load_tensorflow
 from kfs._readers.frames import frame_to_matrix
-from kfs._validation.folds import Folds, Split, rare_classes
-from kfs._validation.methods import load_tensorflow, solve
-from kfs._validation.metrics import DEFAULT_METRICS, check_metric
-from kfs._validation.runner import Runner, Workers, joblib_workers
-from kfs._validation.search import Search, smallest_adequate
+from kfs._validation.folds import Folds, Split
+from kfs._validation.metrics import checked_metric
+from kfs._validation.runner import Runner, joblib_workers
+from kfs._validation.search import Choice, Search
 
 _log = logging.getLogger("kfs")
 
@@ -82,15 +80,17 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
         subjects = inputs.row_groups(groups, n_rows)
         data = Dataset(matrix, names, target, categories, groups=subjects, weights=weights)
         settings = self._settings(data, set_aside)
-        settings.units.check_size(settings.size, Schema.learn(data, np.arange(n_rows)).varying)
+        settings.feature_groups.check_size(settings.size, varying_columns(data))
 
         self.__dict__.pop("cv_results_", None)
-        with self._workers(data) as workers:
+        with joblib_workers(data, self.n_jobs) as workers:
             count = int(self.cv) if isinstance(self.cv, Integral) else Folds.count
             folds = Folds(count, seed=settings.seed)
             search = Search(data, settings, folds, Runner(workers, progress=self._progress))
-            size = settings.size or self._choose_size(search, self._splits(search, X, y, groups))
-            (final,) = search.runner.run("Final model", [search.final_task(settings, Goal(size))])
+            choice = search.given
+            if settings.chooses_size:
+                choice = self._choose_size(search, self._splits(search, X, y, groups))
+            (final,) = search.runner.run("Final model", [search.final(choice, curve=False)])
         assert final.chosen is not None
         self._model = final.chosen.model
         self._card = ModelCard.of(data, self._model.columns, {})
@@ -164,13 +164,12 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
         widths = None if hidden is None else tuple(np.array(hidden, ndmin=1).tolist())
         if not all(isinstance(width, int) and width > 0 for width in widths or ()):
             raise InputError(f"hidden_layer_sizes must be positive whole numbers, not {hidden!r}.")
-        metric = self.scoring or DEFAULT_METRICS[data.target.task]
-        check_metric(metric, data.target)
+        metric = checked_metric(self.scoring, data)
         seed = self.random_state
         if not isinstance(seed, Integral) or seed < 0:
             seed = check_random_state(seed).randint(2**31)
         return Settings(
-            Units.resolve(
+            FeatureGroups.resolve(
                 data.names,
                 self.keep,
                 self.feature_groups,
@@ -188,7 +187,7 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
 
     def _splits(self, search: Search, X: Any, y: Any, groups: Any) -> list[Split]:
         if self.cv is None:
-            if rare := rare_classes(search.data, search.folds.count):
+            if rare := search.data.target.shortage(search.folds.count):
                 warnings.warn(f"{rare}, so some folds go without.", stacklevel=3)
         elif isinstance(self.cv, Integral):
             search.folds.check(search.data)
@@ -199,28 +198,15 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
             return [(np.sort(rows[train]), np.sort(rows[test])) for train, test in pairs]
         return search.splits()
 
-    def _choose_size(self, search: Search, splits: list[Split]) -> int:
-        goal = Goal(curve=True)
-        tasks = [search.fold_task(*item, search.settings, goal) for item in enumerate(splits)]
-        curve = search.curve(search.runner.run("Choosing k", tasks))
+    def _choose_size(self, search: Search, splits: list[Split]) -> Choice:
+        trials = search.trials("Choosing k", [search.given], splits)
+        curve = search.curve(trials[search.given])
         self.cv_results_ = {
             "n_features": np.array([point.size for point in curve]),
             "mean_test_score": np.array([point.score.mean for point in curve]),
             "std_test_score": np.array([point.score.std for point in curve]),
         }
-        return smallest_adequate(curve)
-
-    @contextmanager
-    def _workers(self, data: Dataset) -> Iterator[Workers]:
-        # joblib's own Dask backend would leave the data on one worker, and lose it with that one.
-        client = getattr(get_active_backend()[0], "client", None)
-        if client is None:
-            yield joblib_workers(data, solve, self.n_jobs)
-        else:
-            from kfs._validation.cluster import dask_workers
-
-            with dask_workers(client, data, solve) as workers:
-                yield workers
+        return search.choose(trials)
 
     def _progress(self, phase: str, done: int, total: int) -> None:
         # Python shows a warning-level record on standard error without any logging set-up.

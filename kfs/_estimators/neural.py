@@ -10,10 +10,10 @@ from sklearn.utils import Tags
 from kfs._core.errors import InputError
 from kfs._core.groups import Column
 from kfs._core.settings import Metric
-from kfs._core.targets import Label, Target
+from kfs._core.targets import Label, Multilabel, Target
+from kfs._core.targets.survival import concordance
 from kfs._estimators import inputs
 from kfs._estimators.base import NeuralSelector
-from kfs._validation.metrics import concordance
 
 
 class KFSClassifier(ClassifierMixin, NeuralSelector):
@@ -83,8 +83,8 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
 
     def predict(self, X: Any) -> np.ndarray:
         probabilities = self._outputs(X)
-        if self._model.task == "multilabel":
-            return (probabilities > 0.5).astype(self._label_dtype)
+        if self._model.task == Multilabel.task:
+            return Multilabel.decide(probabilities).astype(self._label_dtype)
         return self.classes_[probabilities.argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -102,7 +102,7 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
             return target
         if not (isinstance(self.class_weight, Mapping) or self.class_weight == "balanced"):
             raise InputError(f"class_weight must be 'balanced' or a dict: {self.class_weight!r}.")
-        if target.task == "multilabel":
+        if isinstance(target, Multilabel):
             raise InputError("class_weight needs one label a row. Use sample_weight instead.")
         return target
 

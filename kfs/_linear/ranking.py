@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import orth
 
 from kfs._core.errors import InputError
+from kfs._elimination.copies import correlated_pairs
 from kfs._linear.problem import Problem, row_norms
 from kfs._linear.solve import StopReason, solve
 
@@ -27,8 +28,16 @@ class Ranking:
     order: np.ndarray  # the columns that vary, best first; a tie goes to the earlier one
 
 
-def column_importance(X: np.ndarray, Y: np.ndarray, alpha: float | None) -> np.ndarray:
+def column_importance(
+    X: np.ndarray, Y: np.ndarray, alpha: float | None, weights: np.ndarray | None = None
+) -> np.ndarray:
     """One non-negative score a column, higher for better. Y is one-hot, or numbers, n × m."""
+    if weights is not None and np.ptp(weights):  # weighted least squares
+        # Mirrored rows have mean 0, so that centring them again changes nothing.
+        roots = np.sqrt(weights / 2)[:, None]
+        X, Y = ((Z - np.average(Z, axis=0, weights=weights)) * roots for Z in (X, Y))
+        alpha = automatic_alpha(Y * np.sqrt(2), X.shape[1]) if alpha is None else alpha
+        X, Y = np.r_[X, -X], np.r_[Y, -Y]
     return rank_columns(X, Y, alpha).importances
 
 
@@ -51,7 +60,8 @@ def rank_columns(
         raise InputError("The target is the same in every row, so there is nothing to select for.")
     varying = varying_columns(X)
     means = X.mean(axis=0, dtype=float)
-    distinct = varying[_first_of_copies(X[:, varying] - means[varying])]
+    # Columns that differ only in units or sign would share their weight.
+    distinct = np.setdiff1d(varying, correlated_pairs(X, 1 - 1e-9)[0][:, 1])
     _require_enough_columns(X.shape[1], len(distinct), Y.shape[1])
 
     centred = np.ascontiguousarray(X[:, distinct] - means[distinct])
@@ -90,15 +100,6 @@ def automatic_alpha(targets: np.ndarray, n_columns: int) -> float:
 
 def varying_columns(X: np.ndarray) -> np.ndarray:
     return np.flatnonzero(X.max(axis=0) > X.min(axis=0))
-
-
-def _first_of_copies(centred: np.ndarray) -> np.ndarray:
-    """Keep one of the columns that differ only in units or sign, or they would share its weight."""
-    # A few random projections tell columns apart without comparing every pair.
-    probes = np.random.default_rng(0).standard_normal((8, len(centred)))
-    fingerprints = probes @ centred / row_norms(centred.T)
-    fingerprints *= np.sign(fingerprints[0])
-    return np.sort(np.unique(fingerprints.round(4), axis=1, return_index=True)[1])
 
 
 def _require_enough_columns(n_columns: int, n_usable: int, n_outputs: int) -> None:

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import mean_squared_error, recall_score
 from sklearn.preprocessing import StandardScaler
 
-from kfs._core.result import Score, smallest_within_one_error
+from kfs._core.result import Score, first_adequate
 
 LARGEST_SIZE = 512
 SIZES_TRIED = 24
@@ -32,7 +32,7 @@ def choose_size(
         panel = StandardScaler().fit(panel[train]).transform(panel)
         by_fold.append([_score(panel[:, :size], y, train, test) for size in sizes])
     scores = (Score.of("score", folds) for folds in np.transpose(by_fold))
-    return smallest_within_one_error(dict(zip(sizes.tolist(), scores, strict=True)))
+    return first_adequate(dict(zip(sizes.tolist(), scores, strict=True)))
 
 
 def _score(X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> float:

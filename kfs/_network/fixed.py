@@ -1,54 +1,54 @@
 """The thesis's method: train once at a fixed strength, and let the penalty decide what stays."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
-from kfs._core.model import Network, SelectionPath
+from kfs._core import recipe
+from kfs._core.model import Model, Network, Panel
 from kfs._core.settings import Settings
-from kfs._core.stage import Stage
-from kfs._elimination.candidates import Pool
-from kfs._encoding.training_set import Problem
-from kfs._network.trainer import Regime, Trainer, falling_rates, initial_network
-
-HIDDEN = (120,)
-BATCH_SIZE = 32
-EPOCHS, FEWEST_STEPS, MOST_STEPS = 100, 2000, 12_000
-ADAM_RATE = 3e-3
-ROW_THRESHOLD = 1e-4  # the thesis counts a row as zero when its norm over its length is less
+from kfs._elimination.candidates import Candidates
+from kfs._elimination.pruning import Connection, Pruned, drop_dead_units
+from kfs._encoding.training_set import TrainingSet
+from kfs._network.trainer import Trainer, falling_rates, initial_network, penalties_of
+from kfs.keras._regularizers import RowGroups
 
 
-def train_at_fixed_strength(problem: Problem, settings: Settings, seed: int) -> SelectionPath:
-    """Minimise  loss + α (penalty(W¹) + ½ Σ_{l≥2} ‖Wˡ‖²),  or with the penalty on every layer."""
-    rng, pool = np.random.default_rng(seed), Pool(problem, settings)
-    settings = replace(settings, batch_size=settings.batch_size or BATCH_SIZE)
-    widths = (*(settings.hidden or HIDDEN), problem.data.target.n_outputs)
-    network = initial_network(len(pool.inputs), widths, rng)
-    trainer = Trainer(problem, settings, pool.inputs, network, rng)
-    steps = trainer.steps_for(settings.epochs or EPOCHS)
-    if settings.epochs is None:
-        steps = int(np.clip(steps, FEWEST_STEPS, MOST_STEPS))
-    regime = Regime.penalized(settings, pool, settings.alpha or 0.0, decay=settings.alpha or 0.0)
-    trainer.train(falling_rates(ADAM_RATE, steps), regime)
+def train_at_fixed_strength(
+    training: TrainingSet, candidates: Candidates, settings: Settings, rng: np.random.Generator
+) -> tuple[Panel, Model]:
+    """Minimise  loss + α (penalty(W¹) + ½ Σ_{l≥2} ‖Wˡ‖²),  or with the penalty on every layer.
 
-    trained = trainer.network
-    unpruned = problem.model(pool.inputs, trained)
+    Returns the pruned model with its columns, and the model before pruning.
+    """
+    settings = replace(settings, batch_size=settings.batch_size or recipe.THESIS_BATCH_SIZE)
+    widths = (*(settings.hidden or recipe.THESIS_HIDDEN), training.data.target.n_outputs)
+    network = initial_network(len(candidates.inputs), widths, rng)
+    trainer = Trainer(training, settings, candidates.inputs, network, rng)
+    steps = trainer.steps_for(settings.epochs or recipe.THESIS_EPOCHS)
+    steps = steps if settings.epochs else int(np.clip(steps, *recipe.THESIS_STEPS))
+    alpha, group_of_input = settings.alpha or 0.0, candidates.group_of_input
+    trainer.train(
+        falling_rates(recipe.THESIS_ADAM_RATE, steps),
+        penalties_of(settings, alpha, decay=alpha),
+        RowGroups.of(group_of_input, exempt=candidates.required),
+    )
+    network = trainer.network
+    unpruned = training.model(candidates.inputs, network)
+
     # Proximal steps make exact zeros. Subgradient steps only hover around them.
-    threshold = ROW_THRESHOLD if settings.optimizer == "sgd" else 0.0
-    first = trained.kernels[0]
-    squares = np.bincount(pool.unit_of_input, np.square(first).sum(axis=1))
-    alive = (np.sqrt(squares) > threshold * first.shape[1]) | pool.required
-    alive[np.argmax(squares)] = True  # a model needs an input, even where ℓ2,1 left none
-    pruned = trained.with_first_kernel(first[pool.retain(alive)])
+    threshold = recipe.THESIS_ROW_THRESHOLD if settings.optimizer == "sgd" else 0.0
+    first, *later = layers = list(map(Pruned, network.kernels, network.biases))
+    norms = np.sqrt(np.bincount(group_of_input, np.square(first.kernel).sum(axis=1)))
+    alive = (norms > threshold * len(first.bias)) | candidates.required
+    alive[np.argmax(norms)] = True  # a model needs an input, even where ℓ2,1 left none
+    first.rows = alive[group_of_input]
+    candidates.retain(alive)
     if settings.penalize_hidden:
-        pruned = _zero_hidden_rows(pruned, threshold).without_dead_units()
-    stage = Stage.of(pool, np.linalg.norm(pruned.kernels[0], axis=1))
-    return SelectionPath(stage.panel(problem.model(pool.inputs, pruned)), unpruned=unpruned)
-
-
-def _zero_hidden_rows(network: Network, threshold: float) -> Network:
-    hidden = [
-        kernel * (np.linalg.norm(kernel, axis=1, keepdims=True) > threshold * kernel.shape[1])
-        for kernel in network.kernels[1:]
-    ]
-    return replace(network, kernels=(network.kernels[0], *hidden))
+        for layer in later:
+            layer.kernel[np.linalg.norm(layer.kernel, axis=1) <= threshold * len(layer.bias)] = 0
+        drop_dead_units([Connection(a, lambda sums: sums.clip(0), b) for a, b in pairwise(layers)])
+    compact = Network(*zip(*(layer.weights for layer in layers), strict=True))
+    selection = candidates.selection(np.linalg.norm(compact.kernels[0], axis=1))
+    return selection.with_model(training.model(candidates.inputs, compact)), unpruned

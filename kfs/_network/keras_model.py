@@ -10,10 +10,10 @@ from kfs._core.card import ModelCard
 from kfs._core.errors import InputError, listing
 from kfs._core.model import Model, Network
 from kfs._core.schema import NUMERIC, Schema
+from kfs._core.targets import KINDS
 from kfs._deploy.onnx_file import write_onnx
 from kfs.keras._encode import Encode
 
-_OUTPUT_ACTIVATIONS = {"classification": "softmax", "multilabel": "sigmoid"}
 _PROBE_ROWS = 256
 _TOLERATED_ROUNDING = 1e-3  # of a column's standard deviation
 
@@ -30,7 +30,7 @@ def to_keras(model: Model, dtype: str | None = None) -> keras.Model:
         is_last = depth == len(network.kernels)
         layer = keras.layers.Dense(
             len(bias),
-            _OUTPUT_ACTIVATIONS.get(model.task) if is_last else "relu",
+            KINDS[model.task].activation if is_last else "relu",
             kernel_initializer="zeros",
             dtype="float32",
             name="head" if is_last else f"hidden{depth}",

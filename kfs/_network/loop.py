@@ -1,11 +1,11 @@
-"""The one training loop: many steps to a compiled call, for any number of inputs.
+"""The compiled training loop: many steps to a call, for any number of inputs.
 
 The loop holds no weights. They go in and come out as tensors, so one trace serves every fold,
 every width of the shrinking path, and several threads at once.
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -13,18 +13,29 @@ from typing import NamedTuple
 import keras
 import tensorflow as tf
 
-from kfs.keras._losses import output_gradient
-from kfs.keras._updates import GroupPenalty, RowPenalty, State, Strength, adam, sgd
+from kfs._core import recipe
+from kfs._core.targets import Target
+from kfs.keras._regularizers import Penalty, RowGroups, RowPenalty, traced
+from kfs.keras._update_rule import Adam, proximal_step
+
+ADAM = Adam(recipe.MOMENTUM, recipe.SQUARE_DECAY)
 
 
-class Shape(NamedTuple):
-    """All that a trace depends on."""
+class Signature(NamedTuple):
+    """All that a trace depends on. A `tf.cond` in its place can hang two threads."""
 
-    task: str
+    target: type[Target]
     widths: tuple[int, ...]  # of the hidden layers, then the output
+    penalties: tuple[type[Penalty] | None, ...]  # one a kernel
     optimizer: str  # "adam" takes proximal steps, and "sgd" follows the subgradient
-    n_penalized: int  # this many kernels, from the first, have the row penalty; the rest decay
     noisy: bool
+
+
+class State(NamedTuple):
+    weights: tuple[tf.Tensor, ...]  # kernel, bias, kernel, bias, ...
+    means: tuple[tf.Tensor, ...]
+    squares: tf.Tensor  # one a weight, in one vector, as an operation costs more than its sums
+    count: tf.Tensor
 
 
 class Rows(NamedTuple):
@@ -46,63 +57,83 @@ class Steps(NamedTuple):
 _tracing = threading.Lock()
 
 
-def run_steps(shape: Shape, state: State, rows: Rows, steps: Steps, strength: Strength) -> State:
+def run_steps(
+    signature: Signature, state: State, rows: Rows, steps: Steps, alphas: object, groups: RowGroups
+) -> State:
+    """`alphas` has the strength of each kernel's penalty, and `groups` are the first kernel's."""
     # On a CPU, scheduling a step's small operations on a thread pool costs more than they do.
     single_threaded = tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR")
     with nullcontext() if tf.config.get_visible_devices("GPU") else single_threaded:
         with _tracing:
-            loop = _trace(shape)
-        return loop(state, rows, steps, strength)
+            loop = _trace(signature)  # type: ignore[arg-type]  # mypy takes classes for unhashable
+        return loop(state, rows, steps, alphas, groups)
 
 
 @lru_cache(maxsize=32)
-def _trace(shape: Shape) -> Callable[[State, Rows, Steps, Strength], State]:
+def _trace(signature: Signature) -> Callable[..., State]:
     layers, specs, fan_in = [], [], None
-    for depth, width in enumerate(shape.widths, start=1):
-        activation = "relu" if depth < len(shape.widths) else None
+    for depth, width in enumerate(signature.widths, start=1):
+        activation = "relu" if depth < len(signature.widths) else None
         layer = keras.layers.Dense(width, activation, kernel_initializer="zeros", dtype="float32")
         layer.build((None, fan_in or 1))
         layers.append(layer)
         specs += [tf.TensorSpec([fan_in, width]), tf.TensorSpec([width])]
         fan_in = width
-    scalar, vector, matrix = tf.TensorSpec([]), tf.TensorSpec([None]), tf.TensorSpec([None, None])
-    positions = tf.TensorSpec([None], tf.int32)
-    return tf.function(partial(_run, shape, layers), autograph=False).get_concrete_function(
-        State(tuple(specs), tuple(specs), tf.TensorSpec([len(specs)])),
+    vector, matrix = tf.TensorSpec([None]), tf.TensorSpec([None, None])
+    return tf.function(partial(_run, signature, layers), autograph=False).get_concrete_function(
+        State(tuple(specs), tuple(specs), tf.TensorSpec([len(specs)]), tf.TensorSpec([])),
         Rows(matrix, matrix, tf.TensorSpec([None, 1]), vector, vector),
         Steps(tf.TensorSpec([None, None], tf.int32), vector, tf.TensorSpec([None, 1], tf.int32)),
-        Strength(scalar, scalar, scalar, scalar, positions, vector, vector),
+        tf.TensorSpec([len(layers)]),
+        RowGroups(tf.TensorSpec([None], tf.int32), vector, vector),
     )
 
 
+def batches(rows: Rows, steps: Steps) -> Callable[[], tuple[tf.Tensor, ...]]:
+    """A function that gives the next step's x, y, weights, rate and noise offset."""
+
+    def take(positions: tf.Tensor, *rest: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        return *(tf.gather(part, positions) for part in (rows.x, rows.y, rows.weights)), *rest
+
+    pipeline = without_tuning(tf.data.Dataset.from_tensor_slices(tuple(steps)))
+    return lambda: take(*next(pipeline))
+
+
+def without_tuning(pipeline: tf.data.Dataset) -> Iterator[tuple[tf.Tensor, ...]]:
+    """The pipeline lives for one call, too briefly to gain from it."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    options.experimental_optimization.inject_prefetch = False
+    return iter(pipeline.with_options(options))
+
+
 def _run(
-    shape: Shape,
+    signature: Signature,
     layers: list[keras.layers.Dense],
     state: State,
     rows: Rows,
     steps: Steps,
-    strength: Strength,
+    alphas: tf.Tensor,
+    groups: RowGroups,
 ) -> State:
-    options = tf.data.Options()  # the pipeline lives for one call, too briefly to gain from tuning
-    options.autotune.enabled = False
-    options.experimental_optimization.apply_default_optimizations = False
-    options.experimental_optimization.inject_prefetch = False
-    pipeline = iter(tf.data.Dataset.from_tensor_slices(steps).with_options(options))
     n_steps, batch_size = tf.unstack(tf.shape(steps.batches))
     batch_shape = tf.stack([batch_size, tf.shape(rows.x)[1]])
     window = tf.reduce_prod(batch_shape, keepdims=True)
-    row_weights = rows.weights / tf.cast(batch_size, tf.float32)
-    # By position among the weights. Only the first kernel's rows come in groups.
-    penalties = {
-        2 * depth: (RowPenalty if depth else GroupPenalty)(strength)
-        for depth in range(shape.n_penalized)
-    }
-    update = adam(state, penalties) if shape.optimizer == "adam" else sgd(penalties)
+    next_batch = batches(
+        rows._replace(weights=rows.weights / tf.cast(batch_size, "float32")), steps
+    )
+    penalties: list[Penalty | None] = [None] * len(state.weights)
+    for depth, kind in enumerate(signature.penalties):
+        penalties[2 * depth] = (
+            traced(kind, alphas[depth], None if depth else groups) if kind else None
+        )
+    half_sizes = tf.cast(tf.stack([tf.size(weight) for weight in state.weights]), "float32") / 2
+    is_proximal = signature.optimizer == "adam"
 
     def step(done: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
-        batch, rate, offset = next(pipeline)
-        outputs = tf.gather(rows.x, batch)
-        if shape.noisy:
+        outputs, y, row_weights, rate, offset = next_batch()
+        if signature.noisy:
             noise = tf.reshape(tf.slice(rows.noise, offset, window), batch_shape)
             outputs += noise * rows.noise_scale
         with tf.GradientTape() as tape, keras.StatelessScope() as scope:
@@ -111,13 +142,20 @@ def _run(
                 scope.add_update((layer.kernel, state.weights[2 * depth]))
                 scope.add_update((layer.bias, state.weights[2 * depth + 1]))
                 outputs = layer.call(outputs)
-        y, weights = tf.gather(rows.y, batch), tf.gather(row_weights, batch)
-        backward = output_gradient(shape.task, outputs, y, weights)
+        backward = signature.target.output_gradient(keras.ops, outputs, y, row_weights)
         backward.set_shape(outputs.shape)
         gradients = list(tape.gradient(outputs, state.weights, output_gradients=backward))
-        for depth in range(shape.n_penalized, len(layers)):
-            decay = strength.decay if depth else strength.first_decay
-            gradients[2 * depth] += decay * state.weights[2 * depth]
-        return done + 1, update(state, gradients, rate)
+        for at, penalty in enumerate(penalties):
+            if penalty and not (is_proximal and isinstance(penalty, RowPenalty)):
+                gradients[at] += penalty.gradient(state.weights[at])
+        if not is_proximal:
+            moves = zip(state.weights, gradients, strict=True)
+            return done + 1, state._replace(weights=tuple(w - rate * g for w, g in moves))
+        # The mean starts at zero and isn't corrected for it, which warms the rate up.
+        means, count = tuple(map(ADAM.direction, state.means, gradients)), state.count + 1
+        mean_squares = tf.stack(list(map(tf.nn.l2_loss, gradients))) / half_sizes
+        squares, gains = ADAM.gain(state.squares, mean_squares, count)
+        weights = map(proximal_step, state.weights, means, tf.unstack(rate * gains), penalties)
+        return done + 1, State(tuple(weights), means, squares, count)
 
     return tf.while_loop(lambda done, _: done < n_steps, step, (0, state), parallel_iterations=1)[1]

@@ -1,58 +1,144 @@
 """A network in training, with the rows that it learns from."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 import tensorflow as tf
 
+from kfs._core import recipe
 from kfs._core.errors import InputError
 from kfs._core.model import Network
 from kfs._core.settings import Settings
-from kfs._elimination.candidates import Pool
-from kfs._encoding.training_set import Block, Problem
-from kfs._network.loop import Rows, Shape, Steps, run_steps
-from kfs.keras._runtime import share_gpus
-from kfs.keras._updates import SQUARE_DECAY, State, Strength
+from kfs._encoding.training_set import EncodedRows, TrainingSet
+from kfs._network.loop import Rows, Signature, State, Steps, run_steps
+from kfs.keras._regularizers import L21, Frobenius, L21m2, Penalty, RowGroups
 
 MOST_STEPS_A_CALL = 2000  # a call can't be interrupted
 EPOCHS_A_SAMPLE = 4  # drawing a sample of a streamed table costs a pass over its file
 NOISE_OFFSETS = 2**16
 ALIGNMENT = 16  # TensorFlow slices without a copy at multiples of this many floats
-SGD_RATE = 0.1  # the thesis's, which never falls
+
+_PENALTIES = {"frobenius": Frobenius, "l21": L21, "l21m2": L21m2}
 
 
-@dataclass(frozen=True)
-class Regime:
-    """How a stretch of training is regularised."""
+class Trainer:
+    """Feeds the compiled loop, and carries the optimizer's state from call to call."""
 
-    first_decay: float  # the Frobenius strength of the first kernel, while alpha is 0
-    decay: float  # and of those behind it
-    noise: np.ndarray | float = 0.0  # the standard deviation added to each input
-    smoothing: float = 0.0  # the share of each target that is replaced by the mean target
-    alpha: float = 0.0
-    minus_frobenius: bool = True
-    unit_of_input: np.ndarray | None = None  # None: each input is its own unit
-    unit_weights: np.ndarray | None = None
-    exempt_units: np.ndarray | None = None
+    def __init__(
+        self,
+        training: TrainingSet,
+        settings: Settings,
+        inputs: np.ndarray,
+        network: Network,
+        rng: np.random.Generator,
+        rows: EncodedRows | None = None,
+    ) -> None:
+        self._training, self._optimizer, self._rng = training, settings.optimizer, rng
+        self._inputs, self.rows = inputs, rows or training.encode(inputs, rng)
+        self.batch_size = min(settings.batch_size or recipe.BATCH_SIZE, len(self.rows.x))
+        layers = zip(network.kernels, network.biases, strict=True)
+        weights = tuple(np.asarray(array, "f4") for layer in layers for array in layer)
+        zeros = tuple(np.zeros_like(array) for array in weights)
+        self._state = State(weights, zeros, np.zeros(len(weights), "f4"), np.float32(0))
+        self._steps_on_rows = 0
 
-    @classmethod
-    def penalized(cls, settings: Settings, pool: Pool, alpha: float, decay: float) -> "Regime":
-        """The settings' penalty on the pool's units, with `decay` on the kernels that it spares."""
-        if settings.penalty == "none":
-            return cls(0.0, 0.0)
-        if settings.penalty == "frobenius":
-            return cls(alpha, decay)
-        sizes = np.bincount(pool.unit_of_input)
-        return cls(
-            first_decay=0.0,
-            decay=0.0 if settings.penalize_hidden else decay,
-            alpha=alpha,
-            minus_frobenius=settings.penalty == "l21m2",
-            unit_of_input=pool.unit_of_input,
-            unit_weights=np.sqrt(sizes / sizes.min()),  # under 1, ℓ2,1-2 would be unbounded below
-            exempt_units=pool.required,
+    @property
+    def network(self) -> Network:
+        weights = [np.asarray(weight) for weight in self._state.weights]
+        return Network(tuple(weights[::2]), tuple(weights[1::2]))
+
+    @property
+    def pull(self) -> np.ndarray:
+        """The direction in which the loss has lately pulled the first kernel."""
+        return -np.asarray(self._state.means[0])
+
+    def residual(self) -> float:
+        """The typical size of the gradient that one row sends back."""
+        x, y = (values[:: len(values) // 1000 + 1] for values in (self.rows.x, self.rows.y))
+        return self._training.data.target.residual(y, lambda: self.network(x))
+
+    def steps_for(self, epochs: float) -> int:
+        return int(np.ceil(epochs * len(self._training.rows) / self.batch_size))
+
+    def train(
+        self,
+        rates: np.ndarray,
+        penalties: Sequence[Penalty | None],
+        groups: RowGroups | None = None,
+        noise: np.ndarray | float = 0.0,
+        smoothing: float = 0.0,
+    ) -> None:
+        """Take one step for each of Adam's learning rates. Plain SGD has its own.
+
+        `penalties` are those of the first kernel, whose rows come in `groups`, and of each later
+        one. `noise` is the standard deviation added to each input.
+        """
+        widths = tuple(bias.shape[0] for bias in self._state.weights[1::2])
+        by_kernel = [penalties[min(depth, 1)] for depth in range(len(widths))]
+        kinds = tuple(type(penalty) if penalty else None for penalty in by_kernel)
+        target = type(self._training.data.target)
+        signature = Signature(target, widths, kinds, self._optimizer, bool(np.any(noise)))
+        alphas = np.array([penalty.alpha if penalty else 0 for penalty in by_kernel], "f4")
+        groups, rows = groups or RowGroups.of(np.arange(len(self._inputs))), None
+        while len(rates):
+            if self._steps_left_on_rows() <= 0:
+                self.rows, rows = self._training.encode(self._inputs, self._rng), None
+                self._steps_on_rows = 0
+            rows = rows or self._tensors(noise, smoothing)
+            now, rates = np.split(rates, [self._steps_left_on_rows()])
+            self._state = run_steps(signature, self._state, rows, self._steps(now), alphas, groups)
+            self._steps_on_rows += len(now)
+        if not all(np.isfinite(weight).all() for weight in self._state.weights):
+            fix = "Use --optimizer adam, or" if self._optimizer == "sgd" else "Use"
+            raise InputError(f"Training with {self._optimizer} diverged. {fix} a smaller alpha.")
+
+    def narrow(self, staying: np.ndarray, kernel: np.ndarray) -> None:
+        """Keep only these inputs, and go on from their rows of `kernel`."""
+        weights, means = self._state.weights, self._state.means
+        self._state = self._state._replace(
+            weights=(kernel[staying].astype("f4"), *weights[1:]),
+            means=(np.asarray(means[0])[staying], *means[1:]),
         )
+        self._inputs, self.rows = self._inputs[staying], self.rows.narrowed(staying)
+
+    def _steps_left_on_rows(self) -> int:
+        if not self.rows.is_sample:
+            return MOST_STEPS_A_CALL
+        allowed = EPOCHS_A_SAMPLE * len(self.rows.x) // self.batch_size
+        return min(MOST_STEPS_A_CALL, max(allowed, 1) - self._steps_on_rows)
+
+    def _tensors(self, noise: np.ndarray | float, smoothing: float) -> Rows:
+        x, y = self.rows.x, self._training.data.target.smoothed(self.rows.y, smoothing)
+        bank = _noise(int(np.ceil(np.log2(self.batch_size * x.shape[1] + NOISE_OFFSETS))))
+        scale = np.broadcast_to(noise, x.shape[1]).astype("f4")
+        return Rows(*map(tf.convert_to_tensor, (x, y, self.rows.weights[:, None], bank, scale)))
+
+    def _steps(self, rates: np.ndarray) -> Steps:
+        n_rows, needed = len(self.rows.x), len(rates) * self.batch_size
+        if needed < n_rows:
+            order = self._rng.choice(n_rows, needed, replace=False)
+        else:
+            epochs = np.tile(np.arange(n_rows), (-(-needed // n_rows), 1))
+            order = self._rng.permuted(epochs, axis=1).ravel()[:needed]
+        if self._optimizer == "sgd":
+            rates = np.full(len(rates), recipe.THESIS_SGD_RATE)
+        offsets = self._rng.integers(NOISE_OFFSETS // ALIGNMENT, size=(len(rates), 1), dtype="i4")
+        order = order.reshape(len(rates), self.batch_size).astype("i4")
+        return Steps(order, rates.astype("f4"), ALIGNMENT * offsets)
+
+
+@cache
+def _noise(log2_size: int) -> tf.Tensor:
+    return tf.constant(np.random.default_rng(0).standard_normal(2**log2_size, "f4"))
+
+
+def penalties_of(settings: Settings, alpha: float, decay: float) -> list[Penalty | None]:
+    """The settings' penalty on the first kernel, and weight decay on those that it spares."""
+    if settings.penalty == "none":
+        return [None, None]
+    first = _PENALTIES[settings.penalty](alpha) if alpha else None
+    return [first, first if settings.penalize_hidden else Frobenius(decay)]
 
 
 def initial_network(
@@ -65,143 +151,6 @@ def initial_network(
     ]
     kernels[0] *= first_gain
     return Network(tuple(kernels), tuple(np.zeros(width, "f4") for width in widths))
-
-
-class Trainer:
-    """Feeds the compiled loop, and carries the optimizer's state from call to call."""
-
-    def __init__(
-        self,
-        problem: Problem,
-        settings: Settings,
-        inputs: np.ndarray,
-        network: Network,
-        rng: np.random.Generator,
-        block: Block | None = None,
-    ) -> None:
-        share_gpus()
-        self._problem, self._settings, self._inputs, self._rng = problem, settings, inputs, rng
-        self.block = block or problem.block(inputs, rng)
-        self.batch_size = min(settings.batch_size or settings.recipe.batch_size, len(self.block.x))
-        layers = zip(network.kernels, network.biases, strict=True)
-        weights = tuple(np.asarray(array, "f4") for layer in layers for array in layer)
-        zeros = tuple(np.zeros_like(array) for array in weights)
-        self._state = State(weights, zeros, np.zeros(len(weights), "f4"))
-        self._steps_done = self._steps_on_block = 0
-
-    @property
-    def network(self) -> Network:
-        weights = [np.asarray(weight) for weight in self._state.weights]
-        return Network(tuple(weights[::2]), tuple(weights[1::2]))
-
-    @property
-    def pull(self) -> np.ndarray:
-        """The direction in which the loss has lately pulled the first kernel."""
-        return -np.asarray(self._state.momenta[0])
-
-    def unexplained(self) -> float:
-        """For a regression, the share of the targets' variance that the network misses."""
-        every = len(self.block.x) // 1000 + 1
-        residuals = self.network(self.block.x[::every]) - self.block.y[::every]
-        return min(1.0, float(np.mean(np.square(residuals))))
-
-    def steps_for(self, epochs: float) -> int:
-        return int(np.ceil(epochs * len(self._problem.rows) / self.batch_size))
-
-    def train(self, rates: np.ndarray, regime: Regime) -> None:
-        """Take one step for each of Adam's learning rates. Plain SGD has its own."""
-        shape, strength, rows = self._shape(regime), self._strength(regime), None
-        while len(rates):
-            if self._steps_left_on_block() <= 0:
-                self.block, rows = self._problem.block(self._inputs, self._rng), None
-                self._steps_on_block = 0
-            rows = rows or self._rows(regime)
-            n_steps = min(len(rates), self._steps_left_on_block())
-            steps = self._steps(rates[:n_steps])
-            self._state = run_steps(shape, self._state, rows, steps, strength)
-            self._steps_done += n_steps
-            self._steps_on_block += n_steps
-            rates = rates[n_steps:]
-        if not all(np.isfinite(weight).all() for weight in self._state.weights):
-            raise InputError(
-                "Training diverged: plain SGD's rate of 0.1 is too high for this data or alpha. "
-                "Use --optimizer adam, or a smaller alpha."
-            )
-
-    def narrow(self, staying: np.ndarray, kernel: np.ndarray) -> None:
-        """Keep only these inputs, and go on from their rows of `kernel`."""
-        weights, momenta, squares = self._state
-        self._state = State(
-            (kernel[staying].astype("f4"), *weights[1:]),
-            (np.asarray(momenta[0])[staying], *momenta[1:]),
-            squares,
-        )
-        self._inputs, self.block = self._inputs[staying], self.block.narrowed(staying)
-
-    def _steps_left_on_block(self) -> int:
-        if not self.block.is_sample:
-            return MOST_STEPS_A_CALL
-        allowed = EPOCHS_A_SAMPLE * len(self.block.x) // self.batch_size
-        return min(MOST_STEPS_A_CALL, max(allowed, 1) - self._steps_on_block)
-
-    def _shape(self, regime: Regime) -> Shape:
-        widths = tuple(bias.shape[0] for bias in self._state.weights[1::2])
-        n_penalized = len(widths) if self._settings.penalize_hidden else 1
-        return Shape(
-            self._problem.data.target.task,
-            widths,
-            self._settings.optimizer,
-            n_penalized if regime.alpha else 0,
-            noisy=bool(np.any(regime.noise)),
-        )
-
-    def _rows(self, regime: Regime) -> Rows:
-        x, y = self.block.x, self.block.y
-        if regime.smoothing:
-            y = y + regime.smoothing * (y.mean(axis=0) - y)
-        noise = _noise(int(np.ceil(np.log2(self.batch_size * x.shape[1] + NOISE_OFFSETS))))
-        scale = np.broadcast_to(regime.noise, x.shape[1]).astype("f4")
-        arrays = (x, y, self.block.weights[:, None])
-        return Rows(*map(tf.convert_to_tensor, (*arrays, noise, scale)))
-
-    def _steps(self, rates: np.ndarray) -> Steps:
-        n_rows, needed = len(self.block.x), len(rates) * self.batch_size
-        if needed < n_rows:
-            order = self._rng.choice(n_rows, needed, replace=False)
-        else:
-            epochs = np.tile(np.arange(n_rows), (-(-needed // n_rows), 1))
-            order = self._rng.permuted(epochs, axis=1).ravel()[:needed]
-        if self._settings.optimizer == "adam":
-            step_numbers = self._steps_done + 1 + np.arange(len(rates))
-            rates = rates * np.sqrt(1 - SQUARE_DECAY**step_numbers)
-        else:
-            rates = np.full(len(rates), SGD_RATE)
-        offsets = self._rng.integers(NOISE_OFFSETS // ALIGNMENT, size=(len(rates), 1), dtype="i4")
-        return Steps(
-            order.reshape(len(rates), self.batch_size).astype("i4"),
-            rates.astype("f4"),
-            ALIGNMENT * offsets,
-        )
-
-    def _strength(self, regime: Regime) -> Strength:
-        unit_of_input = regime.unit_of_input
-        if unit_of_input is None:
-            unit_of_input = np.arange(len(self._inputs))
-        ones = np.ones(unit_of_input.max() + 1, "f4")
-        return Strength(
-            np.float32(regime.alpha),
-            np.float32(regime.minus_frobenius),
-            np.float32(regime.first_decay),
-            np.float32(regime.decay),
-            unit_of_input.astype("i4"),
-            ones if regime.unit_weights is None else regime.unit_weights.astype("f4"),
-            ones if regime.exempt_units is None else ones * ~regime.exempt_units,
-        )
-
-
-@cache
-def _noise(log2_size: int) -> tf.Tensor:
-    return tf.constant(np.random.default_rng(0).standard_normal(2**log2_size, "f4"))
 
 
 def falling_rates(peak: float, n_steps: int) -> np.ndarray:

@@ -1,39 +1,61 @@
 """Figures of how the panel did on rows that it hadn't seen."""
 
+from functools import singledispatch
+
 import numpy as np
 from matplotlib.axes import Axes
 from scipy import stats
+from sklearn.metrics import confusion_matrix
 
-from kfs._core.run import Run
+from kfs._core.matrix import sample_rows
+from kfs._core.result import PANEL, Result
+from kfs._core.targets import Classification, Multilabel, Survival, Target
 from kfs._report.drawing import BLUE, GREY, ORANGE, short, svg
 
-LABELLED_CLASSES, NUMBERED_CLASSES, DRAWN_TARGETS = 30, 12, 6
+LABELLED_CLASSES, NUMBERED_CLASSES, DRAWN_TARGETS, DRAWN_ROWS = 30, 12, 6, 2000
 
 
-def error_figures(run: Run) -> dict[str, str]:
-    """Title -> figure."""
-    target, folds = run.data.target, run.result.folds
-    if target.task == "classification":
-        confusion = np.sum([np.asarray(fold.confusion) for fold in folds], axis=0)
-        return {"Confusion matrix": _confusion(confusion, [short(c, 14) for c in target.classes])}
-    actual = np.concatenate([np.asarray(fold.actual) for fold in folds])
-    outputs = [np.asarray(fold.predicted) for fold in folds]
-    if target.task == "survival":  # each fold's risks are on a scale of their own
-        is_high = np.concatenate([risk[:, 0] > np.median(risk) for risk in outputs])
-        return {"Survival by predicted risk": _kaplan_meier(actual, is_high)}
-    predicted = np.concatenate(outputs)
-    columns = list(zip(target.names, actual.T, predicted.T, strict=True))[:DRAWN_TARGETS]
-    if target.task == "regression":
-        return {f"Residuals of {name}": _residuals(y, guess) for name, y, guess in columns}
+@singledispatch
+def error_figures(target: Target, result: Result) -> dict[str, str]:
+    """Title -> figure. Any row of numbers can show its residuals."""
+    rows, outputs = result.held_out()
+    shown = sample_rows(len(rows), DRAWN_ROWS, np.random.default_rng(0))
+    columns = zip(
+        target.names[:DRAWN_TARGETS], target.values[rows[shown]].T, outputs[shown].T, strict=False
+    )
+    return {f"Residuals of {name}": _residuals(y, guess) for name, y, guess in columns}
+
+
+@error_figures.register
+def _(target: Classification, result: Result) -> dict[str, str]:
+    rows, outputs = result.held_out()
+    labels = [short(label, 14) for label in target.classes]
+    return {"Confusion matrix": _confusion(target.values[rows], target.decide(outputs), labels)}
+
+
+@error_figures.register
+def _(target: Multilabel, result: Result) -> dict[str, str]:
+    rows, outputs = result.held_out()
+    columns = zip(
+        target.names[:DRAWN_TARGETS], target.values[rows].T, target.decide(outputs).T, strict=False
+    )
     return {
-        f"Confusion matrix of {name}": _confusion(
-            np.bincount(2 * y.astype(int) + (chance > 0.5), minlength=4).reshape(2, 2), ["0", "1"]
-        )
-        for name, y, chance in columns
+        f"Confusion matrix of {name}": _confusion(y, guess, ["0", "1"])
+        for name, y, guess in columns
     }
 
 
-def _confusion(counts: np.ndarray, labels: list[str]) -> str:
+@error_figures.register
+def _(target: Survival, result: Result) -> dict[str, str]:
+    risks = (fold.outputs[PANEL][:, 0] for fold in result.folds)  # each on a scale of its own
+    is_high = np.concatenate([risk > np.median(risk) for risk in risks])
+    rows = result.held_out()[0]
+    shown = sample_rows(len(rows), DRAWN_ROWS, np.random.default_rng(0))
+    return {"Survival by predicted risk": _kaplan_meier(target.values[rows[shown]], is_high[shown])}
+
+
+def _confusion(actual: np.ndarray, predicted: np.ndarray, labels: list[str]) -> str:
+    counts = confusion_matrix(actual, predicted, labels=range(len(labels)))
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
     def draw(axes: Axes) -> None:

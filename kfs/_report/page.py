@@ -13,10 +13,10 @@ def render(run: Run, image_shape: tuple[int, int] | None = None) -> str:
     result, figures = run.result, {}
     if result.curve:
         figures["Score against size"] = selection_figures.score_curve(run)
-        if run.settings.units.costs is not None:
+        if run.settings.feature_groups.costs is not None:
             figures["Score against cost"] = selection_figures.score_curve(run, against_cost=True)
         figures["The path of the selected columns"] = selection_figures.path(run)
-    figures |= error_figures(run)
+    figures |= error_figures(run.data.target, result)
     if pixels := selection_figures.pixel_map(run, image_shape):
         figures["Selected pixels"] = pixels
     environment = Environment(

@@ -1,4 +1,4 @@
-"""What lets a run resume: its identity, a lock on its folder, and each finished task."""
+"""What lets a run resume: its identity, a lock on its folder, and each finished fit."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
 from kfs._core.matrix import blocks
-from kfs._core.result import Outcome
+from kfs._core.result import FitResult
 from kfs._store import packing
 from kfs._store.files import atomic_path
 from kfs._store.run_folder import OUTPUTS, RESULT
@@ -29,14 +29,14 @@ class Checkpoints:
     folder: Path
     run: str  # the digest of the run's identity
 
-    def load(self, name: str) -> Outcome | None:
+    def load(self, name: str) -> FitResult | None:
         match packing.load(self.folder / f"{name}.npz"):
-            case (self.run, saved_as, Outcome() as outcome) if saved_as == name:
-                return outcome
+            case (self.run, saved_as, FitResult() as result) if saved_as == name:
+                return result
         return None
 
-    def save(self, name: str, outcome: Outcome) -> None:
-        packing.save(self.folder / f"{name}.npz", (self.run, name, outcome))
+    def save(self, name: str, result: FitResult) -> None:
+        packing.save(self.folder / f"{name}.npz", (self.run, name, result))
 
 
 def digest(identity: Identity) -> str:

@@ -1,20 +1,32 @@
 """kfs's own values as .npz files: JSON for the structure, arrays beside it, and no pickle."""
 
 import json
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kfs._core.card import ModelCard
+from kfs._core.card import CARD_KEYS, ModelCard
 from kfs._core.model import Model, Network, Panel
-from kfs._core.result import Outcome
+from kfs._core.result import FitResult
 from kfs._core.schema import Schema
 from kfs._store.files import atomic_path
 
-# A run's panels.npz holds these names and their fields, so renaming one needs a migration.
-_TYPES = {kind.__name__: kind for kind in (Model, ModelCard, Network, Outcome, Panel, Schema)}
+# Each type's stored name, and the stored keys of its fields, in order. Released files hold these,
+# so they stay when a class or a field is renamed. A new field goes last, with a default.
+_STORED: dict[type, tuple[str, tuple[str, ...]]] = {
+    FitResult: (
+        "FitResult",
+        ("size", "columns", "sparse_rate", "rows", "outputs", "curve", "chosen", "panels"),
+    ),
+    Model: ("Model", ("task", "schema", "network")),
+    ModelCard: ("ModelCard", CARD_KEYS),
+    Network: ("Network", ("kernels", "biases")),
+    Panel: ("Panel", ("size", "cost", "model", "importance")),
+    Schema: ("Schema", ("column", "level", "mean", "gain", "clip")),
+}
+_TYPES = {name: (kind, keys) for kind, (name, keys) in _STORED.items()}
 
 
 def save(path: Path, value: Any) -> None:
@@ -24,9 +36,10 @@ def save(path: Path, value: Any) -> None:
         if isinstance(item, np.ndarray):
             arrays[key := f"array{len(arrays)}"] = item
             return {"array": key}
-        if is_dataclass(item):
-            parts = {field.name: pack(getattr(item, field.name)) for field in fields(item)}
-            return {type(item).__name__: parts}
+        if type(item) in _STORED:
+            name, keys = _STORED[type(item)]
+            parts = (pack(getattr(item, field.name)) for field in fields(item))
+            return {name: dict(zip(keys, parts, strict=True))}
         if isinstance(item, dict):
             return {"dict": {key: pack(part) for key, part in item.items()}}
         if isinstance(item, tuple | list):
@@ -50,7 +63,10 @@ def load(path: Path) -> Any | None:
         if kind in ("tuple", "list"):
             return (tuple if kind == "tuple" else list)(unpack(part) for part in parts)
         values = {key: unpack(part) for key, part in parts.items()}
-        return values if kind == "dict" else _TYPES[kind](**values)
+        if kind == "dict":
+            return values
+        make, keys = _TYPES[kind]
+        return make(*(values[key] for key in keys if key in values))
 
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:

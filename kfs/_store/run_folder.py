@@ -1,9 +1,8 @@
-"""The files that a finished run leaves, as docs/formats.md describes them."""
+"""The files that a finished run leaves, as docs/deploying.md describes them."""
 
 import csv
 import json
 import math
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +40,7 @@ def read_result(folder: Path) -> tuple[dict[str, Any], ModelCard]:
     try:
         record = json.loads(path.read_text(encoding="utf-8"))
         if record["format"] <= FORMAT:
-            return record, ModelCard(**record["model"])
+            return record, ModelCard.from_record(record["model"])
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged. Run kfs-train again to rewrite it.") from None
     raise InputError(
@@ -67,7 +66,7 @@ def read_panel(folder: Path, size: int) -> tuple[ModelCard, Panel]:
 
 def _record(run: Run) -> dict[str, Any]:
     result, settings = run.result, run.settings
-    has_costs = settings.units.costs is not None
+    has_costs = settings.feature_groups.costs is not None
     panels = {panel.size: run.ranked_names(panel) for panel in result.other_panels}
     record = {
         "format": FORMAT,
@@ -106,7 +105,7 @@ def _record(run: Run) -> dict[str, Any]:
         "command": run.command,
         "seed": settings.seed,
         "versions": run.versions,
-        "model": asdict(run.card(result.panel)),
+        "model": run.card(result.panel).to_record(),
     }
 
 

@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from kfs._core.dataset import Dataset, Stream
 from kfs._core.errors import InputError
-from kfs._core.result import Outcome
-from kfs._validation.fits import Solver, Task, perform
+from kfs._core.result import FitResult
+from kfs._validation.fits import Fit, perform
 from kfs._validation.runner import Workers
 
 CONNECT_SECONDS = 5
@@ -35,24 +35,24 @@ def connect(address: str) -> Iterator[Client]:
 
 
 @contextmanager
-def dask_workers(client: Client, data: Dataset, solver: Solver) -> Iterator[Workers]:
+def dask_workers(client: Client, data: Dataset) -> Iterator[Workers]:
     """Send the data to each worker once, and take it back at the end."""
     name = f"kfs-{uuid.uuid4().hex}"
     if isinstance(data.X, Stream):
         data = replace(data, X=data.X.portable())
 
-    def work(tasks: Sequence[Task]) -> Iterator[tuple[int, Outcome]]:
+    def work(fits: Sequence[Fit]) -> Iterator[tuple[int, FitResult]]:
         positions = {
-            client.submit(_perform, task, name, key=f"{name}-{task.name}"): position
-            for position, task in enumerate(tasks)
+            client.submit(_perform, fit, name, key=f"{name}-{fit.name}"): position
+            for position, fit in enumerate(fits)
         }
         try:
             for future in as_completed(positions, loop=client.loop):
                 yield positions[future], future.result()
         except (KilledWorker, CancelledError) as error:
-            raise OSError(f"The cluster couldn't finish a task: {error}") from None
+            raise OSError(f"The cluster couldn't finish a fit: {error}") from None
 
-    client.register_plugin(_Holder(data, solver), name=name)
+    client.register_plugin(_Holder(data), name=name)
     try:
         yield work
     finally:
@@ -63,15 +63,15 @@ def dask_workers(client: Client, data: Dataset, solver: Solver) -> Iterator[Work
 class _Holder(WorkerPlugin):
     """The scheduler gives a plugin to every worker, also one that joins or restarts later."""
 
-    def __init__(self, data: Dataset, solver: Solver) -> None:
-        self.data, self.solver = data, solver
+    def __init__(self, data: Dataset) -> None:
+        self.data = data
 
     def setup(self, worker: Worker) -> None:
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
         threadpool_limits(limits=1, user_api="blas")
 
 
-def _perform(task: Task, holder_name: str) -> Outcome:
+def _perform(fit: Fit, holder_name: str) -> FitResult:
     holder = get_worker().plugins[holder_name]
     assert isinstance(holder, _Holder)
-    return perform(task, holder.data, holder.solver)
+    return perform(fit, holder.data)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn import model_selection
 
 from kfs._core.dataset import Dataset
-from kfs._core.errors import InputError, listing
+from kfs._core.errors import InputError
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -22,7 +22,7 @@ class Folds:
         """Refuse data that can't fill this many folds."""
         if self.count < 2:
             raise InputError(f"Cross-validation needs at least 2 folds, not {self.count}.")
-        if rare := rare_classes(data, self.count):
+        if rare := data.target.shortage(self.count):
             raise InputError(
                 f"{rare}, which is too few for {self.count} folds. "
                 "Use fewer folds (--cv), or merge or remove that class."
@@ -37,7 +37,7 @@ class Folds:
             parts.append("in time order, each trained on its past")
         else:
             parts.append("shuffled" if self.shuffle else "unshuffled")
-            if data.target.task in ("classification", "survival"):
+            if data.target.strata(np.arange(data.n_rows)).any():
                 parts.append("stratified")
         if data.groups is not None:
             parts.append(f"keeping each of {len(np.unique(data.groups)):,} subjects on one side")
@@ -53,7 +53,7 @@ class Folds:
         if data.time is not None:
             splits = _past_and_future(data.time[rows], groups, count)
         else:
-            splits = self._deal(strata(data, rows), groups, count)
+            splits = self._deal(data.target.strata(rows), groups, count)
         rows = rows.astype(np.int32 if data.n_rows < 2**31 else np.int64)
         return [(rows[train], rows[test]) for train, test in splits if len(test)]
 
@@ -78,30 +78,6 @@ class Folds:
             n_groups = len(np.unique(data.groups[rows]))
             return n_groups, f"{n_groups} subjects"
         return len(rows) // 2, f"{len(rows)} rows (n_samples={len(rows)})"
-
-
-def rare_classes(data: Dataset, least: int) -> str:
-    """Describe the classes with fewer rows than `least`, or return "" if there are none."""
-    target = data.target
-    if target.task == "survival" and (events := int(target.values[:, 0].sum())) < least:
-        return f"Only {events} rows have an event"
-    if target.task != "classification":
-        return ""
-    counts = np.bincount(target.values, minlength=len(target.classes))
-    rare = np.flatnonzero(counts < least)
-    if len(rare) == 1:
-        return f"Class {listing([target.classes[rare[0]]])} has only {counts[rare[0]]} row(s)"
-    names = listing(target.classes[code] for code in rare)
-    return f"Each of the classes {names} has under {least} rows" if len(rare) else ""
-
-
-def strata(data: Dataset, rows: np.ndarray) -> np.ndarray:
-    """What every fold should have its share of."""
-    if data.target.task == "classification":
-        return data.target.values[rows]
-    if data.target.task == "survival":
-        return data.target.values[rows, 0].astype(int)
-    return np.zeros(len(rows), int)
 
 
 def half_sample(

@@ -1,44 +1,47 @@
-"""The one solver signature: training rows, settings, a goal and a seed give a `SelectionPath`."""
+"""The methods: each chooses columns, and then a model is fitted on what it chose."""
 
-import gc
-import os
-import threading
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
-from kfs._core.model import Panel, SelectionPath
-from kfs._core.settings import CURVE_SIZES, Goal, Settings
-from kfs._core.stage import Stage
-from kfs._elimination.candidates import Pool
-from kfs._elimination.saliency import Saliency
-from kfs._encoding.training_set import Problem, baseline_limit
+from kfs._core.model import Model, Panel
+from kfs._core.recipe import CURVE_SIZES
+from kfs._core.result import ALL_COLUMNS, UNPRUNED, baseline_limit
+from kfs._core.selection import Selection
+from kfs._core.settings import Settings
+from kfs._core.targets import Survival
+from kfs._elimination.candidates import Candidates
+from kfs._elimination.path import by_ranking
+from kfs._encoding.training_set import TrainingSet
 from kfs._linear import column_importance
-
-_loading = threading.Lock()
-
-
-def load_tensorflow() -> None:
-    """Import it quietly, and from one thread at a time. It takes seconds, so this comes late."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    with _loading:
-        # The import makes a million objects and no garbage. Collecting would take a fifth of it.
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
-            import kfs.keras  # noqa: F401
-        finally:
-            if was_collecting:
-                gc.enable()
+from kfs._network.runtime import load_tensorflow
 
 
-def check_solvable(data: Dataset, settings: Settings) -> None:
-    """Refuse what a solver would, before TensorFlow loads."""
+@dataclass(frozen=True)
+class Goal:
+    """Which models a fit needs. None of this changes the columns that a method chooses."""
+
+    size: int | None = None  # a full model on the largest selection that is no larger than this
+    brief: bool = False  # only its columns matter, so train that model briefly
+    curve: bool = False  # a briefly trained model for every size on the curve
+    baseline: bool = False  # a model on all the columns
+
+
+@dataclass
+class Models:
+    chosen: Panel | None = None
+    curve: list[Panel] = field(default_factory=list)  # largest first
+    others: dict[str, Model] = field(default_factory=dict)  # to compare with
+
+
+def check_method(data: Dataset, settings: Settings) -> None:
+    """Refuse what a method would, before TensorFlow loads."""
     if settings.method != "orthogonal":
         return
-    if data.target.task == "survival":
+    if isinstance(data.target, Survival):
         raise InputError("The orthogonal method has no survival loss. Use --method neural.")
     n_inputs = sum(len(data.categories.get(name, "x")) for name in data.names)
     if n_inputs < data.target.n_outputs:
@@ -48,54 +51,49 @@ def check_solvable(data: Dataset, settings: Settings) -> None:
         )
 
 
-def solve(problem: Problem, settings: Settings, goal: Goal, seed: int) -> SelectionPath:
+def train_models(training: TrainingSet, settings: Settings, goal: Goal, seed: int) -> Models:
     load_tensorflow()
-    from kfs._network.final_model import polish, refit
+    from kfs._network.final_model import fit_model
     from kfs._network.fixed import train_at_fixed_strength
     from kfs._network.path import shrinking_path
 
-    baseline = chosen = None
-    if goal.baseline:
-        baseline = refit(problem, settings, _baseline_inputs(problem), seed)
-    if settings.method == "fixed":
-        path = train_at_fixed_strength(problem, settings, seed)
-        return SelectionPath(path.chosen, baseline=baseline, unpruned=path.unpruned)
+    def panel(selection: Selection, brief: bool) -> Panel:
+        return selection.with_model(fit_model(training, selection.columns, settings, seed, brief))
 
-    find_stages = shrinking_path if settings.method == "neural" else _orthogonal_path
-    curve: list[Panel] = []
-    affordable = (stage for stage in find_stages(problem, settings, seed) if stage.is_affordable)
-    for position, stage in enumerate(affordable):
-        if chosen is None and goal.size and (stage.size <= goal.size or stage.is_last):
-            if goal.brief:
-                chosen = stage.panel(polish(problem, settings, stage, seed))
-            else:
-                chosen = stage.panel(refit(problem, settings, stage.inputs, seed))
+    schema, models, rng = training.schema, Models(), np.random.default_rng(seed)
+    candidates = Candidates(settings.feature_groups, schema.column, schema.varying, settings.size)
+    if goal.baseline:
+        models.others[ALL_COLUMNS] = fit_model(training, _all_columns(training), settings, seed)
+    if settings.method == "fixed":
+        fitted = train_at_fixed_strength(training, candidates, settings, rng)
+        models.chosen, models.others[UNPRUNED] = fitted
+        return models
+
+    choose_columns = shrinking_path if settings.method == "neural" else _orthogonal_path
+    for position, selection in enumerate(choose_columns(training, candidates, settings, rng)):
+        size, is_smallest = selection.size, selection.is_smallest
+        if models.chosen is None and goal.size and (size <= goal.size or is_smallest):
+            models.chosen = panel(selection, goal.brief)
             if not goal.curve:
                 break
-        is_largest = position == 0 and stage.size < max(CURVE_SIZES)
-        is_stop = stage.size in (*CURVE_SIZES, settings.size) or is_largest or stage.is_last
-        if goal.curve and is_stop:
-            curve.append(stage.panel(polish(problem, settings, stage, seed)))
-    return SelectionPath(chosen, tuple(curve), baseline)
+        is_largest = position == 0 and size < max(CURVE_SIZES)
+        if goal.curve and (size in (*CURVE_SIZES, settings.size) or is_largest or is_smallest):
+            models.curve.append(panel(selection, brief=True))
+    return models
 
 
-def _baseline_inputs(problem: Problem) -> np.ndarray:
-    inputs = np.flatnonzero(problem.schema.gain)
-    if limit := baseline_limit(problem.data):
-        relevance = np.maximum(*problem.relevance(inputs))
-        return np.sort(inputs[np.argsort(-relevance, kind="stable")[:limit]])
-    return inputs
+def _all_columns(training: TrainingSet) -> np.ndarray:
+    schema, inputs = training.schema, np.flatnonzero(training.schema.gain)
+    if limit := baseline_limit(training.data):
+        inputs = inputs[np.argsort(-np.maximum(*training.relevance(inputs)), kind="stable")[:limit]]
+    return np.unique(schema.column[inputs])
 
 
-def _orthogonal_path(problem: Problem, settings: Settings, seed: int) -> Iterator[Stage]:
+def _orthogonal_path(
+    training: TrainingSet, candidates: Candidates, settings: Settings, rng: np.random.Generator
+) -> Iterator[Selection]:
     """Rank once with the linear selector, then cut the ranking shorter and shorter."""
-    rng, pool = np.random.default_rng(seed), Pool(problem, settings)
-    if not isinstance(problem.data.X, np.ndarray):
-        pool.screen(settings.recipe.screen)  # it needs dense rows
-    block = problem.block(pool.inputs, rng)
-    scores = column_importance(block.x, block.y, settings.alpha)
-    while True:
-        yield Stage.of(pool, scores)
-        if not pool.can_shrink:
-            return
-        scores = scores[pool.shrink(Saliency(scores[:, None], pool.unit_of_input, None))]
+    if not isinstance(training.data.X, np.ndarray):  # it needs dense rows
+        candidates.screen(np.maximum(*training.relevance(candidates.inputs)))
+    rows = training.encode(candidates.inputs, rng)
+    return by_ranking(candidates, column_importance(rows.x, rows.y, settings.alpha, rows.weights))

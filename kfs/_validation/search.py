@@ -1,19 +1,42 @@
 """Cross-validation: the score, the curve, the choice of k or alpha, and the final model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from kfs._core.dataset import Dataset
-from kfs._core.result import CurvePoint, Outcome, Result, Score, smallest_within_one_error
-from kfs._core.settings import CURVE_SIZES, Goal, Settings
-from kfs._validation.fits import Task
+from kfs._core.recipe import CURVE_SIZES
+from kfs._core.result import (
+    ALL_COLUMNS,
+    PANEL,
+    CurvePoint,
+    FitResult,
+    Result,
+    Score,
+    first_adequate,
+)
+from kfs._core.settings import Metric, PenaltyName, Settings
+from kfs._validation.fits import FINAL, Fit
 from kfs._validation.folds import Folds, Split
-from kfs._validation.metrics import metric_name
+from kfs._validation.methods import Goal
+from kfs._validation.metrics import metric_name, reported_metrics, score
 from kfs._validation.runner import Runner
 
 INNER_FOLDS = 3
+
+
+class Choice(NamedTuple):
+    """The settings that can be tuned."""
+
+    penalty: PenaltyName
+    alpha: float | None
+    size: int | None
+
+
+# Each choice's results on some splits, the simplest choice first.
+Trials: TypeAlias = Mapping[Choice, Sequence[FitResult]]
 
 
 @dataclass(frozen=True)
@@ -23,112 +46,114 @@ class Search:
     folds: Folds
     runner: Runner
 
+    @property
+    def given(self) -> Choice:
+        return Choice(self.settings.penalty, self.settings.alpha, self.settings.size)
+
     def splits(self) -> list[Split]:
         return self.folds.split(self.data, np.arange(self.data.n_rows))
 
-    def by_size(self) -> Result:
-        """Score a panel of k columns. If k is to be chosen, each fold chooses for itself."""
-        splits, settings = self.splits(), self.settings
-        if settings.size:
-            sizes = [settings.size] * len(splits)
-        else:
-            inner = self._inner_outcomes("Choosing k", splits, [settings], Goal(curve=True))
-            sizes = [smallest_adequate(self.curve(outcomes)) for (outcomes,) in inner]
-        tasks = [
-            self.fold_task(number, split, settings, Goal(size, curve=True, baseline=True))
-            for number, (split, size) in enumerate(zip(splits, sizes, strict=True))
+    def run(self, alphas: Sequence[float] = ()) -> Result:
+        """Score the whole procedure. What is left open, each fold chooses for itself."""
+        choices = [self.given._replace(alpha=alpha) for alpha in sorted(set(alphas), reverse=True)]
+        choices, splits = choices or [self.given], self.splits()
+        is_open = len(choices) > 1 or self.settings.chooses_size
+        by_fold = choices * len(splits)
+        if is_open:
+            inner = self._inner_trials(choices, splits)
+            by_fold = list(map(self.choose, inner))
+        fits = [
+            self.fit(f"fold{number}", choice, *split, curve=True, baseline=True)
+            for number, (choice, split) in enumerate(zip(by_fold, splits, strict=True), 1)
         ]
-        if settings.size:
-            tasks.append(self.final_task(settings, Goal(settings.size, curve=True)))
-            *outcomes, final = self.runner.run("Folds and final model", tasks)
+        if not is_open:
+            choice = choices[0]
+            *folds, final = self.runner.run("Folds and final model", [*fits, self.final(choice)])
         else:
-            outcomes = self.runner.run("Folds", tasks)
-            goal = Goal(smallest_adequate(self.curve(outcomes)), curve=True)
-            (final,) = self.runner.run("Final model", [self.final_task(settings, goal)])
-        return self.result(outcomes, final)
-
-    def by_strength(self, alphas: Sequence[float]) -> Result:
-        """Score training at a fixed strength. Given several, each fold chooses for itself."""
-        splits = self.splits()
-        arms = [replace(self.settings, alpha=alpha) for alpha in sorted(set(alphas), reverse=True)]
-        final_arm, fold_arms = arms[0], arms[:1] * len(splits)
-        if len(arms) > 1:
-            inner = self._inner_outcomes("Choosing alpha", splits, arms, Goal())
-            means = np.array([[self.score(each).mean for each in by_arm] for by_arm in inner])
-            fold_arms = [arms[best] for best in np.nan_to_num(means, nan=-np.inf).argmax(axis=1)]
-            final_arm = arms[int(np.nansum(means, axis=0).argmax())]
-        tasks = [
-            self.fold_task(number, split, arm, Goal(baseline=True))
-            for number, (split, arm) in enumerate(zip(splits, fold_arms, strict=True))
-        ]
-        tasks.append(self.final_task(final_arm, Goal()))
-        *outcomes, final = self.runner.run("Folds and final model", tasks)
-        return replace(
-            self.result(outcomes, final),
-            alpha=final_arm.alpha,
-            sparse_rate=final.sparse_rate,
-            warnings=_strength_warnings(final_arm, final),
+            folds = self.runner.run("Folds", fits)
+            # The folds' own curves have every size. Only the inner folds have every alpha.
+            every_inner = {each: [fit for part in inner for fit in part[each]] for each in choices}
+            choice = self.choose({self.given: folds} if len(choices) == 1 else every_inner)
+            (final,) = self.runner.run("Final model", [self.final(choice)])
+        assert final.chosen is not None
+        metrics = reported_metrics(self.settings.metric, self.data.target).values()
+        return Result(
+            final.chosen,
+            final.panels,
+            tuple(folds),
+            tuple(self.score(folds, metric=metric) for metric in metrics),
+            self.score(folds, ALL_COLUMNS),
+            self.curve(folds),
+            choice.alpha if self.settings.method == "fixed" else None,
+            final.sparse_rate,
         )
 
-    def fold_task(self, number: int, split: Split, settings: Settings, goal: Goal) -> Task:
-        return Task(f"fold{number + 1}", settings, goal, *split)
+    def trials(
+        self,
+        phase: str,
+        choices: Sequence[Choice],
+        splits: Sequence[Split],
+        names: Sequence[str] = (),
+    ) -> dict[Choice, list[FitResult]]:
+        """Try every choice on every split. One that leaves k open tries every size."""
+        names = names or [f"fold{number + 1}" for number in range(len(splits))]
+        fits = [
+            self.fit(name, choice, *split, curve=self.settings.chooses_size)
+            for choice in choices
+            for name, split in zip(names, splits, strict=True)
+        ]
+        results = iter(self.runner.run(phase, fits))
+        return {choice: [next(results) for _ in splits] for choice in choices}
 
-    def final_task(self, settings: Settings, goal: Goal) -> Task:
-        return Task("final", settings, goal, np.arange(self.data.n_rows))
+    def choose(self, trials: Trials, model: str = PANEL) -> Choice:
+        """The best strength, or the smallest size within one standard error of the best."""
+        if not self.settings.chooses_size:
+            scores = {choice: self.score(results, model) for choice, results in trials.items()}
+            return first_adequate(scores, standard_errors=0)
+        ((choice, results),) = trials.items()
+        curve = self.curve(results)
+        return first_adequate({choice._replace(size=point.size): point.score for point in curve})
 
-    def score(self, outcomes: Sequence[Outcome]) -> Score:
-        return Score.of(metric_name(self.settings.metric), (each.score for each in outcomes))
+    def fit(
+        self, split: str, choice: Choice, train: np.ndarray, test: np.ndarray | None, **goal: bool
+    ) -> Fit:
+        settings = replace(self.settings, penalty=choice.penalty, alpha=choice.alpha)
+        return Fit(split, settings, Goal(choice.size, **goal), train, test)
 
-    def curve(self, outcomes: Sequence[Outcome]) -> tuple[CurvePoint, ...]:
+    def final(self, choice: Choice, curve: bool = True) -> Fit:
+        return self.fit(FINAL, choice, np.arange(self.data.n_rows), None, curve=curve)
+
+    def score(
+        self, results: Sequence[FitResult], model: str = PANEL, metric: Metric | None = None
+    ) -> Score:
+        metric = metric or self.settings.metric
+        scores = (score(metric, self.data, each.rows, each.outputs[model]) for each in results)
+        return Score.of(metric_name(metric), scores)
+
+    def curve(self, results: Sequence[FitResult]) -> tuple[CurvePoint, ...]:
         """At each size, every fold stands for its largest panel that is no larger."""
-        found = {size for outcome in outcomes for size, _, _ in outcome.curve}
+        found = {size for result in results for size, _, _ in result.curve}
         ends = {min(found), max(found)} if found else set()
         points = []
         for size in sorted(found & {*CURVE_SIZES, self.settings.size} | ends):
             _, costs, scores = zip(
-                *(next((p for p in o.curve if p[0] <= size), o.curve[-1]) for o in outcomes),
+                *(next((p for p in r.curve if p[0] <= size), r.curve[-1]) for r in results),
                 strict=True,
             )
             score = Score.of(metric_name(self.settings.metric), scores)
             points.append(CurvePoint(size, float(np.mean(costs)), score))
         return tuple(points)
 
-    def result(self, outcomes: Sequence[Outcome], final: Outcome) -> Result:
-        assert final.chosen is not None
-        scores = tuple(
-            Score.of(metric, (outcome.scores[metric] for outcome in outcomes))
-            for metric in outcomes[0].scores
-        )
-        baseline = Score.of(scores[0].metric, (outcome.baseline_score for outcome in outcomes))
-        curve = self.curve(outcomes)
-        return Result(final.chosen, final.panels, tuple(outcomes), scores, baseline, curve)
-
-    def _inner_outcomes(
-        self, phase: str, splits: list[Split], arms: list[Settings], goal: Goal
-    ) -> list[list[list[Outcome]]]:
-        """Cross-validate within each fold's training rows. The axes are fold, arm, inner fold."""
+    def _inner_trials(self, choices: Sequence[Choice], splits: Sequence[Split]) -> list[Trials]:
+        """For each fold, the trials within its training rows. They all run as one list."""
         folds = replace(self.folds, count=INNER_FOLDS)
         inner = [folds.split(self.data, train) for train, _ in splits]
-        tasks = [
-            Task(f"fold{number + 1}.{part + 1}", arm, goal, *split)
-            for number, parts in enumerate(inner)
-            for arm in arms
-            for part, split in enumerate(parts)
-        ]
-        outcomes = iter(self.runner.run(phase, tasks))
-        return [[[next(outcomes) for _ in parts] for _ in arms] for parts in inner]
-
-
-def smallest_adequate(curve: Sequence[CurvePoint]) -> int:
-    return smallest_within_one_error({point.size: point.score for point in curve})
-
-
-def _strength_warnings(settings: Settings, final: Outcome) -> tuple[str, ...]:
-    if final.sparse_rate == 0 and settings.penalty.startswith("l21"):
-        return (
-            f"At alpha {settings.alpha:g} no row became zero, so no column can be dropped. "
-            "Raise --alpha, or ask for an exact number with -k.",
+        owners = [(fold, part) for fold, parts in enumerate(inner) for part in range(len(parts))]
+        trials = self.trials(
+            "Choosing k" if self.settings.chooses_size else "Choosing alpha",
+            choices,
+            [inner[fold][part] for fold, part in owners],
+            [f"fold{fold + 1}.{part + 1}" for fold, part in owners],
         )
-    if final.size == 1 and final.sparse_rate > 0:
-        return (f"At alpha {settings.alpha:g} only one column is left. Lower --alpha for more.",)
-    return ()
+        queues = {choice: iter(results) for choice, results in trials.items()}
+        return [{each: [next(queues[each]) for _ in parts] for each in choices} for parts in inner]

@@ -1,16 +1,13 @@
 """Whether a panel would survive another sample, and what could stand in for its columns."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from kfs._core.dataset import Matrix
 from kfs._core.matrix import read, sample_rows
 from kfs._core.result import Result, Stability
-from kfs._core.settings import Goal
-from kfs._validation.fits import Task
-from kfs._validation.folds import half_sample, strata
+from kfs._validation.folds import half_sample
 from kfs._validation.search import Search
 
 CUTOFF = 0.7
@@ -21,18 +18,26 @@ CELLS = 10_000_000
 
 def assess(search: Search, result: Result, count: int) -> Stability:
     """Select again, at the result's size or strength, on `count` halves of the subjects."""
-    data, settings = search.data, search.settings
-    if result.alpha is not None:
-        settings = replace(settings, alpha=result.alpha)
-    rng, goal = np.random.default_rng(settings.seed), Goal(result.panel.size, brief=True)
-    classes = strata(data, np.arange(data.n_rows))
-    tasks = [
-        Task(f"resample{number + 1}", settings, goal, half_sample(classes, data.groups, rng))
-        for number in range(count)
+    data, groups = search.data, search.settings.feature_groups
+    choice = search.given._replace(size=result.panel.size)
+    choice = choice if result.alpha is None else choice._replace(alpha=result.alpha)
+    rng, strata = (
+        np.random.default_rng(search.settings.seed),
+        data.target.strata(np.arange(data.n_rows)),
+    )
+    fits = [
+        search.fit(
+            f"resample{n + 1}", choice, half_sample(strata, data.groups, rng), None, brief=True
+        )
+        for n in range(count)
     ]
-    selections = [np.asarray(each.columns) for each in search.runner.run("Stability", tasks)]
-    is_text = np.isin(data.names, list(data.categories))
-    return summarise(selections, data.X, is_text, panel=result.panel.model.columns.tolist())
+    return summarise(
+        [each.columns for each in search.runner.run("Stability", fits)],
+        data.X,
+        np.isin(data.names, list(data.categories)),
+        panel=result.panel.model.columns.tolist(),
+        always=groups.required[groups.of_column],
+    )
 
 
 def summarise(
@@ -41,11 +46,17 @@ def summarise(
     is_text: np.ndarray,
     cutoff: float = CUTOFF,
     panel: Sequence[int] = (),
+    always: np.ndarray | None = None,
 ) -> Stability:
-    """Stand-ins are found for the stable columns, and for those of `panel`."""
+    """Stand-ins are found for the stable columns, and for those of `panel`.
+
+    `always` masks the columns that had to be selected, which say nothing about stability.
+    """
     frequencies = np.bincount(np.concatenate(selections), minlength=X.shape[1]) / len(selections)
     wanted = np.union1d(np.flatnonzero(frequencies >= cutoff), np.array(panel, int))
-    index = _stability_index(frequencies, len(selections))
+    index = _stability_index(
+        frequencies if always is None else frequencies[~always], len(selections)
+    )
     return Stability(len(selections), frequencies, cutoff, index, _stand_ins(X, wanted, is_text))
 
 
@@ -54,7 +65,7 @@ def _stability_index(frequencies: np.ndarray, count: int) -> float:
 
     From Nogueira, Sechidis and Brown, "On the Stability of Feature Selection Algorithms".
     """
-    share = frequencies.mean()
+    share = frequencies.mean() if len(frequencies) else 0
     if share in (0, 1):
         return 1.0
     variance = count / (count - 1) * np.mean(frequencies * (1 - frequencies))

@@ -10,6 +10,8 @@ from sklearn.metrics import euclidean_distances
 from kfs._core.dataset import Dataset
 from kfs._core.errors import listing
 from kfs._core.matrix import read, sample_rows
+from kfs._core.result import Result
+from kfs._core.settings import Settings
 
 CELLS = 5_000_000  # how much of the table is looked at
 _REPLICATE_ID = re.compile(r"(.+)[-_.:/ ][A-Za-z]{0,9}\d*")
@@ -32,16 +34,29 @@ def suspicions(data: Dataset, ids: np.ndarray | None = None) -> list[str]:
     return found
 
 
+def result_warnings(settings: Settings, result: Result) -> list[str]:
+    if result.alpha is None:
+        return []
+    if result.sparse_rate == 0 and settings.penalty.startswith("l21"):
+        return [
+            f"At alpha {result.alpha:g} no row became zero, so no column can be dropped. "
+            "Raise --alpha, or ask for an exact number with -k."
+        ]
+    if result.panel.size == 1 and result.sparse_rate > 0:
+        return [f"At alpha {result.alpha:g} only one column is left. Lower --alpha for more."]
+    return []
+
+
 def _leaking_columns(data: Dataset) -> list[str]:
     rng, n_columns = np.random.default_rng(0), len(data.names)
     rows = sample_rows(data.n_rows, int(np.clip(CELLS // n_columns, 100, 1000)), rng)
     shuffled = rng.permutation(len(rows))  # so that a sort leaves tied values in no telling order
     x = _filled(read(data.X, rows, np.arange(n_columns)))[shuffled]
-    y, task = data.target.values[rows][shuffled], data.target.task
+    y, target = data.target.values[rows][shuffled], data.target
     n_levels = np.array([len(data.categories.get(name, ())) for name in data.names])
     leaks = np.zeros(n_columns, bool)
-    for position, values in enumerate(y.reshape(len(y), -1).T):
-        if task == "regression" or (task == "survival" and position == 1):
+    for values in y.reshape(len(y), -1).T:
+        if not target.classes and len(np.unique(values)) > 2:
             leaks |= _follows_number(x, values)
         else:
             leaks |= _follows_class(x, np.unique(values, return_inverse=True)[1], n_levels)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import keras
@@ -9,6 +10,7 @@ import tensorflow as tf
 
 from kfs._core.errors import InputError
 from kfs.keras._regularizers import RowPenalty
+from kfs.keras._update_rule import Adam, moving_average, proximal_step, total_weight
 
 # One noisy batch would revive a zero row, so it is judged on about the last 100 gradients.
 _ZERO_ROW_MEMORY = 0.99
@@ -62,14 +64,12 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         gradient = tf.cast(gradient, variable.dtype)
         direction, gain = self._direction(gradient, index)
         step_size = tf.cast(learning_rate, variable.dtype) * gain
-        penalty = self._penalties[index]
-        if penalty is None:
-            self.assign_sub(variable, step_size * direction)
-            return
-        slow = self._average(self._slow_gradients[index], gradient, _ZERO_ROW_MEMORY)
-        is_zero = tf.reduce_all(tf.equal(variable, 0), axis=1, keepdims=True)
-        moved = variable - step_size * tf.where(is_zero, slow, direction)
-        self.assign(variable, penalty.proximal(moved, step_size * self._clip_factors[index]))
+        if penalty := self._penalties[index]:
+            slow = self._average(self._slow_gradients[index], gradient, _ZERO_ROW_MEMORY)
+            is_zero = tf.reduce_all(tf.equal(variable, 0), axis=1, keepdims=True)
+            direction = tf.where(is_zero, slow, direction)
+        clipped = self._clip_factors[index]
+        self.assign(variable, proximal_step(variable, direction, step_size, penalty, clipped))
 
     def _build_slots(self, variables: Sequence[keras.Variable]) -> None:
         raise NotImplementedError
@@ -86,12 +86,9 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         penalty = self._penalties[self._get_variable_index(variable)]
         if penalty is None:
             return gradient
-        kernel = tf.convert_to_tensor(variable)
-        with tf.GradientTape() as tape:
-            tape.watch(kernel)
-            replicas = tf.distribute.get_strategy().num_replicas_in_sync
-            value = self.scale_loss(penalty(kernel)) / replicas
-        return gradient - tf.cast(tape.gradient(value, kernel), gradient.dtype)
+        replicas = tf.distribute.get_strategy().num_replicas_in_sync
+        own = self.scale_loss(penalty.gradient(tf.convert_to_tensor(variable))) / replicas
+        return gradient - tf.cast(own, gradient.dtype)
 
     def _note_clipping(self, grads: Sequence[Any], variables: Sequence[keras.Variable]) -> None:
         """Clipping shortens the step. The proximal step must follow, or alpha would grow."""
@@ -107,13 +104,12 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
 
     def _average(self, slot: keras.Variable, value: tf.Tensor, memory: float) -> tf.Tensor:
         """Update a moving average, and return it corrected for having started at zero."""
-        updated = tf.convert_to_tensor(slot) * memory + value * (1 - memory)
+        updated = moving_average(tf.convert_to_tensor(slot), value, memory)
         self.assign(slot, updated)
-        return updated / self._filled(memory, value.dtype)
+        return updated / total_weight(memory, self._count(value))
 
-    def _filled(self, memory: float, dtype: tf.DType) -> tf.Tensor:
-        """The total weight that a moving average has given to the gradients so far."""
-        return 1 - tf.pow(tf.constant(memory, dtype), tf.cast(self.iterations + 1, dtype))
+    def _count(self, like: tf.Tensor) -> tf.Tensor:
+        return tf.cast(self.iterations + 1, like.dtype)
 
 
 @keras.saving.register_keras_serializable(package="kfs")
@@ -138,7 +134,7 @@ class ProximalSGD(ProximalOptimizer):
     def _direction(self, gradient: tf.Tensor, index: int) -> tuple[tf.Tensor, tf.Tensor | float]:
         if not self.momentum:
             return gradient, 1.0
-        gain = self._filled(self.momentum, gradient.dtype) / (1 - self.momentum)
+        gain = total_weight(self.momentum, self._count(gradient)) / (1 - self.momentum)
         return self._average(self._means[index], gradient, self.momentum), gain
 
     def get_config(self) -> dict[str, Any]:
@@ -168,7 +164,7 @@ class ProximalAdam(ProximalOptimizer):
         super().__init__(learning_rate, **kwargs)
         self.beta_1 = _checked_memory("beta_1", beta_1)
         self.beta_2 = _checked_memory("beta_2", beta_2)
-        self.epsilon = epsilon
+        self.epsilon = float(epsilon)
 
     def _build_slots(self, variables: Sequence[keras.Variable]) -> None:
         self._means = self.add_optimizer_variables(variables, "momentum")
@@ -180,11 +176,15 @@ class ProximalAdam(ProximalOptimizer):
         ]
 
     def _direction(self, gradient: tf.Tensor, index: int) -> tuple[tf.Tensor, tf.Tensor | float]:
-        squares = tf.square(gradient)
-        if self._penalties[index]:
-            squares = tf.reduce_mean(squares)
-        size = tf.sqrt(self._average(self._squares[index], squares, self.beta_2))
-        return self._average(self._means[index], gradient, self.beta_1), 1 / (size + self.epsilon)
+        rule, count = Adam(self.beta_1, self.beta_2, self.epsilon), self._count(gradient)
+        squared = (
+            tf.reduce_mean(tf.square(gradient)) if self._penalties[index] else tf.square(gradient)
+        )
+        mean = rule.direction(tf.convert_to_tensor(self._means[index]), gradient)
+        square, gain = rule.gain(tf.convert_to_tensor(self._squares[index]), squared, count)
+        self.assign(self._means[index], mean)
+        self.assign(self._squares[index], square)
+        return mean / total_weight(self.beta_1, count), gain
 
     def get_config(self) -> dict[str, Any]:
         own = {"beta_1": self.beta_1, "beta_2": self.beta_2, "epsilon": self.epsilon}
@@ -218,6 +218,6 @@ def _check_penalties(optimizer: str, variables: Sequence[keras.Variable]) -> Non
 
 
 def _checked_memory(name: str, value: float) -> float:
-    if not isinstance(value, int | float) or not 0 <= value < 1:
+    if not isinstance(value, Real) or not 0 <= float(value) < 1:
         raise InputError(f"{name} must be at least 0 and under 1. Got {value!r}.")
     return float(value)

@@ -1,6 +1,7 @@
 """Removing zero input rows and dead hidden units."""
 
 import warnings
+from functools import partial
 from numbers import Real
 
 import keras
@@ -9,6 +10,7 @@ from keras import layers
 
 from kfs._core.errors import InputError
 from kfs._deploy.calling import outputs_of
+from kfs._elimination.pruning import Connection, Pruned, drop_dead_units
 from kfs.keras._probe import flat, probe_rows, without_half_precision
 from kfs.keras._rebuild import Edit, default_initializers, full_precision, narrowed, rebuild
 from kfs.keras._structure import Link, find_links
@@ -38,18 +40,29 @@ def compact_copy(
     if isinstance(threshold, bool) or not isinstance(threshold, Real) or not threshold >= 0:
         raise InputError(f"threshold must be a number, 0 or more. Got {threshold!r}.")
     entry, *hidden = find_links(model)
-    blocks = {dense: _Block(dense) for link in (entry, *hidden) for dense in _ends(link)}
-    first = blocks[entry.dense]
+    ends = {entry.dense, *(dense for link in hidden for dense in (link.source, link.dense))}
+    pruned = {dense: Pruned(*dense.get_weights()) for dense in ends}
+    first = pruned[entry.dense]
     norms = np.linalg.norm(first.kernel, axis=1)
     first.rows = norms > threshold
     if not first.rows.any():
         raise InputError(_nothing_left(entry.dense.name, float(threshold), norms.max()))
-    while sum(_drop_dead_units(link, blocks) for link in hidden):
-        pass
-    first.rows &= first.live_kernel().any(axis=1)
-    edits = {dense: block.edit() for dense, block in blocks.items()}
+    drop_dead_units(
+        [
+            Connection(pruned[link.source], partial(_passed_on, link), pruned[link.dense])
+            for link in hidden
+        ]
+    )
+    for link in hidden:
+        if not (pruned[link.source].live_kernel.any() and pruned[link.dense].live_kernel.any()):
+            raise InputError(
+                f"Every unit between layers {link.source.name!r} and {link.dense.name!r} is dead, "
+                "so the model ignores its inputs. Train with a smaller alpha."
+            )
+    first.rows &= first.live_kernel.any(axis=1)
+    edits = {dense: _resized(dense, *each.weights) for dense, each in pruned.items()}
     for link in (entry, *hidden):
-        columns = np.flatnonzero(blocks[link.dense].rows)
+        columns = np.flatnonzero(pruned[link.dense].rows)
         edits |= {layer: narrowed(layer, columns) for layer in link.between}
     kept = np.flatnonzero(first.rows)
     return rebuild(model, edits, width=len(kept), in_float32=in_float32), kept
@@ -84,52 +97,17 @@ def warn_about(
     return moved
 
 
-class _Block:
-    """A Dense layer's weights, and which of its rows and units are still in."""
-
-    def __init__(self, dense: layers.Dense) -> None:
-        self.dense = dense
-        self.kernel = dense.get_weights()[0].astype(np.float64)
-        self.bias = np.zeros(dense.units) + (dense.get_weights()[1] if dense.use_bias else 0)
-        self.rows = np.ones(len(self.kernel), bool)
-        self.units = np.ones(dense.units, bool)
-
-    def live_kernel(self) -> np.ndarray:
-        return self.kernel * self.rows[:, None] * self.units
-
-    def edit(self) -> Edit:
-        kernel, bias = self.kernel[self.rows][:, self.units], self.bias[self.units]
-        use_bias = self.dense.use_bias or bool(bias.any())
-        config = {"units": len(bias), "use_bias": use_bias, **default_initializers(self.dense)}
-        return Edit(config, [kernel, bias] if use_bias else [kernel])
+def _resized(dense: layers.Dense, kernel: np.ndarray, bias: np.ndarray) -> Edit:
+    use_bias = dense.use_bias or bool(bias.any())
+    config = {"units": len(bias), "use_bias": use_bias, **default_initializers(dense)}
+    return Edit(config, [kernel, bias] if use_bias else [kernel])
 
 
-def _ends(link: Link) -> list[layers.Dense]:
-    return [link.dense] if link.source is None else [link.source, link.dense]
-
-
-def _drop_dead_units(link: Link, blocks: dict[layers.Dense, _Block]) -> int:
-    """Drop the units that nothing reaches or nothing reads, and count them."""
-    source, reader = blocks[link.source], blocks[link.dense]
-    is_constant = ~source.live_kernel().any(axis=0)
-    is_read = reader.live_kernel().any(axis=1)
-    dead = source.units & (is_constant | ~is_read)
-    if dead.sum() == source.units.sum():
-        raise InputError(
-            f"Every unit of layer {source.dense.name!r} is dead, so the model ignores its inputs. "
-            "Train with a smaller alpha."
-        )
-    if (folded := dead & is_read).any():
-        reader.bias += _constant_outputs(link, source)[folded] @ reader.kernel[folded]
-    source.units &= ~dead
-    reader.rows &= ~dead
-    return int(dead.sum())
-
-
-def _constant_outputs(link: Link, source: _Block) -> np.ndarray:
-    """What each unit passes on when only its bias reaches it."""
-    bias = keras.ops.convert_to_tensor(source.bias[None], source.dense.variable_dtype)
-    values = source.dense.activation(bias)
+def _passed_on(link: Link, sums: np.ndarray) -> np.ndarray:
+    """What reaches the link's Dense layer when the units of its source have these sums."""
+    values = link.source.activation(
+        keras.ops.convert_to_tensor(sums[None], link.source.variable_dtype)
+    )
     for layer in link.between:
         values = full_precision(layer)(values, training=False)
     return np.asarray(values, np.float64)[0]

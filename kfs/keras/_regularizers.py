@@ -4,16 +4,31 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from kfs._core.errors import InputError
-from kfs.keras._penalties import safe_sqrt, shrink_factors
 
 FeatureGroups: TypeAlias = Mapping[Any, Iterable[int]] | Iterable[Iterable[int]]
+
+
+class RowGroups(NamedTuple):
+    """How a kernel's rows share norms, as arrays or tensors."""
+
+    of_row: Any  # counting from 0
+    weights: Any  # one a group
+    penalized: Any  # 1, or 0 for a group that the penalty leaves alone
+
+    @classmethod
+    def of(
+        cls, of_row: np.ndarray, exempt: np.ndarray | bool = False, dtype: str = "f4"
+    ) -> "RowGroups":
+        sizes = np.bincount(of_row)
+        weights = np.sqrt(sizes / sizes.min())  # under 1, ℓ2,1-2 would be unbounded below
+        return cls(of_row.astype("i4"), weights.astype(dtype), np.ones(len(sizes), dtype) - exempt)
 
 
 class Penalty(keras.regularizers.Regularizer):
@@ -32,6 +47,13 @@ class Penalty(keras.regularizers.Regularizer):
         """The strength. It is read-only, because a traced training step would miss a change."""
         return self._alpha
 
+    def gradient(self, kernel: tf.Tensor) -> tf.Tensor:
+        """The penalty's gradient. At a zero row it is 0."""
+        with tf.GradientTape() as tape:
+            tape.watch(kernel)
+            value = self(kernel)
+        return tape.gradient(value, kernel)
+
     def get_config(self) -> dict[str, Any]:
         return {"alpha": self.alpha}
 
@@ -49,52 +71,76 @@ class Frobenius(Penalty):
     def __call__(self, kernel: tf.Tensor) -> tf.Tensor:
         return self.alpha / 2 * tf.reduce_sum(tf.square(_in_full_precision(kernel)))
 
+    def gradient(self, kernel: tf.Tensor) -> tf.Tensor:
+        return self.alpha * kernel
+
 
 class RowPenalty(Penalty):
     """A penalty on the norms of a kernel's rows, or groups of rows, with its proximal step."""
 
-    _minus_frobenius: ClassVar[float]
+    _minus_frobenius: ClassVar[bool]
+    _traced_groups: RowGroups | None = None
 
     def __init__(self, alpha: float, *, feature_groups: FeatureGroups | None = None) -> None:
         super().__init__(alpha)
         self._groups = _checked_groups(feature_groups)
 
     def __call__(self, kernel: tf.Tensor) -> tf.Tensor:
-        squares, weights, _ = self._group_squares(_in_full_precision(kernel))
-        value = tf.reduce_sum(weights * safe_sqrt(squares))
+        squares, groups = self._squared_norms(_in_full_precision(kernel))
+        value = tf.reduce_sum(_safe_sqrt(squares) * (groups.weights if groups else 1))
         if self._minus_frobenius:
-            value -= safe_sqrt(tf.reduce_sum(squares))
+            value -= _safe_sqrt(tf.reduce_sum(squares))
         return self.alpha * value
 
     def proximal(self, kernel: tf.Tensor, step_size: tf.Tensor | float) -> tf.Tensor:
         """The W that minimises  ½‖W − kernel‖² + step_size · penalty(W)."""
         kernel = _in_full_precision(kernel)
-        squares, weights, group_of_row = self._group_squares(kernel)
+        squares, groups = self._squared_norms(kernel)
         threshold = self.alpha * tf.convert_to_tensor(step_size, dtype_hint=kernel.dtype)
-        factors = shrink_factors(
-            tf.sqrt(squares), tf.cast(threshold, kernel.dtype), weights, self._minus_frobenius
+        factors = self._shrink_factors(
+            tf.sqrt(squares), tf.cast(threshold, kernel.dtype), groups.weights if groups else 1
         )
-        return kernel * (tf.gather(factors, group_of_row) if self._groups else factors)[:, None]
+        if groups:
+            factors = tf.gather(factors + (1 - groups.penalized), groups.of_row)
+        return kernel * factors[:, None]
 
     def get_config(self) -> dict[str, Any]:
         groups = {name: list(rows) for name, rows in self._groups.items()}
         return {**super().get_config(), "feature_groups": groups or None}
 
-    def _group_squares(self, kernel: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, np.ndarray]:
-        """Each group's squared norm, each group's weight, and each row's group."""
-        if len(kernel.shape) != 2 or kernel.shape[0] is None:
+    def _squared_norms(self, kernel: tf.Tensor) -> tuple[tf.Tensor, RowGroups | None]:
+        """Those of the penalised groups, and the groups unless each row is its own."""
+        if len(kernel.shape) != 2 or (self._groups and kernel.shape[0] is None):
             raise InputError(
                 f"{type(self).__name__} needs a matrix with one row an input, and got shape "
                 f"{tuple(kernel.shape)}. Use it as the kernel_regularizer of a Dense layer."
             )
-        group_of_row = self._group_of_row(kernel.shape[0])
-        sizes = np.bincount(group_of_row)
-        # With a weight under 1, ℓ2,1-2 would be unbounded below.
-        weights = tf.constant(np.sqrt(sizes / sizes.min()), kernel.dtype)
-        squares = tf.reduce_sum(tf.square(kernel), axis=1)
+        squares, groups = tf.reduce_sum(tf.square(kernel), axis=1), self._traced_groups
         if self._groups:
-            squares = tf.math.unsorted_segment_sum(squares, group_of_row, len(sizes))
-        return squares, weights, group_of_row
+            groups = RowGroups.of(self._group_of_row(kernel.shape[0]), dtype=kernel.dtype.name)
+        if groups:
+            squares = tf.math.unsorted_segment_sum(squares, groups.of_row, tf.size(groups.weights))
+            squares *= groups.penalized
+        return squares, groups
+
+    def _shrink_factors(self, norms: tf.Tensor, threshold: tf.Tensor, weights: Any) -> tf.Tensor:
+        """What each group is multiplied by, given the norms r. The new norms z minimise
+        ½‖z − r‖² + threshold · (Σ wⱼ zⱼ − ‖z‖),  without the last term for ℓ2,1.
+
+        See Lou and Yan, "Fast L1-L2 Minimization via a Proximal Operator".
+        """
+        # In two steps, because norms − threshold would round the norms away under a huge threshold.
+        lead = norms - threshold * (weights - 1)
+        shrunk = tf.nn.relu(lead - threshold)
+        if self._minus_frobenius:
+            length = tf.sqrt(tf.reduce_sum(tf.square(shrunk)))
+            # The group that clears its threshold best survives when no group clears it.
+            best = tf.one_hot(
+                tf.argmax(lead, output_type=tf.int32), tf.size(norms), dtype=norms.dtype
+            )
+            grown = shrunk * (1 + tf.math.divide_no_nan(threshold, length))
+            shrunk = tf.where(length > 0, grown, best * tf.nn.relu(lead))
+        return tf.math.divide_no_nan(shrunk, norms)
 
     def _group_of_row(self, n_rows: int) -> np.ndarray:
         first_row = np.arange(n_rows)
@@ -105,7 +151,7 @@ class RowPenalty(Penalty):
                     f"{n_rows} rows. Positions count from 0."
                 )
             first_row[list(rows)] = min(rows)
-        return np.unique(first_row, return_inverse=True)[1].astype(np.int32)
+        return np.unique(first_row, return_inverse=True)[1]
 
 
 @keras.saving.register_keras_serializable(package="kfs")
@@ -117,7 +163,7 @@ class L21(RowPenalty):
     It takes `feature_groups` as `L21m2` does. A large `alpha` makes every row zero.
     """
 
-    _minus_frobenius = 0.0
+    _minus_frobenius = False
 
 
 @keras.saving.register_keras_serializable(package="kfs")
@@ -135,7 +181,20 @@ class L21m2(RowPenalty):
     the square root of its size, rescaled so that the smallest weight is 1.
     """
 
-    _minus_frobenius = 1.0
+    _minus_frobenius = True
+
+
+def traced(kind: type[Penalty], alpha: tf.Tensor, groups: RowGroups | None) -> Penalty:
+    """A penalty whose strength and groups are tensors, so that one trace serves any values."""
+    penalty = kind(0.0)
+    penalty._alpha, penalty._traced_groups = alpha, groups
+    return penalty
+
+
+def _safe_sqrt(squares: tf.Tensor) -> tf.Tensor:
+    """A square root whose gradient at 0 is 0. Under XLA, one guard alone still gives NaN."""
+    is_zero = tf.equal(squares, 0)
+    return tf.where(is_zero, squares, tf.sqrt(tf.where(is_zero, tf.ones_like(squares), squares)))
 
 
 def _in_full_precision(kernel: tf.Tensor) -> tf.Tensor:

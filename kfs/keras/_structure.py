@@ -40,7 +40,7 @@ _OUTPUT = "the model's output"
 class Link:
     """Columns that pass, each on its own, from `source` through `between` into `dense` alone."""
 
-    source: layers.Dense | None  # None for the model's input
+    source: Any  # a Dense layer, or None for the model's input
     between: tuple[keras.Layer, ...]
     dense: layers.Dense
 

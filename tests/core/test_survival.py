@@ -1,5 +1,6 @@
 """Cox's loss, the concordance index, and selection for survival."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -9,8 +10,7 @@ from statsmodels.duration.hazard_regression import PHReg
 from support import bare_session, noise, run, selected, trained
 
 from kfs import KFSSurvival
-from kfs._validation.metrics import concordance
-from kfs.keras._losses import cox_loss, output_gradient
+from kfs._core.targets.survival import Survival, concordance
 
 
 def cohort(n_rows=400, n_columns=20, seed=0):
@@ -19,15 +19,13 @@ def cohort(n_rows=400, n_columns=20, seed=0):
     return X, lifetime <= follow_up, np.ceil(10 * np.minimum(lifetime, follow_up))  # many ties
 
 
-def test_the_loss_and_its_gradient_match_statsmodels_with_ties():
+def test_the_gradient_of_the_loss_matches_statsmodels_with_ties():
     X, event, time = cohort(80, 4)
     coefficients = np.array([0.5, -1.0, 0.2, 0.7])
     reference = PHReg(time, X, status=event, ties="efron")
     risk, y = tf.constant(X.to_numpy() @ coefficients), tf.constant(np.c_[event, time])
     ones = tf.ones_like(risk)
-    loss = float(cox_loss(risk, y[:, 0], y[:, 1], ones))
-    assert loss == pytest.approx(-reference.loglike(coefficients))
-    gradient = output_gradient("survival", risk[:, None], y, ones[:, None]).numpy()[:, 0]
+    gradient = Survival.output_gradient(keras.ops, risk[:, None], y, ones[:, None]).numpy()[:, 0]
     np.testing.assert_allclose(gradient @ X, -reference.score(coefficients))
 
 

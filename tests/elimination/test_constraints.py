@@ -7,13 +7,9 @@ from hypothesis import strategies as st
 from support import bare_session, noise, planted, run, save_table, selected, trained
 
 from kfs import KFSRegressor
-from kfs._core.dataset import Dataset
-from kfs._core.groups import Units
-from kfs._core.settings import Settings
-from kfs._core.targets import Regression
-from kfs._elimination.candidates import Pool
+from kfs._core.groups import FeatureGroups
+from kfs._elimination.candidates import Candidates
 from kfs._elimination.saliency import Saliency
-from kfs._encoding.training_set import Problem
 
 
 def fit(X, y, k="auto", **constraints):
@@ -101,17 +97,19 @@ def test_impossible_constraints_are_refused(constraints, message):
 )
 def test_the_path_reaches_exactly_k_within_any_possible_budget(costs, k, slack, seed):
     X, rng = noise(30, 9), np.random.default_rng(seed)
-    data = Dataset(X.to_numpy(), tuple(X), Regression(X[["c0"]].to_numpy(), ("y",)))
     budget = costs[0] + sum(sorted(costs[1:])[: k - 1]) + slack
-    units = Units.resolve(data.names, ["c0"], None, dict(zip(X, costs, strict=True)), budget)
-    settings = Settings(units, "r2", size=k)
-    pool = Pool(Problem.of(data, np.arange(30), settings), settings)
-    while pool.size > k:
-        kernel = rng.standard_normal((pool.size, 2))
-        pool.shrink(Saliency(kernel, pool.unit_of_input, np.eye(pool.size) if seed % 2 else None))
-    assert pool.size == k
-    assert 0 in pool.members
-    assert sum(costs[member] for member in pool.members) <= budget
+    groups = FeatureGroups.resolve(list(X), ["c0"], None, dict(zip(X, costs, strict=True)), budget)
+    candidates = Candidates(groups, np.arange(9), np.arange(9), k)
+    while candidates.size > k:
+        kernel = rng.standard_normal((candidates.size, 2))
+        candidates.shrink(
+            Saliency(
+                kernel, candidates.group_of_input, np.eye(candidates.size) if seed % 2 else None
+            )
+        )
+    assert candidates.size == k
+    assert 0 in candidates.members
+    assert sum(costs[member] for member in candidates.members) <= budget
 
 
 @pytest.mark.parametrize("method", ["neural", "orthogonal"])

@@ -16,7 +16,7 @@ from sklearn.utils import ClassifierTags, estimator_checks
 
 from kfs import OrthogonalSelector
 from kfs._core.errors import InputError
-from kfs._core.result import Score, smallest_within_one_error
+from kfs._core.result import Score, first_adequate
 from kfs._linear import column_importance
 
 PLANTED = [4, 11, 17]
@@ -119,7 +119,7 @@ def test_auto_ranks_again_on_each_folds_training_rows():
 
 def test_the_smallest_size_within_one_standard_error_wins():
     folds = {1: (0.5, 0.5), 2: (0.86, 0.86), 4: (0.85, 0.95), 8: (0.8, 0.8)}
-    assert smallest_within_one_error({size: Score("r2", folds[size]) for size in folds}) == 2
+    assert first_adequate({size: Score("r2", folds[size]) for size in folds}) == 2
 
 
 def test_auto_names_a_class_with_too_few_rows():

@@ -8,12 +8,13 @@ from scipy import stats
 from support import bare_session, planted_classes, record, run, save_table, trained
 
 from kfs._core.dataset import Dataset
-from kfs._core.groups import Units
+from kfs._core.groups import FeatureGroups
 from kfs._core.settings import Settings
 from kfs._core.targets import Classification
-from kfs._encoding.training_set import Problem
-from kfs._network.trainer import Regime, Trainer, initial_network
-from kfs.keras import L21, Frobenius, L21m2, _loop
+from kfs._encoding.training_set import TrainingSet
+from kfs._network import loop
+from kfs._network.trainer import Trainer, initial_network
+from kfs.keras import L21, Frobenius, L21m2, ProximalAdam
 
 QUICK = "table.csv --target label --cv 2 --hidden 16 --epochs 60"
 
@@ -25,21 +26,21 @@ def table(workdir):
     return X
 
 
-def small_trainer(n_columns, **settings):
+def small_trainer(n_columns, widths=(5, 2), **settings):
     X, y = planted_classes(32, n_columns)
     target = Classification((y == "sick").to_numpy(int), ("y",), (0, 1))
     data, rng = Dataset(X.to_numpy(), tuple(X), target), np.random.default_rng(0)
-    settings = Settings(Units.resolve(data.names), "accuracy", **settings)
-    problem = Problem.of(data, np.arange(32), settings)
+    settings = Settings(FeatureGroups.resolve(data.names), "accuracy", **settings)
+    training = TrainingSet.of(data, np.arange(32), settings)
     return Trainer(
-        problem, settings, np.arange(n_columns), initial_network(n_columns, (5, 2), rng), rng
+        training, settings, np.arange(n_columns), initial_network(n_columns, widths, rng), rng
     )
 
 
 @pytest.mark.parametrize("penalty", [L21m2, L21])
 def test_the_loops_sgd_steps_are_those_of_keras_with_our_regularizers(penalty):
     trainer = small_trainer(8, optimizer="sgd")
-    start, block = trainer.network, trainer.block
+    start, rows = trainer.network, trainer.rows
     model = keras.Sequential(
         [
             keras.Input((8,)),
@@ -49,18 +50,32 @@ def test_the_loops_sgd_steps_are_those_of_keras_with_our_regularizers(penalty):
     )
     model.set_weights([start.kernels[0], start.biases[0], start.kernels[1], start.biases[1]])
     model.compile(keras.optimizers.SGD(0.1), "categorical_crossentropy")
-    model.fit(block.x, block.y, batch_size=32, epochs=10, verbose=0)
-    trainer.train(np.ones(10), Regime(0.0, 0.02, alpha=0.02, minus_frobenius=penalty is L21m2))
+    model.fit(rows.x, rows.y, batch_size=32, epochs=10, verbose=0)
+    trainer.train(np.ones(10), [penalty(0.02), Frobenius(0.02)])
     for ours, theirs in zip(trainer.network.kernels, model.get_weights()[::2], strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
+def test_the_loop_and_proximal_adam_zero_the_same_rows():
+    trainer = small_trainer(8, (2,))
+    start, rows = trainer.network, trainer.rows
+    dense = keras.layers.Dense(2, "softmax", kernel_regularizer=L21m2(0.2))
+    model = keras.Sequential([keras.Input((8,)), dense])
+    model.set_weights([start.kernels[0], start.biases[0]])
+    model.compile(ProximalAdam(0.02), "categorical_crossentropy", steps_per_execution=100)
+    model.fit(tf.data.Dataset.from_tensors((rows.x, rows.y)).repeat(1000), verbose=0, shuffle=False)
+    trainer.train(np.full(1000, 0.02), [L21m2(0.2), None])
+    ours, theirs = trainer.network.kernels[0], model.get_weights()[0]
+    assert 0 < ours.any(axis=1).sum() < 8
+    np.testing.assert_array_equal(ours.any(axis=1), theirs.any(axis=1))
+
+
 def test_one_trace_serves_every_width(monkeypatch):
-    small_trainer(8).train(np.full(3, 0.01), Regime(0.0, 0.0, noise=0.1, alpha=0.01))
+    small_trainer(8).train(np.full(3, 0.01), [L21m2(0.01), Frobenius(0)], noise=0.1)
     monkeypatch.setattr(tf, "function", None)
-    traces = _loop._trace.cache_info().misses
-    small_trainer(11).train(np.full(5, 0.02), Regime(0.0, 0.1, noise=0.3, alpha=0.1))
-    assert _loop._trace.cache_info().misses == traces
+    traces = loop._trace.cache_info().misses
+    small_trainer(11).train(np.full(5, 0.02), [L21m2(0.1), Frobenius(0.1)], noise=0.3)
+    assert loop._trace.cache_info().misses == traces
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "sgd --batch-size 8 --hidden 200"])
@@ -113,6 +128,6 @@ def test_the_comparison_and_its_tests(table, workdir):
         corrected = plain.statistic * np.sqrt((1 / 4) / (1 / 4 + 1 / 3))
         assert arm["t_corrected"] == pytest.approx(corrected)
         assert arm["p_corrected"] == pytest.approx(stats.t.sf(corrected, 3))
-    tried = {path.stem for path in workdir.glob("run/checkpoints/fold1-l21m2-*")}
-    assert {"fold1-l21m2-0.066", "fold1-l21m2-0.054"} <= tried
+    tried = {path.stem for path in workdir.glob("run/checkpoints/fold1-fixed-l21m2-*")}
+    assert {"fold1-fixed-l21m2-0.066", "fold1-fixed-l21m2-0.054"} <= tried
     assert "The penalties compared" in (workdir / "run/report.html").read_text("utf-8")

@@ -9,11 +9,11 @@ from sklearn import metrics
 from support import noise, planted, planted_classes, record, run, save_table, trained
 
 from kfs._core.dataset import Dataset
-from kfs._core.groups import Units
-from kfs._core.result import Outcome
-from kfs._core.schema import Schema
+from kfs._core.groups import FeatureGroups
+from kfs._core.result import ALL_COLUMNS, PANEL, FitResult
 from kfs._core.settings import Settings
 from kfs._core.targets import Classification, Regression
+from kfs._encoding.standardise import learn_schema
 from kfs._validation.folds import Folds
 from kfs._validation.metrics import score
 from kfs._validation.runner import Runner
@@ -34,20 +34,22 @@ def near_copies():
     return X, np.where(subject % 2, "a", "b"), subject
 
 
-def scored_tasks(data):
-    """Every inner and outer task of `-k auto`, from a search whose workers do nothing."""
+def scored_fits(data):
+    """Every inner and outer fit of `-k auto`, from a search whose workers do nothing."""
     seen = []
 
-    def workers(tasks):
-        seen.extend(task for task in tasks if task.test is not None)
-        outcome = Outcome(scores={"accuracy": 0.5}, curve=((1, 0.0, 0.5),), chosen=object())
-        return enumerate([outcome] * len(tasks))
+    def workers(fits):
+        seen.extend(fit for fit in fits if fit.test is not None)
+        outputs = dict.fromkeys((PANEL, ALL_COLUMNS), np.full((1, 2), 0.5))
+        result = FitResult(
+            rows=np.arange(1), outputs=outputs, curve=((1, 0, 0.5),), chosen=object()
+        )
+        return enumerate([result] * len(fits))
 
-    Search(
-        data, Settings(Units.resolve(data.names), "accuracy"), Folds(), Runner(workers)
-    ).by_size()
+    settings = Settings(FeatureGroups.resolve(data.names), "accuracy")
+    Search(data, settings, Folds(), Runner(workers)).run()
     assert len(seen) == 5 + 5 * 3
-    return {task.split: task for task in seen}
+    return {fit.split: fit for fit in seen}
 
 
 def test_random_labels_score_near_chance_even_with_k_chosen(workdir):
@@ -69,17 +71,17 @@ def test_repeats_flatter_until_they_are_grouped(workdir):
 
 def test_no_subject_is_on_both_sides_and_inner_folds_see_no_test_row():
     X, y, subject = near_copies()
-    tasks = scored_tasks(dataset(X, y, groups=subject))
-    for name, task in tasks.items():
-        assert not set(subject[task.train]) & set(subject[task.test])
-        assert {*task.train, *(task.test if "." in name else ())} == set(tasks[name[:5]].train)
+    fits = scored_fits(dataset(X, y, groups=subject))
+    for name, fit in fits.items():
+        assert not set(subject[fit.train]) & set(subject[fit.test])
+        assert {*fit.train, *(fit.test if "." in name else ())} == set(fits[name[:5]].train)
 
 
 def test_training_rows_precede_test_rows():
     X, y = planted_classes()
     time = np.random.default_rng(0).integers(60, size=300)
-    for task in scored_tasks(dataset(X, y, time=time)).values():
-        assert time[task.train].max() < time[task.test].min()
+    for fit in scored_fits(dataset(X, y, time=time)).values():
+        assert time[fit.train].max() < time[fit.test].min()
 
 
 def test_a_drifting_series_scores_worse_in_time_order(workdir):
@@ -102,7 +104,7 @@ def test_the_schema_learns_from_its_own_rows_alone(monkeypatch):
     monkeypatch.setattr("kfs._core.matrix.BLOCK_CELLS", 40)  # so that one block is all gaps
     X, y = planted_classes(100, 8)
     X.loc[:20, "c0"], X.loc[60:, :] = np.nan, 1e6
-    schema = Schema.learn(dataset(X, y), np.arange(60))
+    schema = learn_schema(dataset(X, y), np.arange(60))
     np.testing.assert_allclose(schema.mean, X[:60].mean())
     np.testing.assert_allclose(1 / schema.gain, X[:60].std(ddof=0))
 
@@ -157,5 +159,6 @@ def test_our_metrics_match_scikit_learns():
         "neg_log_loss": -metrics.log_loss(y, chances, sample_weight=weights),
         "f1_macro": metrics.f1_score(y, guesses, average="macro", sample_weight=weights),
     }
+    data = Dataset(chances, tuple("abc"), target, weights=weights)
     for name, value in expected.items():
-        assert score(name, target, np.arange(90), chances, weights) == pytest.approx(value)
+        assert score(name, data, np.arange(90), chances) == pytest.approx(value)

@@ -21,7 +21,7 @@ from kfs._store import checkpoints
 from kfs._validation import runner
 
 ARGUMENTS = "table.csv --target label --cv 2 --stability 2"
-N_TASKS = 2 * 3 + 2 + 1 + 2
+N_FITS = 2 * 3 + 2 + 1 + 2
 
 
 def essence(folder="run"):
@@ -30,7 +30,7 @@ def essence(folder="run"):
     return result
 
 
-def finished_tasks(folder="run"):
+def finished_fits(folder="run"):
     return sorted(Path(folder, "checkpoints").glob("[!.]*.npz"))
 
 
@@ -46,7 +46,7 @@ def unbroken(tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
     save_table(*planted_classes(200, 10), folder / "table.csv")
     trained(f"{folder}/{ARGUMENTS} --jobs 1", folder / "run")
-    assert len(finished_tasks(folder / "run")) == N_TASKS
+    assert len(finished_fits(folder / "run")) == N_FITS
     return folder
 
 
@@ -64,10 +64,10 @@ def performed(monkeypatch):
 
 
 def test_a_run_survives_kills_at_many_points(expected):
-    for stop, more_tasks in ((signal.SIGKILL, 1), (signal.SIGINT, 2), (signal.SIGKILL, 3)):
-        enough = len(finished_tasks()) + more_tasks
+    for stop, more_fits in ((signal.SIGKILL, 1), (signal.SIGINT, 2), (signal.SIGKILL, 3)):
+        enough = len(finished_fits()) + more_fits
         process = start(f"kfs-train {ARGUMENTS} --jobs 1 -o run")
-        wait_until(lambda enough=enough: len(finished_tasks()) >= enough)
+        wait_until(lambda enough=enough: len(finished_fits()) >= enough)
         process.send_signal(stop)
         stderr = process.communicate()[1]
         assert process.returncode != 0
@@ -88,19 +88,19 @@ def test_a_full_disk_at_every_write_loses_only_that_write(expected, performed, m
         sync(descriptor)
 
     monkeypatch.setattr(os, "fsync", fill_up)
-    for files in [2] * N_TASKS + [2, 3, 4, 5]:  # the first file is run.json
+    for files in [2] * N_FITS + [2, 3, 4, 5]:  # the first file is run.json
         room = files
         assert "No space left" in run(f"kfs-train {ARGUMENTS} --jobs 1 -o run", 1).stderr
         assert not [*Path("run").rglob(".partial*"), *Path("run").glob("result.json")]
     room = 99
     run(f"kfs-train {ARGUMENTS} -o run")
     assert essence() == expected
-    assert len(performed) < 2 * N_TASKS
+    assert len(performed) < 2 * N_FITS
 
 
 def test_damaged_checkpoints_are_redone_and_only_those(expected, unbroken, performed):
     shutil.copytree(unbroken / "run", "run")
-    cut, flipped, swapped, other = (finished_tasks()[place] for place in (0, 1, 2, 3))
+    cut, flipped, swapped, other = (finished_fits()[place] for place in (0, 1, 2, 3))
     cut.write_bytes(cut.read_bytes()[:300])
     content = bytearray(flipped.read_bytes())
     content[content.index(b"curve") + 30] ^= 1
@@ -158,7 +158,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_single_machine_result(expected,
     client, workers = cluster
     process = start(f"kfs-train {ARGUMENTS} --scheduler {client.scheduler.address} -o run")
     try:
-        wait_until(lambda: finished_tasks() or process.poll() is not None)
+        wait_until(lambda: finished_fits() or process.poll() is not None)
         workers[0].kill()
         stderr = process.communicate(timeout=240)[1]
     finally:

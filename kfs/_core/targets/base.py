@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from kfs._core import recipe
 from kfs._core.errors import listing
 
 Label: TypeAlias = str | int | float | bool
@@ -65,6 +66,14 @@ class Target:
     def as_numbers(self, y: np.ndarray) -> np.ndarray:
         """Encoded rows as columns that a least-squares fit can use."""
         return y
+
+    def smoothed(self, y: np.ndarray, share: float) -> np.ndarray:
+        """Encoded rows with label smoothing, for a kind that has it."""
+        return y
+
+    def residual(self, y: np.ndarray, outputs: Callable[[], np.ndarray]) -> float:
+        """The typical size of the gradient that one of these rows sends back."""
+        return recipe.CLASS_RESIDUAL
 
     @classmethod
     def output_gradient(cls, ops: Any, outputs: Any, y: Any, weights: Any) -> Any:

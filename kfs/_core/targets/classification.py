@@ -82,6 +82,9 @@ class Classification(Target):
     def encode(self, rows: np.ndarray) -> Encoded:
         return Encoded((self.values[rows, None] == np.arange(self.n_outputs)).astype("f4"))
 
+    def smoothed(self, y: np.ndarray, share: float) -> np.ndarray:
+        return y + share * (y.mean(axis=0) - y) if share else y
+
     @staticmethod
     def head(outputs: np.ndarray) -> np.ndarray:
         return softmax(outputs, axis=1)

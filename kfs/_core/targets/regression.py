@@ -1,5 +1,6 @@
 """One or several numbers a row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -34,6 +35,9 @@ class Regression(Target):
         spread, mean = values.std(axis=0), values.mean(axis=0)
         standardised = (values - mean) / np.where(spread > 0, spread, 1)
         return Encoded(standardised.astype("f4"), spread, mean)
+
+    def residual(self, y: np.ndarray, outputs: Callable[[], np.ndarray]) -> float:
+        return min(1.0, float(np.sqrt(np.mean(np.square(outputs() - y)))))
 
     def for_scorer(self, rows: np.ndarray, outputs: np.ndarray) -> ScorerView:
         column = 0 if self.n_outputs == 1 else slice(None)

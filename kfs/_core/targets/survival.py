@@ -1,5 +1,6 @@
 """A censored time to an event: a row of `values` is the event, 0 or 1, then the time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -67,6 +68,9 @@ class Survival(Target):
         event, rank = y[:, 0], y[:, 1].astype(int)
         at_risk = np.cumsum(np.bincount(rank)[::-1])[::-1]
         return (event - np.cumsum(np.bincount(rank, event) / at_risk)[rank])[:, None]
+
+    def residual(self, y: np.ndarray, outputs: Callable[[], np.ndarray]) -> float:
+        return 1.0
 
     @classmethod
     def output_gradient(cls, ops: Any, outputs: Any, y: Any, weights: Any) -> Any:
