@@ -1,9 +1,11 @@
 """How fast kfs is. Every figure is a ratio of two timings from one run, on one thread."""
 
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from time import process_time
+from unittest.mock import patch
 
 import click
 import keras
@@ -16,11 +18,12 @@ from selectors_compared import SELECTORS
 
 from kfs import KFSClassifier
 from kfs._core.dataset import Dataset
-from kfs._core.groups import Units
+from kfs._core.groups import FeatureGroups
 from kfs._core.settings import Settings
 from kfs._core.targets import Classification
-from kfs._encoding.training_set import Problem
-from kfs._network.trainer import Regime, Trainer, initial_network
+from kfs._encoding.training_set import TrainingSet
+from kfs._network import loop
+from kfs._network.trainer import Trainer, initial_network
 from kfs.keras import Frobenius, L21m2
 
 THESIS_MNIST = (784, 100, 50, 50, 10)
@@ -48,10 +51,10 @@ def steps() -> None:
         pipeline = (
             tf.data.Dataset.from_tensor_slices((X, y)).batch(batch).cache().repeat(20).prefetch(2)
         )
-        regime = Regime(0.0, 1e-3, noise=0.3, alpha=1e-3)
+        penalties = [L21m2(1e-3), Frobenius(1e-3)]
         sides = (
             partial(model.fit, pipeline, shuffle=False, verbose=0),
-            partial(_trainer(X, y, sizes, batch).train, np.full(400, 1e-3), regime),
+            partial(_trainer(X, y, sizes, batch).train, np.full(400, 1e-3), penalties, noise=0.3),
             partial(np.matmul, square, square),
         )
         fastest = np.min([[seconds(side) for side in sides] for _ in range(ROUNDS)], axis=0)
@@ -61,6 +64,31 @@ def steps() -> None:
         share = f"{operations / ours / rate:.0%} of {rate / 1e9:.0f} GFLOP/s"
         times = (f"{1e6 * each:,.0f} µs" for each in (theirs, ours))
         print_row(["-".join(map(str, sizes)), batch, *times, f"{theirs / ours:.1f}×", share])
+
+
+@main.command()
+def pipeline() -> None:
+    """What it would cost if tf.data yielded the rows of a batch, and not their numbers."""
+
+    def of_rows(rows: loop.Rows, steps: loop.Steps) -> Callable[[], tuple[tf.Tensor, ...]]:
+        parts = (rows.x, rows.y, rows.weights)
+        batches = tf.data.Dataset.from_tensor_slices(tuple(steps)).map(
+            lambda at, *rest: (*(tf.gather(part, at) for part in parts), *rest)
+        )
+        return partial(next, loop.without_tuning(batches))
+
+    rng, penalties = np.random.default_rng(0), [L21m2(1e-3), Frobenius(1e-3)]
+    print_header("Network", "Batch", "Numbers", "Rows", "Cost")
+    for sizes, batch in [((25, 100, 2), 128), ((200, 100, 10), 128), ((784, 100, 10), 128)]:
+        X, y = rng.standard_normal((2000, sizes[0]), "f4"), rng.integers(sizes[-1], size=2000)
+        work = partial(_trainer(X, y, sizes, batch).train, np.full(100, 1e-3), penalties, noise=0.3)
+        times = []
+        for batches in (loop.batches, of_rows):
+            loop._trace.cache_clear()
+            with patch.object(loop, "batches", batches):
+                times.append(seconds(work, 20, process_time) / 100)
+        shown = (f"{1e6 * each:,.0f} µs" for each in times)
+        print_row(["-".join(map(str, sizes)), batch, *shown, f"{times[1] / times[0] - 1:.0%}"])
 
 
 def _keras_network(sizes: tuple[int, ...]) -> keras.Model:
@@ -76,12 +104,12 @@ def _keras_network(sizes: tuple[int, ...]) -> keras.Model:
 def _trainer(X: np.ndarray, y: np.ndarray, sizes: tuple[int, ...], batch: int) -> Trainer:
     target = Classification(y, ("y",), tuple(range(sizes[-1])))
     data, rng = Dataset(X, tuple(map(str, range(sizes[0]))), target), np.random.default_rng(0)
-    settings = Settings(Units.resolve(data.names), "accuracy", batch_size=batch)
-    problem, network = (
-        Problem.of(data, np.arange(len(y)), settings),
+    settings = Settings(FeatureGroups.resolve(data.names), "accuracy", batch_size=batch)
+    training, network = (
+        TrainingSet.of(data, np.arange(len(y)), settings),
         initial_network(sizes[0], sizes[1:], rng),
     )
-    return Trainer(problem, settings, np.arange(sizes[0]), network, rng)
+    return Trainer(training, settings, np.arange(sizes[0]), network, rng)
 
 
 @main.command()

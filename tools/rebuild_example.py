@@ -12,7 +12,8 @@ from common import ROOT, measure
 from sklearn.datasets import load_digits
 
 import kfs
-from kfs._store.run_folder import FEATURES, FORMAT, MODEL, PANELS, RESULT
+from kfs._store.ownership import FEATURES, MODEL, PANELS, RESULT
+from kfs._store.run_folder import FORMAT
 from kfs.keras import Frobenius, L21m2, ProximalAdam
 
 

@@ -5,16 +5,18 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 from rich.table import Table
 
 from kfs._cli.shell import err, out
 from kfs._core.errors import listing
-from kfs._core.result import Arm, Stability
+from kfs._core.result import Arm, Score, Stability
 from kfs._core.run import Run
 from kfs._readers.load import Loaded
-from kfs._store.run_folder import FEATURES, REPORT
+from kfs._store.ownership import FEATURES, REPORT
 from kfs._validation.folds import Folds
 
 MOST_NAMES = 50
@@ -78,6 +80,18 @@ def summary(run: Run, folder: Path) -> None:
         out.print(_comparison(result.comparison, result.score.metric))
     if result.stability:
         _print_stability(result.stability, run.data.names)
+    _print_next_steps(folder)
+
+
+def stored_summary(record: dict[str, Any], folder: Path) -> None:
+    out.print(f"Selected {len(record['selected']):,} of {record['n_features']:,} columns:")
+    _print_names(record["selected"])
+    folds = (np.nan if fold is None else fold for fold in record["score"]["folds"])
+    out.print(f"{record['score']['metric']} {Score.of('', folds)}")
+    _print_next_steps(folder)
+
+
+def _print_next_steps(folder: Path) -> None:
     out.print(f"Report: {folder / REPORT}")
     out.print(f"Next: kfs-export {shlex.quote(str(folder))} -o panel.onnx")
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import click
 
-from kfs._cli.shell import Command, out, warn
+from kfs._cli.shell import Command, load_tensorflow, out, warn
 from kfs._core.errors import InputError, listing
+from kfs._store import ownership
 
 _FILE = click.Path(path_type=Path)
 
@@ -61,7 +62,12 @@ def main(
         raise InputError("A run knows its names and classes. Leave out --feature-names/--classes.")
     if not is_run and (k is not None or float64):
         raise InputError("-k and --float64 need a run folder. For Keras, see kfs.keras.select.")
-    output = output or (source / "model.onnx" if source.is_dir() else source.with_suffix(".onnx"))
+    if output is None:
+        output = source / "model.onnx" if source.is_dir() else source.with_suffix(".onnx")
+        if output.exists() and not ownership.is_exported(output):
+            raise InputError(f"{output} exists, and kfs didn't write it. Name the file with -o.")
+    lists = (Path(given) for given in (feature_names, classes) if given and "," not in given)
+    ownership.refuse_writing_inputs([output], [source, *lists])
     if output.suffix in (".keras", ".json", ".npz", ".csv", ".html") or output.is_dir():
         raise InputError(f"-o {output} doesn't name an ONNX file. End it in .onnx.")
     if not output.parent.is_dir():
@@ -82,7 +88,6 @@ def main(
 def _from_run(
     folder: Path, output: Path, size: int | None, float64: bool, threshold: float
 ) -> list[str]:
-    from kfs._network.runtime import load_tensorflow
     from kfs._store import run_folder
 
     record, card = run_folder.read_result(folder)
@@ -92,16 +97,17 @@ def _from_run(
         model = panel.model
         lines.append(
             "This is the briefly trained model that the curve scores. "
-            f"kfs-train with -k {size} trains one in full."
+            f"kfs-train with -k {size} trains one in full, and may choose other columns, "
+            "since the wanted k is a stop on its path."
         )
     else:
-        _check_archive(folder / run_folder.MODEL)
+        _check_archive(folder / ownership.MODEL)
     load_tensorflow()
     from kfs._network.keras_model import drop_small_rows, export_panel, from_keras
     from kfs._store.keras_file import load_model
 
     assert card.task is not None
-    model = model or from_keras(load_model(folder / run_folder.MODEL), card.task)
+    model = model or from_keras(load_model(folder / ownership.MODEL), card.task)
     if threshold:
         model, staying, moved = drop_small_rows(model, threshold)
         lines.append(
@@ -118,7 +124,6 @@ def _from_run(
 def _from_keras(
     path: Path, output: Path, threshold: float, names: list[str] | None, classes: list[str] | None
 ) -> list[str]:
-    from kfs._network.runtime import load_tensorflow
 
     _check_archive(path)
     load_tensorflow()

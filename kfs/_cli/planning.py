@@ -16,7 +16,7 @@ from kfs._core.targets import Label
 from kfs._encoding.standardise import varying_columns
 from kfs._readers.load import Loaded, read_pairs
 from kfs._readers.options import ReadOptions
-from kfs._store.checkpoints import Identity, fingerprint
+from kfs._store.checkpoints import VERSION, Identity, fingerprint
 from kfs._validation.metrics import checked_metric
 
 # These don't change the result, or count through the data that they name.
@@ -52,11 +52,12 @@ def make_settings(flags: Flags, loaded: Loaded) -> Settings:
         epochs=flags.epochs,
         class_weight=_class_weight(flags.class_weight, data) if flags.class_weight else None,
         seed=flags.seed,
+        metric_is_given=flags.metric is not None,
     )
 
 
 def identify(flags: Flags, reading: ReadOptions, data: Dataset, cohort: Dataset | None) -> Identity:
-    identity: Identity = {"kfs's version": __version__, "data": fingerprint(data)}
+    identity: Identity = {VERSION: __version__, "data": fingerprint(data)}
     for name, value in (asdict(reading) | asdict(flags)).items():
         if name not in _INCIDENTAL and value is not None and value is not False and value != ():
             identity["-k" if name == "k" else f"--{name.replace('_', '-')}"] = value

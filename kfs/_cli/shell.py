@@ -1,21 +1,50 @@
-"""What the commands share: the consoles and the exit status."""
+"""What the commands share: the consoles, the exit status, and a quiet start of TensorFlow."""
 
 import atexit
+import errno
 import gc
+import os
+import re
 import sys
+from pathlib import Path
+from typing import Any
 
 import click
 from rich.console import Console
+from rich.text import Text
 
 from kfs._core.errors import InputError
+from kfs._network import runtime
 
-# Users' column names pass through these, so nothing is read as markup.
-out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class _Console(Console):
+    """Users' column names pass through it, so nothing is read as markup or as an escape code."""
+
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str(_CONTROL.sub(lambda found: repr(found[0])[1:-1], text), **options)
+
+
+out = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+err = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
 
 def warn(message: str) -> None:
     err.print(f"Warning: {message}", style="yellow")
+
+
+def load_tensorflow() -> None:
+    """Some of its notices, such as oneDNN's, go to file descriptor 2 at any log level."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # another is meant for the user's other projects
+    real_stderr = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as void:
+            os.dup2(void.fileno(), 2)
+            runtime.load_tensorflow()
+    finally:
+        os.dup2(real_stderr, 2)
+        os.close(real_stderr)
 
 
 class Command(click.Command):
@@ -25,15 +54,30 @@ class Command(click.Command):
         kwargs["context_settings"] = {"help_option_names": ["-h", "--help"]}
         super().__init__(*args, **kwargs)  # type: ignore[arg-type]
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if hasattr(stream, "reconfigure"):  # a Windows code page lacks most characters
+                stream.reconfigure(errors="backslashreplace")
+        return super().main(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> object:
         atexit.register(gc.freeze)  # or Python spends seconds on TensorFlow's objects as it exits
         try:
             return super().invoke(ctx)
         except InputError as error:
-            err.print(f"Error: {error}")
-            sys.exit(2)
+            message, status = str(error), 2
         except BrokenPipeError:
             raise  # click ends quietly when the reader, such as `head`, has left
+        except MemoryError:
+            source = ctx.params.get("data") or ctx.params.get("source") or "this table"
+            message, status = f"There isn't enough memory for {source}. {self._memory_advice()}", 1
         except OSError as error:
-            err.print(f"Error: {error}")
-            sys.exit(1)
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            advice = ". Free some space, and give the same command again." if is_full else ""
+            message, status = f"{error}{advice}", 1
+        err.print(f"Error: {message}")
+        sys.exit(status)
+
+    def _memory_advice(self) -> str:
+        jobs = "Try --jobs 1, which resumes. " if any(p.name == "jobs" for p in self.params) else ""
+        return f"{jobs}A large table can be saved as Parquet, which is streamed."

@@ -81,7 +81,7 @@ def _numbers(kind: click.ParamType) -> Callable[..., tuple[Any, ...]]:
     "--method",
     type=click.Choice(["neural", "orthogonal"]),
     default="neural",
-    help="The ℓ2,1-2 network (default), or the linear selector.",
+    help="The l2,1-2 network (default), or the linear selector.",
 )
 @click.option(
     "--penalty",
@@ -124,9 +124,9 @@ def _numbers(kind: click.ParamType) -> Callable[..., tuple[Any, ...]]:
     type=int,
     default=-1,
     metavar="N",
-    help="Tasks at once. By default, one a core. It doesn't change the result.",
+    help="Fits at once. By default, one a core. It doesn't change the result.",
 )
-@click.option("--scheduler", metavar="ADDRESS", help="Run the tasks on this Dask cluster.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run the fits on this Dask cluster.")
 @click.option("--quiet", is_flag=True, help="Print only warnings and the result.")
 @click.version_option(package_name="kfs")
 def main(**given: Any) -> None:
@@ -141,13 +141,13 @@ def main(**given: Any) -> None:
     reading = take_read_options(given)
     flags = Flags(**given)
     flags.check()
-    # One thread a task, so that sums don't depend on the machine's cores. Tasks run side by side.
+    # One thread a fit, so that sums don't depend on the machine's cores. Fits run side by side.
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     try:
         from kfs._cli.training import train
 
         train(flags, reading)
     except KeyboardInterrupt:
-        err.print("\nInterrupted. The finished tasks are saved: the same command resumes.")
+        err.print("\nInterrupted. The finished fits are saved: the same command resumes.")
         sys.stderr.flush()
         os._exit(1)  # a normal exit would wait for the threads that are still inside TensorFlow

@@ -12,15 +12,15 @@ from pathlib import Path
 from kfs._cli import display
 from kfs._cli.flags import Flags
 from kfs._cli.planning import identify, make_settings
-from kfs._cli.shell import warn
+from kfs._cli.shell import load_tensorflow, warn
 from kfs._core.dataset import Dataset
-from kfs._core.errors import InputError
+from kfs._core.errors import InputError, listing
 from kfs._core.result import Result
 from kfs._core.run import Run
-from kfs._network.runtime import load_tensorflow
+from kfs._core.targets import Classification
 from kfs._readers.load import load_cohort, load_dataset, load_example
 from kfs._readers.options import ReadOptions
-from kfs._store import checkpoints, run_folder
+from kfs._store import checkpoints, ownership, run_folder
 from kfs._store.files import atomic_path
 from kfs._validation import stability
 from kfs._validation.compare import ALPHA_GRID, compare
@@ -36,6 +36,12 @@ def train(flags: Flags, reading: ReadOptions) -> None:
     if flags.data is None and reading != ReadOptions():
         raise InputError("--example brings its own target. Leave out the flags that read a file.")
     loaded = load_dataset(flags.data, reading) if flags.data else load_example(str(flags.example))
+    if isinstance(target := loaded.dataset.target, Classification) and target.n_outputs == 2:
+        target = replace(target, positive=target.likely_positive)
+        loaded = replace(loaded, dataset=replace(loaded.dataset, target=target))
+        loaded.notes.append(
+            f"The positive class is {listing([target.classes[target.likely_positive]])}."
+        )
     data, source = loaded.dataset, flags.data.name if flags.data else str(flags.example)
     cohort = load_cohort(flags.test, reading, loaded, flags.test_labels) if flags.test else None
     folds = Folds(flags.cv, shuffle=not flags.no_shuffle, seed=flags.seed)
@@ -44,6 +50,15 @@ def train(flags: Flags, reading: ReadOptions) -> None:
     check_method(data, settings)
     identity = identify(flags, reading, data, cohort)
     folder = flags.output or Path("runs", f"{Path(source).stem}-{checkpoints.digest(identity)[:6]}")
+    tables = (flags.data, reading.labels, flags.test, flags.test_labels)
+    ownership.refuse_writing_inputs(
+        ownership.run_files(folder), (*tables, flags.feature_groups, flags.costs)
+    )
+    is_finished = (folder / ownership.RESULT).exists() and not flags.overwrite
+    if is_finished and (earlier := checkpoints.other_version(folder, identity)):
+        warn(f"kfs {earlier} finished this run, so it is left as it is. --overwrite trains again.")
+        display.stored_summary(run_folder.read_result(folder)[0], folder)
+        return
 
     warnings = loaded.warnings + suspicions(data, loaded.ids)
     if not flags.quiet:
@@ -52,8 +67,9 @@ def train(flags: Flags, reading: ReadOptions) -> None:
         warn(warning)
     with (
         _workers(flags, data) as workers,
-        checkpoints.claim(folder, identity, flags.overwrite) as store,
+        checkpoints.claim(folder, identity, flags.overwrite, warn) as store,
     ):
+        load_tensorflow()
         with display.progress(flags.quiet) as progress:
             result = _search(Search(data, settings, folds, Runner(workers, store, progress)), flags)
         if cohort:
@@ -85,7 +101,9 @@ def _search(search: Search, flags: Flags) -> Result:
         result = search.run(
             [0.0] if flags.penalty == "none" and flags.fixed_strength else flags.alpha
         )
-    result = replace(result, warnings=(*result_warnings(search.settings, result), *result.warnings))
+    result = replace(
+        result, warnings=(*result_warnings(search.data, search.settings, result), *result.warnings)
+    )
     if flags.stability:
         result = replace(result, stability=stability.assess(search, result, flags.stability))
     return result
@@ -109,11 +127,10 @@ def _workers(flags: Flags, data: Dataset) -> Iterator[Workers]:
 
 
 def _write(folder: Path, run: Run, image_shape: tuple[int, int] | None) -> None:
-    load_tensorflow()
     from kfs._network.keras_model import to_keras
     from kfs._report import render
 
-    with atomic_path(folder / run_folder.MODEL) as scratch:
+    with atomic_path(folder / ownership.MODEL) as scratch:
         to_keras(run.result.panel.model).save(scratch)
     run_folder.write_run(folder, run, render(run, image_shape))
 

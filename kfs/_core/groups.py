@@ -21,6 +21,7 @@ class FeatureGroups:
     required: np.ndarray
     costs: np.ndarray | None = None
     max_cost: float | None = None
+    n_uncounted: int = 0  # so many of the required groups, the covariates, don't count toward k
 
     @classmethod
     def resolve(

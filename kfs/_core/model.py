@@ -12,28 +12,36 @@ from kfs._core.targets import KINDS
 
 @dataclass(frozen=True)
 class Network:
-    """Dense layers with ReLU between them."""
+    """Dense layers with ReLU between them, and perhaps a linear path around them all."""
 
     kernels: tuple[np.ndarray, ...]
     biases: tuple[np.ndarray, ...]
+    skip: np.ndarray | None = None  # inputs × outputs
 
     @property
     def n_parameters(self) -> int:
-        return sum(array.size for array in self.kernels + self.biases)
+        return sum(a.size for a in (*self.kernels, *self.biases, self.skip) if a is not None)
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        x = inputs
         for kernel, bias in zip(self.kernels[:-1], self.biases, strict=False):
             x = np.maximum(x @ kernel + bias, 0)
-        return x @ self.kernels[-1] + self.biases[-1]
+        outputs = x @ self.kernels[-1] + self.biases[-1]
+        return outputs if self.skip is None else outputs + inputs @ self.skip
 
     def with_first_kernel(self, kernel: np.ndarray) -> "Network":
         return replace(self, kernels=(kernel, *self.kernels[1:]))
+
+    def narrowed(self, inputs: np.ndarray) -> "Network":
+        skip = None if self.skip is None else self.skip[inputs]
+        return replace(self.with_first_kernel(self.kernels[0][inputs]), skip=skip)
 
     def rescaled(self, scale: np.ndarray | float, offset: np.ndarray | float) -> "Network":
         """The network whose output is `output * scale + offset`."""
         return Network(
             (*self.kernels[:-1], self.kernels[-1] * scale),
             (*self.biases[:-1], self.biases[-1] * scale + offset),
+            None if self.skip is None else self.skip * scale,
         )
 
 

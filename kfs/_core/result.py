@@ -31,7 +31,8 @@ class FitResult:
     sparse_rate: float = 0.0  # the share of the varying columns that were dropped
     rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # those held out
     outputs: dict[str, np.ndarray] = field(default_factory=dict)  # by model, one for each row
-    curve: tuple[tuple[int, float, float], ...] = ()  # size, cost, score; largest first
+    # Largest first: the size, the cost, the score, and the score that chooses k.
+    curve: tuple[tuple[int, float, float, float], ...] = ()
     # Only the fit on every row returns models.
     chosen: Panel | None = None
     panels: tuple[Panel, ...] = ()
@@ -86,6 +87,7 @@ class CurvePoint:
     size: int
     cost: float
     score: Score
+    deciding: Score  # the score that chooses k
 
 
 @dataclass(frozen=True)

@@ -72,5 +72,6 @@ class Run:
 
     @property
     def shown_scores(self) -> tuple[Score, ...]:
-        main, *others = self.result.scores
-        return (main, *(score for score in others if score.metric in self.data.target.headline))
+        by_name = {score.metric: score for score in self.result.scores}
+        names = dict.fromkeys((*self.data.target.headline, self.result.score.metric))
+        return tuple(by_name[name] for name in names)

@@ -1,27 +1,34 @@
 """How raw columns become a network's inputs: filling, scaling and one-hot coding."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-NUMERIC = -1
+NUMERIC, GAP = -1, -2
+UNLIMITED = 1e30  # finite, so that JSON and C can spell it
 
 
 @dataclass(frozen=True)
 class Schema:
     """One entry for each input, that is, each row of the first kernel.
 
-    A numeric column has one input and a text column one for each level. An input is
-    `clip((value - mean) * gain)`, and 0 for a gap, which fills the gap with the mean.
+    An input is `clip((value - mean) * gain)`, and 0 for a gap. Its value is its column's number,
+    or 1 where the column has a given level, or 1 where it has a gap. A column may have several.
     """
 
     column: np.ndarray  # ascending positions in the table
-    level: np.ndarray  # the code that this input stands for, or NUMERIC
+    level: np.ndarray  # the code that this input stands for, or NUMERIC, or GAP
     mean: np.ndarray
-    gain: np.ndarray  # 1 / standard deviation; 0 where the training rows didn't vary
-    clip: float
+    gain: np.ndarray  # 0 where the training rows didn't vary
+    clip: float | np.ndarray  # one limit for all, or a row of lower limits and a row of upper
+
+    @cached_property
+    def limits(self) -> np.ndarray:
+        """`clip` as a lower and an upper limit for each input."""
+        both = self.clip if np.ndim(self.clip) else self.clip * np.array([[-1], [1]])
+        return np.broadcast_to(both, (2, len(self.column))).clip(-UNLIMITED, UNLIMITED)
 
     @cached_property
     def columns(self) -> np.ndarray:
@@ -39,22 +46,20 @@ class Schema:
         return np.unique(self.column, return_inverse=True)[1]
 
     def take(self, inputs: np.ndarray) -> "Schema":
-        return replace(
-            self,
-            column=self.column[inputs],
-            level=self.level[inputs],
-            mean=self.mean[inputs],
-            gain=self.gain[inputs],
+        column, level, mean, gain = (
+            part[inputs] for part in (self.column, self.level, self.mean, self.gain)
         )
+        clip = self.limits[:, inputs] if np.ndim(self.clip) else self.clip
+        return Schema(column, level, mean, gain, clip)
 
     def encode(self, raw: np.ndarray) -> np.ndarray:
         """Turn raw values of `columns` into inputs, in the precision that they came in."""
         coded = self.level != NUMERIC
-        if coded.any():
+        if coded.any() or len(self.column) > len(self.columns):
             raw = raw[:, self.source]
-            raw[:, coded] = np.where(
-                np.isnan(raw[:, coded]), np.nan, raw[:, coded] == self.level[coded]
-            )
+            codes, level = raw[:, coded], self.level[coded]
+            is_gap = np.isnan(codes)
+            raw[:, coded] = np.where(level == GAP, is_gap, np.where(is_gap, np.nan, codes == level))
         return self._standardise(raw, slice(None))
 
     def encode_sparse(self, raw: sparse.csr_array, function: np.ufunc) -> sparse.csr_array:
@@ -67,4 +72,4 @@ class Schema:
         scaled = values - self.mean[inputs].astype(values.dtype)
         scaled *= self.gain[inputs].astype(values.dtype)
         np.copyto(scaled, 0, where=np.isnan(scaled))
-        return np.clip(scaled, -self.clip, self.clip, out=scaled)
+        return np.clip(scaled, *self.limits[:, inputs].astype(values.dtype), out=scaled)

@@ -29,6 +29,7 @@ class Settings:
     epochs: int | None = None
     class_weight: str | Mapping[Label, float] | None = None  # the one string is "balanced"
     seed: int = 0
+    metric_is_given: bool = False  # then it chooses k, in place of the target's proper metric
 
     @property
     def chooses_size(self) -> bool:

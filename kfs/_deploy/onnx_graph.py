@@ -14,12 +14,12 @@ import keras
 import numpy as np
 import onnx
 import tensorflow as tf
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper
 
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError, listing
-from kfs._core.targets import KINDS, Label
 from kfs._deploy.calling import as_input
+from kfs._deploy.onnx_outputs import add_outputs, output_name
 
 OPSET = 15  # with this IR version, it runs in onnxruntime 1.10 and later
 IR_VERSION = 8
@@ -33,12 +33,8 @@ def to_onnx(model: keras.Model, card: ModelCard) -> onnx.ModelProto:
             f"tf2onnx gave the model the inputs {listing(item.name for item in graph.input)}, "
             "where one was expected. Keep a custom layer's constants in its weights."
         )
-    head = KINDS[card.task].activation if card.task else None  # None for a user's own model
-    _tidy(graph, {None: "output", "linear": "prediction"}.get(head, "probabilities"))
-    if head == "softmax":
-        _add_best_class(graph, card.classes)
-    elif head == "sigmoid":
-        _add_likely_labels(graph)
+    _tidy(graph, output_name(card))
+    add_outputs(graph, card)
     proto = helper.make_model(
         graph,
         opset_imports=[helper.make_opsetid("", OPSET)],
@@ -156,23 +152,3 @@ def _reads(node: onnx.NodeProto) -> list[str]:
 def _bodies(node: onnx.NodeProto) -> list[onnx.GraphProto]:
     """The graphs inside an If or a Loop."""
     return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
-
-
-def _add_best_class(graph: onnx.GraphProto, classes: list[Label]) -> None:
-    values = np.asarray(classes)
-    if values.dtype.kind not in "bif":
-        values = np.array([str(label) for label in classes], dtype=object)
-    table = numpy_helper.from_array(values, "classes")
-    graph.initializer.append(table)
-    graph.node.append(helper.make_node("ArgMax", ["probabilities"], ["best"], axis=1, keepdims=0))
-    graph.node.append(helper.make_node("Gather", ["classes", "best"], ["label"]))
-    graph.output.insert(0, helper.make_tensor_value_info("label", table.data_type, ["batch"]))
-
-
-def _add_likely_labels(graph: onnx.GraphProto) -> None:
-    probabilities = graph.output[0].type.tensor_type
-    shape: list[str | int] = ["batch", probabilities.shape.dim[1].dim_value]
-    graph.initializer.append(helper.make_tensor("half", probabilities.elem_type, [], [0.5]))
-    graph.node.append(helper.make_node("Greater", ["probabilities", "half"], ["likely"]))
-    graph.node.append(helper.make_node("Cast", ["likely"], ["label"], to=TensorProto.INT64))
-    graph.output.insert(0, helper.make_tensor_value_info("label", TensorProto.INT64, shape))

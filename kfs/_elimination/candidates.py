@@ -26,7 +26,8 @@ class Candidates:
         varying_columns: np.ndarray,
         wanted: int | None,
     ) -> None:
-        self._groups, self._column_of_input, self._wanted = groups, column_of_input, wanted
+        self._groups, self._column_of_input = groups, column_of_input
+        self._wanted = wanted and wanted + groups.n_uncounted
         self.members = groups.usable(varying_columns)
         self.inputs = np.flatnonzero(np.isin(groups.of_column[column_of_input], self.members))
 
@@ -44,7 +45,7 @@ class Candidates:
 
     @property
     def can_shrink(self) -> bool:
-        return self.size > max(1, self.required.sum())
+        return self.size > self._fewest
 
     @property
     def group_of_input(self) -> np.ndarray:
@@ -56,8 +57,8 @@ class Candidates:
         """The members as they stand, given how strongly each input drives the outputs."""
         columns, column_of = np.unique(self._column_of_input[self.inputs], return_inverse=True)
         by_column = np.sqrt(np.bincount(column_of, np.square(strengths))) + 1e-30
-        cost = self._groups.cost(self.members)
-        return Selection(columns, by_column / by_column.sum(), self.size, cost, not self.can_shrink)
+        size, cost = self.size - self._groups.n_uncounted, self._groups.cost(self.members)
+        return Selection(columns, by_column / by_column.sum(), size, cost, not self.can_shrink)
 
     def largest(self, values: np.ndarray) -> np.ndarray:
         """For each member, the largest of its inputs' values, which aren't negative."""
@@ -74,7 +75,7 @@ class Candidates:
         """Drop groups that repeat a kept, cheaper or earlier one, as far as k allows."""
         is_copy = self._copies(x)
         return self._drop(
-            min(is_copy.sum(), self.size - (self._wanted or 1)), 1.0 - is_copy, is_copy
+            min(is_copy.sum(), self.size - (self._wanted or self._fewest)), 1.0 - is_copy, is_copy
         )
 
     def shrink(self, saliency: Saliency) -> np.ndarray:
@@ -100,8 +101,13 @@ class Candidates:
         self.members, self.inputs = self.members[alive], self.inputs[staying]
         return staying
 
+    @property
+    def _fewest(self) -> int:
+        return max(1 + self._groups.n_uncounted, int(self.required.sum()))
+
     def _next_size(self) -> int:
-        stops = (*recipe.CURVE_SIZES, self._wanted or 1, int(self.required.sum()))
+        on_curve = (size + self._groups.n_uncounted for size in recipe.CURVE_SIZES)
+        stops = (*on_curve, self._wanted or 1, self._fewest)
         next_stop = max(stop for stop in stops if stop < self.size)
         share = recipe.REMOVAL if self.size <= max(recipe.CURVE_SIZES) else recipe.EARLY_REMOVAL
         n_steps = np.ceil(np.log(next_stop / self.size) / np.log(1 - share) - 0.25)

@@ -47,10 +47,7 @@ class TrainingSet:
 
     @classmethod
     def of(cls, data: Dataset, rows: np.ndarray, settings: Settings) -> "TrainingSet":
-        weights = np.ones(len(rows)) if data.weights is None else data.weights[rows].astype(float)
-        if settings.class_weight is not None:
-            codes = data.target.values[rows]
-            weights *= _class_weights(data, settings, np.bincount(codes, weights))[codes]
+        weights = row_weights(data, rows, settings)
         if not weights.any():
             raise InputError("All the training rows have a weight of zero. Give some a weight.")
         rows, weights = rows[weights > 0], weights[weights > 0]
@@ -99,6 +96,15 @@ class TrainingSet:
         centred = (y - np.average(y, axis=0, weights=self.weights)) * self.weights[:, None]
         basis, sizes, _ = np.linalg.svd(centred, full_matrices=False)
         return basis[:, sizes > 1e-5 * sizes[0]].astype("f4")
+
+
+def row_weights(data: Dataset, rows: np.ndarray, settings: Settings) -> np.ndarray:
+    """What each of these rows counts for in training."""
+    weights = np.ones(len(rows)) if data.weights is None else data.weights[rows].astype(float)
+    if settings.class_weight is not None:
+        codes = data.target.values[rows]
+        weights *= _class_weights(data, settings, np.bincount(codes, weights))[codes]
+    return weights
 
 
 def _class_weights(data: Dataset, settings: Settings, totals: np.ndarray) -> np.ndarray:

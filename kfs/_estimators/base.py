@@ -183,6 +183,7 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
             hidden=widths,
             class_weight=getattr(self, "class_weight", None),
             seed=int(seed),
+            metric_is_given=self.scoring is not None,
         )
 
     def _splits(self, search: Search, X: Any, y: Any, groups: Any) -> list[Split]:

@@ -2,6 +2,7 @@
 
 import warnings
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -24,20 +25,23 @@ def to_keras(model: Model, dtype: str | None = None) -> keras.Model:
     dtype = dtype or ("float64" if len(_imprecise_columns(schema)) else "float32")
     features = keras.Input((len(model.columns),), dtype=dtype, name="features")
     lists = {name: getattr(schema, name).tolist() for name in ("source", "level", "mean", "gain")}
-    clip = schema.clip if np.isfinite(schema.clip) else None
-    x = Encode(**lists, clip=clip, dtype=dtype, name="encode")(features)
-    for depth, (kernel, bias) in enumerate(zip(network.kernels, network.biases, strict=True), 1):
-        is_last = depth == len(network.kernels)
-        layer = keras.layers.Dense(
-            len(bias),
-            KINDS[model.task].activation if is_last else "relu",
-            kernel_initializer="zeros",
-            dtype="float32",
-            name="head" if is_last else f"hidden{depth}",
-        )
-        x = layer(x)
-        layer.set_weights([kernel, bias])
-    return keras.Model(features, x, name="panel")
+    x = encoded = Encode(**lists, clip=schema.limits.tolist(), dtype=dtype, name="encode")(features)
+    for depth, weights in enumerate(zip(network.kernels[:-1], network.biases, strict=False), 1):
+        x = _dense(x, *weights, "relu", f"hidden{depth}")
+    kernel = network.kernels[-1]
+    if network.skip is not None:
+        x = keras.layers.Concatenate(dtype="float32", name="skip")([x, encoded])
+        kernel = np.r_[kernel, network.skip]
+    outputs = _dense(x, kernel, network.biases[-1], KINDS[model.task].activation, "head")
+    return keras.Model(features, outputs, name="panel")
+
+
+def _dense(x: Any, kernel: np.ndarray, bias: np.ndarray, activation: str, name: str) -> Any:
+    settings = {"kernel_initializer": "zeros", "dtype": "float32", "name": name}
+    layer = keras.layers.Dense(len(bias), activation, **settings)
+    outputs = layer(x)
+    layer.set_weights([kernel, bias])
+    return outputs
 
 
 def from_keras(network: keras.Model, task: str) -> Model:
@@ -46,17 +50,21 @@ def from_keras(network: keras.Model, task: str) -> Model:
         raise InputError("The run's model.keras isn't one that kfs-train wrote. Train again.")
     weights = network.get_weights()
     schema = network.get_layer("encode").schema
-    return Model(task, schema, Network(tuple(weights[::2]), tuple(weights[1::2])))
+    skip = None
+    if any(layer.name == "skip" for layer in network.layers):
+        weights[-2], skip = np.split(weights[-2], [-len(schema.column)])
+    return Model(task, schema, Network(tuple(weights[::2]), tuple(weights[1::2]), skip))
 
 
 def drop_small_rows(model: Model, threshold: float) -> tuple[Model, np.ndarray, float]:
     """Return the smaller model, the positions of its columns, and how far the outputs moved."""
-    schema, first = model.schema, model.network.kernels[0]
+    schema, network = model.schema, model.network
+    first = np.hstack([part for part in (network.kernels[0], network.skip) if part is not None])
     staying = np.sqrt(np.bincount(schema.source, np.square(first).sum(axis=1))) > threshold
     if not staying.any():
         raise InputError(f"A threshold of {threshold:g} would drop every column. Lower it.")
     inputs = staying[schema.source]
-    smaller = Model(model.task, schema.take(inputs), model.network.with_first_kernel(first[inputs]))
+    smaller = Model(model.task, schema.take(inputs), network.narrowed(inputs))
     probe = _probe(schema)
     moved = np.abs(smaller.predict(probe[:, staying]) - model.predict(probe)).max()
     return smaller, np.flatnonzero(staying), float(moved)
@@ -83,7 +91,8 @@ def _imprecise_columns(schema: Schema) -> np.ndarray:
 def _probe(schema: Schema) -> np.ndarray:
     """Raw rows with the spread of the training rows, every level, and some gaps."""
     rng = np.random.default_rng(0)
-    first, counts = np.unique(schema.source, return_index=True, return_counts=True)[1:]
+    first = np.unique(schema.source, return_index=True)[1]
+    counts = np.maximum.reduceat(schema.level, first).clip(0) + 1
     spread = np.divide(1, schema.gain, out=np.ones_like(schema.gain), where=schema.gain > 0)
     shape = (_PROBE_ROWS, len(first))
     numbers = schema.mean[first] + spread[first] * rng.standard_normal(shape)

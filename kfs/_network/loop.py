@@ -66,7 +66,10 @@ def run_steps(
     with nullcontext() if tf.config.get_visible_devices("GPU") else single_threaded:
         with _tracing:
             loop = _trace(signature)  # type: ignore[arg-type]  # mypy takes classes for unhashable
-        return loop(state, rows, steps, alphas, groups)
+        try:
+            return loop(state, rows, steps, alphas, groups)
+        except tf.errors.ResourceExhaustedError as error:
+            raise MemoryError(error.message) from None
 
 
 @lru_cache(maxsize=32)

@@ -5,6 +5,7 @@ import os
 import threading
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 
 _loading = threading.Lock()
 
@@ -21,9 +22,8 @@ def _load() -> None:
     was_collecting = gc.isenabled()
     gc.disable()
     try:
+        import_module("kfs.keras")
         import tensorflow as tf
-
-        import kfs.keras  # noqa: F401
     finally:
         if was_collecting:
             gc.enable()

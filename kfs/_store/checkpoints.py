@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,15 +12,15 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from kfs._core.dataset import Dataset
-from kfs._core.errors import InputError
+from kfs._core.errors import InputError, listing
 from kfs._core.matrix import blocks
 from kfs._core.result import FitResult
-from kfs._store import packing
+from kfs._store import ownership, packing
 from kfs._store.files import atomic_path
-from kfs._store.run_folder import OUTPUTS, RESULT
+from kfs._store.ownership import CHECKPOINTS, IDENTITY, RESULT
 
 Identity = dict[str, Any]  # everything that the result depends on, under the names users know
-_FOLDER, _IDENTITY, _LOCK = "checkpoints", "run.json", ".lock"
+VERSION = "kfs's version"  # its key
 
 
 @dataclass(frozen=True)
@@ -61,17 +60,43 @@ def fingerprint(data: Dataset) -> str:
 
 
 @contextmanager
-def claim(folder: Path, identity: Identity, overwrite: bool) -> Iterator[Checkpoints]:
+def claim(
+    folder: Path, identity: Identity, overwrite: bool, warn: Callable[[str], None]
+) -> Iterator[Checkpoints]:
     """Lock the folder for this run, unless it holds something else."""
     identity = json.loads(json.dumps(identity))
     if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
         raise InputError(f"{folder} can't be a folder: a file is in the way. Choose another -o.")
-    if folder.is_dir() and not overwrite and not (folder / _FOLDER).is_dir():
-        is_used = any(not path.name.startswith(".") for path in folder.iterdir())
-        if is_used and _recorded_identity(folder) is None:
-            raise InputError(f"{folder} isn't empty. Choose another -o, or add --overwrite.")
+    ownership.refuse_foreign_files(folder)
+    is_used = any(not path.name.startswith(".") for path in folder.glob("*"))
+    if is_used and not overwrite and not ownership.is_run(folder):
+        raise InputError(f"{folder} isn't empty. Choose another -o, or add --overwrite.")
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / _LOCK)  # the system releases it, even after kill -9
+    with _locked(folder, warn):
+        if not overwrite and (version := other_version(folder, identity)):
+            warn(f"kfs {version} began this run, and its method has changed, so it starts again.")
+            overwrite = True
+        if overwrite:
+            _clear(folder, warn)
+        _refuse_another_run(folder, identity)
+        for leftover in (*folder.glob(".partial-*"), *folder.glob(f"{CHECKPOINTS}/.partial-*")):
+            leftover.unlink()
+        with atomic_path(folder / IDENTITY) as scratch:
+            scratch.write_text(json.dumps(identity, indent=2))
+        (folder / CHECKPOINTS).mkdir(exist_ok=True)
+        yield Checkpoints(folder / CHECKPOINTS, digest(identity))
+
+
+def other_version(folder: Path, identity: Identity) -> str | None:
+    """The version of kfs that began this same run in the folder, if it isn't this one."""
+    recorded = _recorded_identity(folder) or {}
+    is_same_run = digest(recorded | {VERSION: identity.get(VERSION)}) == digest(identity)
+    return recorded[VERSION] if is_same_run and recorded[VERSION] != identity[VERSION] else None
+
+
+@contextmanager
+def _locked(folder: Path, warn: Callable[[str], None]) -> Iterator[None]:
+    lock = FileLock(folder / ".lock")  # the system releases it, even after kill -9
     try:
         lock.acquire(timeout=0)
     except Timeout:
@@ -79,23 +104,17 @@ def claim(folder: Path, identity: Identity, overwrite: bool) -> Iterator[Checkpo
             f"Another kfs-train is running in {folder}, and holds its lock. "
             "Wait for it, or choose another -o."
         ) from None
+    except (OSError, NotImplementedError):  # some cluster file systems have no locks
+        warn(f"{folder} can't be locked on this file system. Start no second run in it.")
     try:
-        if overwrite:
-            _clear(folder)
-        _refuse_another_run(folder, identity)
-        for leftover in (*folder.glob(".partial-*"), *folder.glob(f"{_FOLDER}/.partial-*")):
-            leftover.unlink()
-        (folder / _FOLDER).mkdir(exist_ok=True)
-        with atomic_path(folder / _IDENTITY) as scratch:
-            scratch.write_text(json.dumps(identity, indent=2))
-        yield Checkpoints(folder / _FOLDER, digest(identity))
+        yield
     finally:
         lock.release()
 
 
 def _refuse_another_run(folder: Path, identity: Identity) -> None:
     is_finished = (folder / RESULT).exists()
-    if not is_finished and not any(folder.glob(f"{_FOLDER}/*.npz")):
+    if not is_finished and not ownership.checkpoint_files(folder):
         return  # there is no work to lose
     recorded = _recorded_identity(folder)
     if recorded == identity or (recorded is None and not is_finished):
@@ -119,15 +138,15 @@ def _shown(value: Any) -> str:
 
 def _recorded_identity(folder: Path) -> Identity | None:
     try:
-        recorded = json.loads((folder / _IDENTITY).read_text())
+        recorded = json.loads((folder / IDENTITY).read_text())
     except (OSError, ValueError):
         return None
-    return recorded if isinstance(recorded, dict) and "data" in recorded else None
+    return recorded if isinstance(recorded, dict) and VERSION in recorded else None
 
 
-def _clear(folder: Path) -> None:
-    """Remove what kfs wrote there, and nothing else."""
-    for name in OUTPUTS:
-        (folder / name).unlink(missing_ok=True)
-    if _recorded_identity(folder) is not None:
-        shutil.rmtree(folder / _FOLDER, ignore_errors=True)
+def _clear(folder: Path, warn: Callable[[str], None]) -> None:
+    """Remove the run that is there. What was exported from it may be in use, so it stays."""
+    if exported := [path.name for path in folder.glob("*.onnx") if ownership.is_exported(path)]:
+        warn(f"{listing(exported)} in {folder} came from the run that is replaced. Export again.")
+    for path in (*ownership.checkpoint_files(folder), *ownership.run_files(folder)):
+        path.unlink(missing_ok=True)

@@ -22,7 +22,7 @@ _STORED: dict[type, tuple[str, tuple[str, ...]]] = {
     ),
     Model: ("Model", ("task", "schema", "network")),
     ModelCard: ("ModelCard", CARD_KEYS),
-    Network: ("Network", ("kernels", "biases")),
+    Network: ("Network", ("kernels", "biases", "skip")),
     Panel: ("Panel", ("size", "cost", "model", "importance")),
     Schema: ("Schema", ("column", "level", "mean", "gain", "clip")),
 }

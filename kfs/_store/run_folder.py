@@ -13,11 +13,9 @@ from kfs._core.result import Arm, Score, Stability
 from kfs._core.run import Run
 from kfs._store import packing
 from kfs._store.files import atomic_path, spreadsheet_safe
+from kfs._store.ownership import FEATURES, PANELS, REPORT, RESULT
 
-FORMAT = 1
-RESULT, FEATURES, MODEL = "result.json", "features.csv", "model.keras"
-PANELS, REPORT = "panels.npz", "report.html"
-OUTPUTS = (RESULT, FEATURES, MODEL, PANELS, REPORT)
+FORMAT = 2
 
 
 def write_run(folder: Path, run: Run, report: str) -> None:

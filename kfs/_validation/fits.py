@@ -11,7 +11,7 @@ from kfs._core.matrix import read, sample_rows
 from kfs._core.model import Panel
 from kfs._core.result import PANEL, FitResult
 from kfs._core.settings import Settings
-from kfs._encoding.training_set import HELD_CELLS, TrainingSet
+from kfs._encoding.training_set import HELD_CELLS, TrainingSet, row_weights
 from kfs._validation.methods import Goal, train_models
 from kfs._validation.metrics import score
 
@@ -66,13 +66,18 @@ def perform(fit: Fit, data: Dataset) -> FitResult:
 
 def _curve(
     panels: list[Panel], settings: Settings, data: Dataset, rows: np.ndarray
-) -> tuple[tuple[int, float, float], ...]:
+) -> tuple[tuple[int, float, float, float], ...]:
     """Score every panel from one reading of the test rows, or of as many as fit in memory."""
     columns = panels[0].model.columns  # the panels are nested
     most = HELD_CELLS // 2 // len(columns) + 1
     rows = rows[sample_rows(len(rows), most, np.random.default_rng(0))]
     raw, points = read(data.X, rows, columns), []
+    target, weights = data.target, row_weights(data, rows, settings)
+    proper = target.metrics[target.proper_metric]
     for panel in panels:
         outputs = panel.model.predict(raw[:, np.searchsorted(columns, panel.model.columns)])
-        points.append((panel.size, panel.cost, score(settings.metric, data, rows, outputs)))
+        deciding = main = score(settings.metric, data, rows, outputs)
+        if not settings.metric_is_given and weights.any():
+            deciding = float(proper(target.values[rows], outputs, weights))
+        points.append((panel.size, panel.cost, main, deciding))
     return tuple(points)

@@ -53,7 +53,7 @@ def score(metric: Metric, data: Dataset, rows: np.ndarray, outputs: np.ndarray) 
         return np.nan
     if metric in target.metrics:
         return float(target.metrics[str(metric)](target.values[rows], outputs, weights))
-    view = target.for_scorer(rows, outputs)
+    view = target.for_scorer(rows, outputs, by_name=isinstance(metric, str))
     extra = {} if weights is None else {"sample_weight": weights}
     return float(get_scorer(metric)(_Replay(view), rows[:, None], view.truth, **extra))
 

@@ -112,7 +112,7 @@ class Search:
             return first_adequate(scores, standard_errors=0)
         ((choice, results),) = trials.items()
         curve = self.curve(results)
-        return first_adequate({choice._replace(size=point.size): point.score for point in curve})
+        return first_adequate({choice._replace(size=point.size): point.deciding for point in curve})
 
     def fit(
         self, split: str, choice: Choice, train: np.ndarray, test: np.ndarray | None, **goal: bool
@@ -132,16 +132,19 @@ class Search:
 
     def curve(self, results: Sequence[FitResult]) -> tuple[CurvePoint, ...]:
         """At each size, every fold stands for its largest panel that is no larger."""
-        found = {size for result in results for size, _, _ in result.curve}
+        found = {size for result in results for size, *_ in result.curve}
         ends = {min(found), max(found)} if found else set()
-        points = []
+        points, name = [], metric_name(self.settings.metric)
+        decider = name if self.settings.metric_is_given else self.data.target.proper_metric
         for size in sorted(found & {*CURVE_SIZES, self.settings.size} | ends):
-            _, costs, scores = zip(
+            _, costs, scores, deciding = zip(
                 *(next((p for p in r.curve if p[0] <= size), r.curve[-1]) for r in results),
                 strict=True,
             )
-            score = Score.of(metric_name(self.settings.metric), scores)
-            points.append(CurvePoint(size, float(np.mean(costs)), score))
+            cost = float(np.mean(costs))
+            points.append(
+                CurvePoint(size, cost, Score.of(name, scores), Score.of(decider, deciding))
+            )
         return tuple(points)
 
     def _inner_trials(self, choices: Sequence[Choice], splits: Sequence[Split]) -> list[Trials]:

@@ -34,7 +34,22 @@ def suspicions(data: Dataset, ids: np.ndarray | None = None) -> list[str]:
     return found
 
 
-def result_warnings(settings: Settings, result: Result) -> list[str]:
+def result_warnings(data: Dataset, settings: Settings, result: Result) -> list[str]:
+    return _unpredicted_classes(data, result) + _strength_warnings(settings, result)
+
+
+def _unpredicted_classes(data: Dataset, result: Result) -> list[str]:
+    target = data.target
+    predicted = set(target.decide(result.held_out()[1]).tolist()) if target.classes else set()
+    missed = [label for code, label in enumerate(target.classes) if code not in predicted]
+    message = (
+        f"No held-out row was predicted as {listing(missed)}, so accuracy says little. Judge by "
+        "AUC and use the probabilities, or train with --class-weight balanced."
+    )
+    return [message] if missed else []
+
+
+def _strength_warnings(settings: Settings, result: Result) -> list[str]:
     if result.alpha is None:
         return []
     if result.sparse_rate == 0 and settings.penalty.startswith("l21"):

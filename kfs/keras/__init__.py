@@ -3,7 +3,8 @@
 Importing this package lets Keras load a saved model that uses them.
 """
 
-from kfs.keras import _encode  # noqa: F401  (registers the layer in a run's model.keras)
+# The first checks Keras's backend, and the second registers the layer in a run's model.keras.
+from kfs.keras import _backend, _encode  # noqa: F401
 from kfs.keras._export import export
 from kfs.keras._optimizers import ProximalAdam, ProximalSGD
 from kfs.keras._prune import prune

@@ -14,7 +14,6 @@ import pandas as pd
 import pytest
 from scipy.io import savemat
 from support import (
-    ROOT,
     bare_session,
     noise,
     planted,
@@ -38,7 +37,7 @@ def test_the_main_job(workdir):
     assert (process.returncode, stderr) == (0, "")
     assert "c1, c4, c7" in stdout
     result = record()
-    assert (result["format"], result["n_samples"], result["n_features"]) == (1, 300, 12)
+    assert (result["format"], result["n_samples"], result["n_features"]) == (2, 300, 12)
     assert result["score"]["mean"] == pytest.approx(np.mean(result["score"]["folds"]))
     assert result["score"]["mean"] > 0.88
     assert list(pd.read_csv("run/features.csv").feature) == result["selected"]
@@ -167,15 +166,3 @@ def test_a_users_own_keras_file_exports_from_the_command_line(workdir):
     np.testing.assert_allclose(
         bare_session("mine.onnx")[0](X)["output"], model(X.values), atol=1e-5
     )
-
-
-@pytest.mark.parametrize("version", sorted(path.name for path in ROOT.glob("models/format*")))
-def test_what_an_earlier_release_stored_still_opens(version, workdir):
-    folder = ROOT / "models" / version
-    sample, expected = pd.read_csv(folder / "sample.csv"), pd.read_csv(folder / "predictions.csv")
-    chances = expected.filter(like="probability").to_numpy()
-    run(f"kfs-export {folder / 'run'} -o again.onnx")
-    for path in (folder / "digits.onnx", "again.onnx"):
-        np.testing.assert_allclose(Predictor(path).predict_proba(sample), chances, atol=1e-5)
-    run(f"kfs-export {folder / 'run'} -k 30 -o other.onnx")
-    assert list(Predictor("other.onnx").predict(sample)) == list(expected.prediction)

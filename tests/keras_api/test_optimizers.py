@@ -154,3 +154,16 @@ def test_lora_and_quantized_layers_are_refused(change, message):
     change(model.layers[0])
     with pytest.raises(ValueError, match=message):
         model.optimizer.build(model.trainable_variables)
+
+
+def test_numpy_scalars_are_numbers():
+    assert (
+        ProximalAdam(beta_1=np.float32(0.5), epsilon=np.float32(0.25)).get_config()["beta_1"] == 0.5
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["_check_variables_are_known", "_get_variable_index", "_trainable_variables"]
+)
+def test_keras_still_has_the_private_names_that_we_use(name):
+    assert hasattr(keras.optimizers.SGD(), name)

@@ -42,7 +42,7 @@ def scored_fits(data):
         seen.extend(fit for fit in fits if fit.test is not None)
         outputs = dict.fromkeys((PANEL, ALL_COLUMNS), np.full((1, 2), 0.5))
         result = FitResult(
-            rows=np.arange(1), outputs=outputs, curve=((1, 0, 0.5),), chosen=object()
+            rows=np.arange(1), outputs=outputs, curve=((1, 0, 0.5, 0.5),), chosen=object()
         )
         return enumerate([result] * len(fits))
 
@@ -162,3 +162,21 @@ def test_our_metrics_match_scikit_learns():
     data = Dataset(chances, tuple("abc"), target, weights=weights)
     for name, value in expected.items():
         assert score(name, data, np.arange(90), chances) == pytest.approx(value)
+
+
+@pytest.mark.parametrize(
+    ("labels", "positive"),
+    [(("case", "control"), 0), (("Healthy donor", "AML"), 1), ((1, 0), 0), (("b", "a"), 0)],
+)
+def test_a_named_scorer_is_about_the_class_of_interest(labels, positive):
+    y = np.where(np.arange(300) < 24, *labels)
+    data = dataset(noise(300, 1), y)
+    chances = np.random.default_rng(0).dirichlet([1, 3], 300)
+    guesses, wanted = np.unique(y)[chances.argmax(axis=1)], labels[positive]
+    column = data.target.classes.index(wanted)
+    expected = {
+        "recall": metrics.recall_score(y, guesses, pos_label=wanted),
+        "average_precision": metrics.average_precision_score(y == wanted, chances[:, column]),
+    }
+    for name, value in expected.items():
+        assert score(name, data, np.arange(300), chances) == pytest.approx(value)

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from distributed import Client
 from scipy import sparse
+from sklearn.model_selection import cross_val_score
 from support import noise, planted_classes, record, run, save_table, start, trained
 
 from kfs import KFSClassifier
@@ -90,7 +91,10 @@ def test_a_full_disk_at_every_write_loses_only_that_write(expected, performed, m
     monkeypatch.setattr(os, "fsync", fill_up)
     for files in [2] * N_FITS + [2, 3, 4, 5]:  # the first file is run.json
         room = files
-        assert "No space left" in run(f"kfs-train {ARGUMENTS} --jobs 1 -o run", 1).stderr
+        assert (
+            "No space left on device: 'run/"
+            in run(f"kfs-train {ARGUMENTS} --jobs 1 -o run", 1).stderr
+        )
         assert not [*Path("run").rglob(".partial*"), *Path("run").glob("result.json")]
     room = 99
     run(f"kfs-train {ARGUMENTS} -o run")
@@ -123,7 +127,9 @@ def test_a_different_run_is_refused_by_what_changed_until_overwritten(expected, 
 
 
 def test_a_second_run_in_the_folder_is_refused_by_the_lock(expected):
-    with checkpoints.claim(Path("run"), {"data": "other"}, overwrite=False):
+    with checkpoints.claim(
+        Path("run"), {checkpoints.VERSION: "other"}, overwrite=False, warn=print
+    ):
         assert "Another kfs-train" in run(f"kfs-train {ARGUMENTS} --overwrite -o run", 2).stderr
 
 
@@ -234,3 +240,17 @@ def test_a_sparse_table_is_never_made_dense(monkeypatch):
     tracemalloc.stop()
     assert list(model.get_support(True)) == [40_000]
     assert peak < 10_000 * 40_000 * 4 / 10
+
+
+def test_cross_validation_around_an_estimator_does_not_wait_for_its_own_workers(cluster):
+    X, y = planted_classes(100, 8)
+    with cluster[0].as_current(), joblib.parallel_config("dask", client=cluster[0]):
+        assert cross_val_score(KFSClassifier(3), X, y, cv=2, n_jobs=-1).mean() > 0.8
+
+
+def test_joblibs_multiprocessing_backend_gives_the_same_model():
+    X, y = planted_classes(100, 8)
+    with joblib.parallel_config("multiprocessing"):
+        forked = KFSClassifier(2, n_jobs=2, random_state=0).fit(X, y)
+    plain = KFSClassifier(2, random_state=0).fit(X, y)
+    np.testing.assert_array_equal(forked.predict_proba(X), plain.predict_proba(X))

@@ -46,6 +46,7 @@ class Target:
     # Unlike scikit-learn's scorers, these accept a fold that lacks a class.
     metrics: ClassVar[Mapping[str, MetricFunction]]
     reported: ClassVar[tuple[str, ...]]  # by every run; the first is the default metric
+    proper_metric: ClassVar[str]  # chooses k by default: no guess can flatter it
 
     @property
     def n_outputs(self) -> int:
@@ -98,12 +99,13 @@ class Target:
         """From the head's outputs to predictions in the form of `values`."""
         return outputs
 
-    def for_scorer(self, rows: np.ndarray, outputs: np.ndarray) -> ScorerView:
+    def for_scorer(self, rows: np.ndarray, outputs: np.ndarray, by_name: bool) -> ScorerView:
+        """`by_name` says that the scorer was given by its name, so it knows no label of ours."""
         raise ValueError(f"it is scored by {listing(self.metrics)}")
 
     @property
     def headline(self) -> tuple[str, ...]:
-        """The metrics that a summary shows beside the main one."""
+        """The metrics that lead a summary, before the main one."""
         return ()
 
     # Folds

@@ -1,5 +1,6 @@
 """One class a row: `values` holds positions in `classes`."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
@@ -11,6 +12,12 @@ from kfs._core.errors import InputError, listing
 from kfs._core.targets.base import Encoded, ScorerView, Target, Weights
 
 UNEVEN = 1.5  # the largest class over the smallest
+_CONTROL = re.compile(
+    r"0|-1|false|n|no|none|absent|alive|benign|well|wt|wild.?type|sham|placebo|vehicle|untreated|"
+    r"unaffected|hc|(no|non|not)[ _-].+|"
+    r"(.*[ _-])?(control|ctrl|healthy|normal|neg(ative)?)s?([ _-].*)?",
+    re.IGNORECASE,
+)
 
 
 def accuracy(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
@@ -44,6 +51,8 @@ def log_likelihood(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> floa
 
 @dataclass(frozen=True)
 class Classification(Target):
+    positive: int | None = None  # of two classes, the position of the one of interest
+
     task = "classification"
     activation = "softmax"
     metrics: ClassVar = {
@@ -53,6 +62,7 @@ class Classification(Target):
         "neg_log_loss": log_likelihood,
     }
     reported = ("accuracy", "balanced_accuracy", "roc_auc")
+    proper_metric = "neg_log_loss"
 
     @property
     def n_outputs(self) -> int:
@@ -61,6 +71,12 @@ class Classification(Target):
     @property
     def counts(self) -> np.ndarray:
         return np.bincount(self.values, minlength=len(self.classes))
+
+    @property
+    def likely_positive(self) -> int:
+        """The class that doesn't read as a control, else the rarer one, else the later."""
+        is_control = [bool(_CONTROL.fullmatch(str(label))) for label in self.classes]
+        return min(reversed(range(self.n_outputs)), key=lambda c: (is_control[c], self.counts[c]))
 
     def describe(self) -> str:
         sizes = [f"{label} ({n:,})" for label, n in zip(self.classes, self.counts, strict=True)]
@@ -93,14 +109,20 @@ class Classification(Target):
     def decide(outputs: np.ndarray) -> np.ndarray:
         return outputs.argmax(axis=1)
 
-    def for_scorer(self, rows: np.ndarray, outputs: np.ndarray) -> ScorerView:
-        labels = np.array(self.classes)
-        return ScorerView(labels[self.values[rows]], labels[self.decide(outputs)], outputs, labels)
+    def for_scorer(self, rows: np.ndarray, outputs: np.ndarray, by_name: bool) -> ScorerView:
+        labels, order = np.array(self.classes), np.arange(self.n_outputs)
+        if by_name and self.n_outputs == 2:  # such a scorer takes the label 1 for the positive one
+            usual = self.classes.index(1) if 1 in self.classes else self.likely_positive
+            order = order if (usual if self.positive is None else self.positive) else order[::-1]
+            labels = order
+        predicted = labels[self.decide(outputs)]
+        return ScorerView(labels[self.values[rows]], predicted, outputs[:, order], labels[order])
 
     @property
     def headline(self) -> tuple[str, ...]:
         """Accuracy alone would flatter uneven classes."""
-        return self.reported if self.counts.max() >= UNEVEN * self.counts.min() else ()
+        is_uneven = self.counts.max() >= UNEVEN * self.counts.min()
+        return ("roc_auc", "balanced_accuracy") if is_uneven else ()
 
     def strata(self, rows: np.ndarray) -> np.ndarray:
         return self.values[rows]

@@ -6,17 +6,23 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import expit
 
-from kfs._core.targets.base import ScorerView, Target
+from kfs._core.targets.base import ScorerView, Target, Weights
 from kfs._core.targets.classification import mean_auc
 from kfs._core.targets.regression import refuse_constant
+
+
+def log_likelihood(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
+    chances = np.where(y, outputs, 1 - outputs).clip(1e-15)
+    return np.average(np.log(chances).mean(axis=1), weights=weights)
 
 
 @dataclass(frozen=True)
 class Multilabel(Target):
     task = "multilabel"
     activation = "sigmoid"
-    metrics: ClassVar = {"roc_auc": mean_auc}
+    metrics: ClassVar = {"roc_auc": mean_auc, "neg_log_loss": log_likelihood}
     reported = ("roc_auc", "accuracy")
+    proper_metric = "neg_log_loss"
 
     def check(self, source: str) -> None:
         refuse_constant(self, source)
@@ -29,7 +35,7 @@ class Multilabel(Target):
     def decide(outputs: np.ndarray) -> np.ndarray:
         return (outputs > 0.5).astype(int)
 
-    def for_scorer(self, rows: np.ndarray, outputs: np.ndarray) -> ScorerView:
+    def for_scorer(self, rows: np.ndarray, outputs: np.ndarray, by_name: bool) -> ScorerView:
         return ScorerView(
             self.values[rows], self.decide(outputs), outputs, np.arange(self.n_outputs)
         )

@@ -26,6 +26,7 @@ class Regression(Target):
     task = "regression"
     metrics: ClassVar = {"r2": r2}
     reported = ("r2",)
+    proper_metric = "r2"
 
     def check(self, source: str) -> None:
         refuse_constant(self, source)
@@ -39,6 +40,6 @@ class Regression(Target):
     def residual(self, y: np.ndarray, outputs: Callable[[], np.ndarray]) -> float:
         return min(1.0, float(np.sqrt(np.mean(np.square(outputs() - y)))))
 
-    def for_scorer(self, rows: np.ndarray, outputs: np.ndarray) -> ScorerView:
+    def for_scorer(self, rows: np.ndarray, outputs: np.ndarray, by_name: bool) -> ScorerView:
         column = 0 if self.n_outputs == 1 else slice(None)
         return ScorerView(self.values[rows, column], outputs[:, column])

@@ -40,6 +40,7 @@ class Survival(Target):
         "concordance": lambda y, out, w: concordance(y[:, 0], y[:, 1], out[:, 0], w)
     }
     reported = ("concordance",)
+    proper_metric = "concordance"
 
     @property
     def n_outputs(self) -> int:
