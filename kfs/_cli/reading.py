@@ -48,7 +48,9 @@ _FILE = [
     click.option("--header/--no-header", default=None, help="Whether a row names the columns."),
     click.option("--sep", metavar="CHAR", help="Field separator: a character, tab or space."),
     click.option("--decimal", type=click.Choice([".", ","]), help="Decimal mark."),
-    click.option("--encoding", metavar="NAME", help="Encoding of text that isn't UTF-8."),
+    click.option(
+        "--encoding", metavar="NAME", help="Encoding of text, such as cp1250 or shift-jis."
+    ),
     click.option("--sheet", metavar="NAME", help="Sheet of a workbook."),
     click.option("--na", metavar="TEXT", multiple=True, help="Text that marks a gap. Repeatable."),
 ]

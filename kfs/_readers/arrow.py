@@ -11,7 +11,7 @@ from kfs._readers.grid import Grid
 from kfs._readers.table import Table
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class ArrowTable(Table):
     data: pa.Table | pa.RecordBatch
     first_row: int = 0  # where this block starts in its file

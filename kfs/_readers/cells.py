@@ -4,7 +4,9 @@ import datetime
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -20,6 +22,15 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?:[,'’ ]\d{3})+(?:\.\d*)?")
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _TRUTH = {"true": 1.0, "false": 0.0}
 _NUMBER_LIKE = re.compile(r"[<>≤≥~=($€£¥ ]*[+\-−]?[.,]?\d[\d.,'’\s]*(?:[eE][+-]?\d+)?\s?[%)$€£¥-]?")
+_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR)"
+# Other words need a space before them, since 101A is an id and 2nd a level.
+_TIGHT_UNIT = r"(?:[kcdmµμnp]?(?:[gmsLl]|mol|Hz)|[mµμnp]M|min|h|mmHg|lbs?|°[CF]?)(?:/\S+)?"
+_QUANTITY = re.compile(
+    rf"(?P<sign>[-+−]?)(?P<before>{_CURRENCY})?\s?"
+    r"(?P<number>[-+−]?[.,]?\d(?:[\d.,'’\s]*\d)?(?:[eE][+-]?\d+)?)"
+    rf"(?P<after>\s?{_CURRENCY}|{_TIGHT_UNIT}|\s(?:[^\W\d]|[°/‰])[\w°/^.·]{{0,15}})?"
+)
+_PADDING = re.compile(r"^(-?\d+(?=\.)|\d{4}-\d\d-\d\d)(?:\.0+|[t ]00:00:00)$")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s?(?:[ap]m)?\s?(?:z|utc|[+-]\d\d:?\d\d)?"
 _DATE = re.compile(
@@ -47,6 +58,27 @@ def to_number(text: str, decimal: str | None = None) -> float | None:
     if decimal and _THOUSANDS.fullmatch(text):
         text = re.sub("[,'’ ]", "", text)
     return float(text) / divisor if _PLAIN.fullmatch(text) else _TRUTH.get(text.lower())
+
+
+def split_unit(text: str) -> tuple[str, str]:
+    """`4.6 mg` as `("4.6", "mg")`, and `-$5` as `("-5", "$")`. Other text has the unit `""`."""
+    found = _QUANTITY.fullmatch(text)
+    if not found or not (unit := (found["before"] or "") + (found["after"] or "").strip()):
+        return text, ""
+    unit = unicodedata.normalize("NFKC", unit)
+    return found["sign"] + found["number"], re.sub(r"(?<=[a-z]{2})s$", "", unit)  # 1 day, 2 days
+
+
+def find_decimal(texts: Iterable[str]) -> str | None:
+    """The decimal mark that these cells point to, or None if `1,234` could be read either way."""
+    votes: Counter[str] = Counter()
+    for text in islice(texts, 20_000):
+        if "." in text or "," in text:
+            number = split_unit(text.strip())[0]
+            fits = [mark for mark in ".," if to_number(number, mark) is not None]
+            if len(fits) == 1:
+                votes[fits[0]] += 1
+    return votes.most_common(1)[0][0] if votes else None
 
 
 def looks_like_number(text: str) -> bool:
@@ -78,8 +110,12 @@ def to_text(value: object) -> str:
 
 
 def loose(text: str) -> str:
-    """A key that ignores letter case, width, runs of spaces and a final full stop."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+    """A key that ignores letter case, width, runs of spaces and a final full stop.
+
+    It also ignores how programs spell a whole number or a day: `400.0`, `2024-01-31 00:00:00`.
+    """
+    key = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+    return _PADDING.sub(r"\1", key) if key.endswith("0") else key
 
 
 def positional_names(n: int) -> list[str]:

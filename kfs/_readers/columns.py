@@ -1,9 +1,11 @@
 """One column of a file or a DataFrame, read as numbers or as categories."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from kfs._readers import cells
 ID, DATE, FREE_TEXT = "id", "date", "free text"
 MAX_LEVELS = 1000
 _FEWEST_IDS = 6  # fewer different values than this may well be categories
+_FEW_DOSES = 10  # up to this many may be levels, as in placebo, 5 mg, 1 g
 _ID_NAME = re.compile(r"(?i:(.*[\s_.-])?id|id[\s_.-]\D+|unnamed: 0|row\.?names)|.*[a-z]I[Dd]")
 
 
@@ -31,6 +34,7 @@ class Column:
     place: Callable[[int], str]  # names a row in a message
     decimal: str | None = None
     na: tuple[str, ...] = ()  # the user's own words for a gap
+    trained_unit: str | None = None  # the only unit that is read; None takes the column's own
     from_file: bool = True  # flags can mend a file, but not a DataFrame
 
     @cached_property
@@ -54,8 +58,23 @@ class Column:
         return {text: count for text, count in pairs if text not in cells.TEXT_GAPS}
 
     @cached_property
+    def unit(self) -> str:
+        """The unit or currency that most of the values carry, as in `4.6 mg`, or `""`."""
+        if self.trained_unit is not None or self.is_typed_number:
+            return self.trained_unit or ""
+        texts = [text for text in self.counts if text not in cells.NUMBER_GAPS][:1000]
+        units = Counter(cells.split_unit(text)[1] for text in texts)
+        return units.most_common(1)[0][0] if units else ""
+
+    @cached_property
     def parsed(self) -> list[float | None]:
-        return [cells.to_number(text, self.decimal) for text in self.distinct[1]]
+        texts = self.distinct[1]
+        if self.unit:
+            pairs = zip(texts, map(cells.split_unit, texts), strict=True)
+            texts = [number if unit == self.unit else text for text, (number, unit) in pairs]
+        # Without a known mark a point is decimal, so proof of that only adds thousands commas.
+        decimal = self.decimal or ("." if cells.find_decimal(texts) == "." else None)
+        return [cells.to_number(text, decimal) for text in texts]
 
     @property
     def is_typed_number(self) -> bool:
@@ -104,10 +123,14 @@ class Column:
         return numbers
 
     def _advice(self, text: str, may_be_categories: bool) -> str:
+        number, unit = cells.split_unit(text)
+        if unit not in ("", self.unit):
+            others = "In training the column was" if self.trained_unit is not None else "Most are"
+            return f"{others} in {self.unit or 'plain numbers'}. Write them all that way."
         if not self.from_file:
             convert = ", or give the column the dtype 'category'" if may_be_categories else ""
             return f"Replace it with a number or NaN{convert}."
-        if any(cells.to_number(text, mark) is not None for mark in ".,"):
+        if any(cells.to_number(number, mark) is not None for mark in ".,"):
             return "Name the file's decimal mark with --decimal . or --decimal ,"
         if re.fullmatch(r"\([\d.,]+\)|[\d.,]+-", text):
             return "Write a negative number with a minus sign in front."
@@ -118,6 +141,10 @@ class Column:
 
     def is_meant_as_numbers(self) -> bool:
         """True when the text is mostly numbers, so that what is left is a mistake to report."""
+        if self.unit and len(self.counts) > _FEW_DOSES:
+            units = Counter(cells.split_unit(text)[1] for text in self.counts)
+            if 2 * sum(n for unit, n in units.most_common(3) if unit) > len(self.counts):
+                return True
         numeric = [
             count
             for text, count in self.counts.items()
@@ -163,18 +190,34 @@ class Column:
         return np.array(found, dtype=np.float64)[codes], unseen
 
 
+class Coding(NamedTuple):
+    """How training read a column: as categories with these levels, or as numbers in this unit."""
+
+    levels: Sequence[str] | None = None
+    unit: str = ""
+
+    def apply(self, column: Column) -> tuple[np.ndarray, list[str]]:
+        """The column's numbers or codes, and the levels that training never saw."""
+        if self.levels is None:
+            return replace(column, trained_unit=self.unit).numbers(), []
+        return column.codes(self.levels)
+
+
+def codings(
+    names: Iterable[str], categories: Mapping[str, Sequence[str]], reader: Mapping[str, Any]
+) -> list[Coding]:
+    return [Coding(categories.get(name), reader.get("units", {}).get(name, "")) for name in names]
+
+
 def find_levels(texts: Sequence[str], levels: Sequence[str]) -> list[int | None]:
     """Each text's position in `levels`. If absent, `male` finds `Male` and `1.0` finds `1`."""
 
-    def key(text: str) -> str:
-        return re.sub(r"^(-?\d+)\.0+$", r"\1", cells.loose(text))
-
     exact = {level: position for position, level in enumerate(levels)}
     similar: dict[str, int | None] = {}
-    for position, level in enumerate(map(key, levels)):
+    for position, level in enumerate(map(cells.loose, levels)):
         similar[level] = None if level in similar else position
     return [
-        exact.get(text, None if text in cells.TEXT_GAPS else similar.get(key(text)))
+        exact.get(text, None if text in cells.TEXT_GAPS else similar.get(cells.loose(text)))
         for text in texts
     ]
 

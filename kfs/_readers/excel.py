@@ -12,7 +12,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from kfs._core.errors import InputError, listing
 from kfs._readers import cells, grid, limits
-from kfs._readers.layout import Row, find_decimal
+from kfs._readers.layout import Row
 from kfs._readers.options import ReadOptions
 
 _SHEET = re.compile(r"xl/worksheets/[^/]+\.xml")
@@ -26,9 +26,12 @@ def read_excel(path: Path, options: ReadOptions) -> grid.Grid:
         _check_extent(path)
     with path.open("rb") as file:  # told by content, since the extension may be wrong
         workbook = CalamineWorkbook.from_filelike(file)
-    sheet = _choose_sheet(path.name, workbook, options.sheet, options.expected)
+    trained = options.trained_flag("sheet")
+    has_trained = trained and cells.find_names([trained], workbook.sheet_names) != [None]
+    name = options.sheet or (trained if has_trained else None)
+    sheet = _choose_sheet(path.name, workbook, name, options.expected)
     typed = (cell for row in _top(sheet, 500) for cell in row if isinstance(cell, str))
-    options = replace(options, decimal=options.decimal or find_decimal(typed))
+    options = replace(options, decimal=options.decimal_mark(cells.find_decimal(typed), None))
     rows = _rows(sheet, options.decimal)
     blocks = grid.read_blocks(path.name, grid.take_sample(rows), rows, options, unit="row")
     table = grid.join_blocks(blocks)

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from itertools import compress
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -12,16 +13,15 @@ from scipy import sparse
 from kfs._core.dataset import Matrix
 from kfs._core.errors import InputError, listing
 from kfs._readers import cells
-from kfs._readers.columns import DATE, gap_numbers
+from kfs._readers.columns import DATE, Coding, codings, gap_numbers
 from kfs._readers.ids import ROW_COUNTER, row_counters
 from kfs._readers.parquet import ParquetTable
-from kfs._readers.table import ArrayTable, Table
+from kfs._readers.table import ABSENT, ArrayTable, Table
 
 STREAM_ABOVE_BYTES = 128 * 2**20
 _SAMPLE_ROWS = 2000  # of a streamed file, these tell which columns are ids or dates
 _DATE_NAME = re.compile(r"(.*[\s_.-])?(date|datum|timestamp)([\s_.-].*)?", re.IGNORECASE)
 
-Levels: TypeAlias = Sequence[Sequence[str] | None]  # one entry a column; None for numbers
 Unseen: TypeAlias = dict[str, dict[str, None]]  # by column, the levels that became gaps
 
 
@@ -31,6 +31,7 @@ class Features:
 
     positions: list[int] = field(default_factory=list)
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
     set_aside: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
@@ -40,8 +41,8 @@ class ParquetStream:
     """The `Stream` of a large Parquet table."""
 
     table: ParquetTable
-    positions: np.ndarray
-    levels: Levels
+    positions: np.ndarray  # ABSENT for a column that the file lacks
+    coded: Sequence[Coding]
     keep: np.ndarray | None = None  # a mask of the file's rows
 
     @property
@@ -51,9 +52,11 @@ class ParquetStream:
 
     def blocks(self, columns: np.ndarray, unseen: Unseen | None = None) -> Iterator[np.ndarray]:
         distinct, order = np.unique(columns, return_inverse=True)
-        levels = [self.levels[column] for column in distinct]
-        for batch in self.table.batches(self.positions[distinct].tolist() or [0]):
-            block = encode(batch, range(len(distinct)), levels, {} if unseen is None else unseen)
+        is_present = self.positions[distinct] != ABSENT
+        present, coded = distinct[is_present], [self.coded[at] for at in distinct[is_present]]
+        for batch in self.table.batches(self.positions[present].tolist() or [0]):
+            block = encode(batch, range(len(present)), coded, {} if unseen is None else unseen)
+            block = _widened(block, is_present)
             if self.keep is not None:
                 block = block[self.keep[batch.first_row : batch.first_row + batch.n_rows]]
             if block.shape[0]:
@@ -94,6 +97,7 @@ def learn_features(
                 features.warnings += _case_warnings(name, levels)
             elif reason is None:
                 column.numbers(may_be_categories=True)
+                features.units |= {name: column.unit} if column.unit else {}
         if reason:
             features.set_aside[name] = reason
         else:
@@ -103,37 +107,44 @@ def learn_features(
         aside = f" Set aside: {listing(features.set_aside)}." if features.set_aside else ""
         raise InputError(f"{table.source} has no columns left to select from.{aside}")
 
-    levels_by_column = [features.categories.get(table.names[at]) for at in features.positions]
+    names = (table.names[position] for position in features.positions)
+    coded = codings(names, features.categories, {"units": features.units})
     if sample is not table:
-        return features, *read_matrix(table, features.positions, levels_by_column, keep, {})
+        return features, *read_matrix(table, features.positions, coded, keep, {})
     if len(kept) < len(positions):
         parsed, is_text = parsed[:, kept], is_text[kept]
-    X = _finish(table, features.positions, levels_by_column, parsed, is_text, {})
+    X = _finish(table, features.positions, coded, parsed, is_text, {})
     return features, *_kept_rows(X, keep)
 
 
 def read_matrix(
-    table: Table, positions: Sequence[int], levels: Levels, keep: np.ndarray, unseen: Unseen
+    table: Table,
+    positions: Sequence[int],
+    coded: Sequence[Coding],
+    keep: np.ndarray,
+    unseen: Unseen,
 ) -> tuple[Matrix, int]:
     """The kept rows of columns whose coding is known, and how many gaps they have."""
     if not (isinstance(table, ParquetTable) and is_streamed(table, len(positions))):
-        return _kept_rows(encode(table, positions, levels, unseen), keep)
-    stream = ParquetStream(table, np.array(positions), levels, None if keep.all() else keep)
+        is_present = np.not_equal(positions, ABSENT)
+        positions, coded = list(compress(positions, is_present)), list(compress(coded, is_present))
+        return _kept_rows(_widened(encode(table, positions, coded, unseen), is_present), keep)
+    stream = ParquetStream(table, np.array(positions), coded, None if keep.all() else keep)
     # This pass also finds a bad value or a damaged page now, and not an hour into training.
     blocks = stream.blocks(np.arange(len(positions)), unseen)
     return stream, sum(int(np.isnan(block).sum()) for block in blocks)
 
 
 def encode(
-    table: Table, positions: Sequence[int], levels: Levels, unseen: Unseen
+    table: Table, positions: Sequence[int], coded: Sequence[Coding], unseen: Unseen
 ) -> np.ndarray | sparse.csr_array:
-    return _finish(table, positions, levels, *table.numbers(positions), unseen)
+    return _finish(table, positions, coded, *table.numbers(positions), unseen)
 
 
 def _finish(
     table: Table,
     positions: Sequence[int],
-    levels: Levels,
+    coded: Sequence[Coding],
     X: np.ndarray | sparse.csr_array,
     is_text: np.ndarray,
     unseen: Unseen,
@@ -142,7 +153,7 @@ def _finish(
     values = X if isinstance(X, np.ndarray) else X.data
     if gaps := gap_numbers(table.na):
         values[np.isin(values, np.array(gaps, values.dtype))] = np.nan
-    is_coded = np.array([found is not None for found in levels], dtype=bool)
+    is_coded = np.array([coding.levels is not None for coding in coded], dtype=bool)
     if not isinstance(X, np.ndarray):
         if is_coded.any():
             raise InputError(f"{table.source} is sparse, so it can't hold categories.")
@@ -152,14 +163,23 @@ def _finish(
     if is_text.any():
         X = X.astype(np.float64, copy=False)
     for index in np.flatnonzero(is_text | is_coded | np.isinf(X).any(axis=0)).tolist():
-        column, found = table.column(positions[index]), levels[index]
-        if found is None:
-            X[:, index] = column.numbers()
-        else:
-            X[:, index], new = column.codes(found)
-            if new:
-                unseen.setdefault(column.name, {}).update(dict.fromkeys(new))
+        column = table.column(positions[index])
+        X[:, index], new = coded[index].apply(column)
+        if new:
+            unseen.setdefault(column.name, {}).update(dict.fromkeys(new))
     return X
+
+
+def _widened(X: Any, is_present: np.ndarray) -> Any:
+    """With empty columns in place of the absent ones."""
+    if is_present.all():
+        return X
+    shape = X.shape[0], len(is_present)
+    if sparse.issparse(X):
+        return sparse.csr_array((X.data, np.flatnonzero(is_present)[X.indices], X.indptr), shape)
+    wide = np.full(shape, np.nan, X.dtype)
+    wide[:, is_present] = X
+    return wide
 
 
 def _kept_rows(X: np.ndarray | sparse.csr_array, keep: np.ndarray) -> tuple[Matrix, int]:

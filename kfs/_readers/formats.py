@@ -36,7 +36,9 @@ def read_table(path: Path, options: ReadOptions) -> Table:
             raise InputError(f"{table.source} has no rows of data.")
         if options.transpose and isinstance(table, parquet.ParquetTable):
             limits.check_shape(table.source, (len(table.names), table.n_rows))
-            table = arrow.as_grid(table.in_memory(range(len(table.names))))
+            kept = [at for at in range(len(table.names)) if at not in table.index[1:]]
+            table = arrow.as_grid(table.in_memory(kept))
+    table.notes += _idle_flags(table.source, kind, options)
     if options.transpose and isinstance(table, grid.Grid):
         return grid.transposed(table, [*options.named_drops, *options.trained.get("dropped", ())])
     return table
@@ -46,9 +48,22 @@ def read_in_blocks(path: Path, options: ReadOptions) -> Iterator[Table]:
     """Like `read_table`, but text comes in blocks of rows, and so may have any length."""
     if _find_format(path) == "text" and not options.transpose:
         with limits.refusing_damage(path.name, "text"):
-            yield from text.text_blocks(path, options)
+            for block in text.text_blocks(path, options):
+                yield block
+        block.notes += _idle_flags(path.name, "text", options)
     else:
         yield read_table(path, options)
+
+
+def _idle_flags(source: str, kind: str, options: ReadOptions) -> list[str]:
+    """They aren't refused, since they may be meant for another of the command's files."""
+    used_by = {"sep": ["text"], "sheet": ["a workbook"], "header": ["text", "a workbook"]}
+    used_by |= {"encoding": ["text"], "decimal": ["text", "a workbook", "Parquet"]}
+    return [
+        f"--{flag} has no effect on {source}, which is {kind}."
+        for flag, kinds in used_by.items()
+        if getattr(options, flag) is not None and kind not in kinds
+    ]
 
 
 def _find_format(path: Path) -> str:

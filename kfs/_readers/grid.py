@@ -1,9 +1,9 @@
 """Tables whose cells arrive as text, from a delimited file or a workbook."""
 
-import re
+import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,17 +13,16 @@ import pyarrow.compute as pc
 
 from kfs._core.errors import InputError
 from kfs._readers import cells, limits
-from kfs._readers.layout import Layout, Row, find_layout
+from kfs._readers.body import data_rows, is_blank, without_footer, without_totals
+from kfs._readers.layout import Row, find_layout
 from kfs._readers.options import ReadOptions
 from kfs._readers.table import Table, id_heading
 
 BLOCK_CELLS = 250_000
 _T = TypeVar("_T")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|totale|totaal|合计|合計", re.IGNORECASE)
-_REMARKS = ("#", "!", "```", "\x1a")
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class Grid(Table):
     """Every cell as typed, row after row in one Arrow array."""
 
@@ -85,7 +84,7 @@ def read_blocks(
     source: str, sample: list[Row], rest: Iterator[Row], options: ReadOptions, unit: str = "line"
 ) -> Iterator[Grid]:
     """Yield the table in blocks of rows. They share one list of notes, which grows to the end."""
-    filled = [row for row in sample if not _is_blank(row.cells)]
+    filled = [row for row in without_footer(iter(sample), []) if not is_blank(row.cells)]
     expected = () if options.transpose else options.expected
     layout = find_layout(source, filled, options.header, expected)
     names = layout.names or cells.positional_names(layout.stop - layout.start)
@@ -95,6 +94,7 @@ def read_blocks(
         n_rows=0,
         named=layout.names is not None,
         row_names=None if names[0] else 0,
+        index=range(len(list(takewhile(operator.not_, names)))),  # pandas leaves them unnamed
         decimal=options.decimal,
         na=options.na,
         notes=layout.notes,
@@ -102,8 +102,9 @@ def read_blocks(
         lines=np.empty(0),
         unit=unit,
     )
-    rows = _data_rows(f"{source}, {unit}", chain(sample, rest), layout, block.notes)
-    rows = _without_totals(rows, source, filled, block.notes)
+    below = (row for row in chain(sample, rest) if row.line >= layout.first_line)
+    rows = data_rows(f"{source}, {unit}", below, layout, options.keeps_empty_rows, block.notes)
+    rows = without_totals(rows, source, filled, block.notes)
     limits.check_shape(source, (1, len(names)))
     while True:
         lines, texts = [], []
@@ -155,53 +156,9 @@ def transposed(grid: Grid, drop: Collection[str]) -> Grid:
         n_rows=len(samples),
         named=has_names,
         row_names=0 if grid.named else None,
-        reader={"dropped": [name for name in grid.names if name in drop]},
+        index=(),
+        reader=grid.reader | {"dropped": [name for name in grid.names if name in drop]},
         cells=source.take(index.ravel()),
         lines=samples + 1,
         unit="field",
     )
-
-
-def _is_blank(row: list[str]) -> bool:
-    return not any(map(str.strip, row))
-
-
-def _data_rows(place: str, rows: Iterable[Row], layout: Layout, notes: list[str]) -> Iterator[Row]:
-    start, stop = layout.start, layout.stop
-    first_blank, is_noted = 0, False
-    for line, row in rows:
-        if line < layout.first_line:
-            continue
-        if _is_blank(row):
-            first_blank = first_blank or (line if len(row) >= stop else 0)
-            continue
-        if first_blank and not is_noted:  # it might have been a sample with every value missing
-            notes.append(f"Skipped rows with no values, first {place} {first_blank:,}.")
-            is_noted = True
-        if start == 0 and len(row) == stop:
-            yield Row(line, row)
-        elif len(row) >= stop and _is_blank(row[:start] + row[stop:]):
-            yield Row(line, row[start:stop])
-        elif not row[0].startswith(_REMARKS):
-            cause = "The file may be cut short" if len(row) < stop else "A value may need quotes"
-            raise InputError(
-                f"{place} {line:,} has {len(row):,} fields, and the table has {stop:,}. "
-                f"{cause}; or name the separator with --sep."
-            )
-
-
-def _without_totals(
-    rows: Iterator[Row], source: str, sample: list[Row], notes: list[str]
-) -> Iterator[Row]:
-    last = next(rows, None)
-    if last is None:
-        return
-    for row in rows:
-        yield last
-        last = row
-    word = next(cell for cell in last.cells if cell.strip())
-    is_level = any(word in row.cells for row in sample[1:] if row.line != last.line)
-    if _TOTAL.fullmatch(word.strip()) and not is_level:
-        notes.append(f"Skipped the last row of {source}, which holds totals.")
-    else:
-        yield last

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 from kfs._core.errors import InputError
@@ -12,6 +12,7 @@ from kfs._readers import cells
 from kfs._readers.columns import is_id_name
 
 _MOST_HEADER_ROWS = 4  # group names above the names, and units below them
+_MOST_NOTE_ROWS = 50
 _EDGE = 100  # of a very wide table, only this many columns at each end are looked at
 _NO_READING = re.compile(r"n\.? ?[ad]\.?|b?[dq]l|l?lo[dq]|missing|error|#.+|-+|inf", re.IGNORECASE)
 
@@ -24,7 +25,7 @@ class Row(NamedTuple):
 @dataclass(frozen=True)
 class Layout:
     names: list[str] | None  # None without a header
-    first_line: int  # of the data
+    first_line: int  # the first below the header and any titles
     start: int  # the table is the fields start:stop of each row
     stop: int
     notes: list[str]
@@ -42,10 +43,13 @@ def find_layout(
     width = max(lengths, key=lambda length: (lengths[length], length))
     top = _count_titles(rows, width, keys)
     body = _Body([row.cells for row in rows[top + 1 :] if len(row.cells) >= width], width)
+    if header is not False and (better := _header_below_notes(rows, top, body, keys)) != top:
+        top, header = better, True
+        body = _Body([row.cells for row in rows[top + 1 :] if len(row.cells) >= width], width)
     if header is None:
         header = _is_header(source, rows[top], body, keys)
     if not header:
-        return Layout(None, rows[top].line, 0, width, _title_notes(source, rows, top))
+        return Layout(None, rows[top].line if top else 0, 0, width, _title_notes(source, rows, top))
 
     end = top + 1
     while end < min(top + _MOST_HEADER_ROWS, len(rows) - 1) and body.is_heading(rows[end].cells):
@@ -60,18 +64,8 @@ def find_layout(
         raise InputError(f"{source} has a header and no rows of data.")
     names = _pad_names(rows[top].cells, [row.cells for row in rows[end:]], width)
     start, stop = _used_fields([names, *(row.cells[: len(names)] for row in rows[end:])])
-    return Layout(list(map(cells.to_text, names[start:stop])), rows[end].line, start, stop, notes)
-
-
-def find_decimal(texts: Iterable[str]) -> str | None:
-    """The decimal mark that these cells point to, or None if `1,234` could be read either way."""
-    votes: Counter[str] = Counter()
-    for text in islice(texts, 20_000):
-        if "." in text or "," in text:
-            fits = [mark for mark in ".," if cells.to_number(text.strip(), mark) is not None]
-            if len(fits) == 1:
-                votes[fits[0]] += 1
-    return votes.most_common(1)[0][0] if votes else None
+    first_line = rows[end - 1].line + 1
+    return Layout(list(map(cells.to_text, names[start:stop])), first_line, start, stop, notes)
 
 
 class _Body:
@@ -140,6 +134,28 @@ def _count_titles(rows: list[Row], width: int, keys: set[str]) -> int:
     return 0
 
 
+def _header_below_notes(rows: list[Row], top: int, body: _Body, keys: set[str]) -> int:
+    """Notes that fill several cells pass for a header, unless a fuller row of names follows."""
+
+    def rank(index: int) -> tuple[int, int]:
+        row = rows[index].cells
+        return len(keys.intersection(map(cells.loose, row))), len(set(row[1:]) - {""})
+
+    best, usual = top, max(sum(map(bool, row.cells)) for row in rows)
+    for index in range(top, min(top + _MOST_NOTE_ROWS, len(rows) - 1)):
+        row = rows[index].cells
+        values = body.over_numbers(row)
+        n_numbers = sum(map(cells.looks_like_number, values))
+        words = {cell for cell in row if not cells.looks_like_number(cell)}
+        has_names = bool(keys.intersection(map(cells.loose, words)))
+        is_words = 2 * (len(set(values)) - n_numbers) > len(body.numeric) > 0
+        if (has_names or (is_words and not n_numbers)) and rank(index) > rank(best):
+            best = index
+        if 2 * n_numbers > len(body.numeric) and 4 * sum(map(bool, row)) > 3 * usual:
+            break  # the data has begun
+    return best
+
+
 def _names_expected(row: list[str], keys: set[str]) -> bool:
     found = keys.intersection(map(cells.loose, row)) if keys else set()
     has_word = not all(map(cells.looks_like_number, found))
@@ -166,13 +182,28 @@ def _is_header(source: str, first: Row, body: _Body, keys: set[str]) -> bool:
     counted = row[1:] if not row[0] else row
     if len(counted) > 2 and counted == list(map(str, range(len(counted)))):
         return True
+    if _are_column_numbers(counted, keys):
+        if len(counted) > 1 and any("." in cell for cell in body.over_numbers(body.rows[0])):
+            return True
+        raise _doubtful_header(source, first)
     is_scale = _is_ordered(above_numbers) and not _is_ordered(body.over_numbers(body.rows[0]))
     has_corner = not row[0] and all(other[0] for other in body.rows)
     if (has_corner and 0 in body.texts) or (is_scale and (above_text or has_corner or n_words)):
         return True
     if not (is_scale or above_text or n_words):
         return False
-    raise InputError(
+    raise _doubtful_header(source, first)
+
+
+def _are_column_numbers(row: list[str], keys: set[str]) -> bool:
+    """True for `1, 4` when `x1` and `x4` are expected, as pandas heads unnamed columns."""
+    if not (keys and all(map(str.isdecimal, row)) and keys <= {f"x{cell}" for cell in row}):
+        return False
+    return all(int(before) < int(after) for before, after in pairwise(row))
+
+
+def _doubtful_header(source: str, first: Row) -> InputError:
+    return InputError(
         f"{source}, line {first.line} could be column names or a row of data. "
         "Say which with --header or --no-header."
     )

@@ -48,7 +48,7 @@ def read_libsvm(path: Path, options: ReadOptions) -> Table:
         notes.append(f"{path.name} counts from 1, so its index 1 is the column x0.")
     extras = _label_columns(path.name, labels)
     details = {"targets": list(extras), "reader": {"libsvm_base": base}, "notes": notes}
-    return array_table(path.name, matrix, None, extras, **details)
+    return array_table(path.name, matrix, None, extras, na=options.na, **details)
 
 
 def _label_columns(source: str, labels: list[tuple[float, ...]]) -> dict[str, np.ndarray]:

@@ -10,11 +10,12 @@ from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
 from kfs._core.targets import KINDS, Classification, Regression, Survival, Target
 from kfs._readers import features, ids, join, matching, row_facts, targets
-from kfs._readers.columns import ID, Column, unseen_warning
+from kfs._readers.cohort import Cohort
+from kfs._readers.columns import ID, Column, codings, unseen_warning
 from kfs._readers.formats import read_table
 from kfs._readers.options import ReadOptions
 from kfs._readers.roles import Place, Roles, default_targets, find_roles, unknown_column
-from kfs._readers.table import Table
+from kfs._readers.table import ABSENT, Table
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
     warnings += found.warnings + _id_warnings(labelled, options, set_aside)
 
     group = roles.group or (id_place if options.group_pattern else None)
-    if options.group_pattern and group is None:
+    if options.group_pattern and group in (None, *roles.targets):
         raise InputError("--group-pattern needs a column to apply to. Name it with --group.")
     dataset = Dataset(
         X,
@@ -77,6 +78,11 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
     )
     reader = table.reader | matching.describe_layout(table, found.positions, target_positions)
     reader |= {"id": id_place and id_place.name, "named": table.named, "na": list(options.na)}
+    reader |= {"flags": options.layout_flags, "units": found.units}
+    if found.units:
+        notes.append(f"Read as numbers, without the unit: {listing(found.units)}.")
+    if found.categories:
+        notes.append(f"Read as categories: {listing(found.categories, 10)}.")
     # A streamed file's ids would be the one thing in memory that outgrows its labels.
     holds_ids = id_place is not None and not isinstance(X, features.ParquetStream)
     return Loaded(
@@ -93,16 +99,18 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
 
 def load_cohort(
     path: Path, options: ReadOptions, like: Loaded, labels: Path | None = None
-) -> Dataset:
+) -> Cohort:
     """Read a test cohort with the columns, codes and class order of `like`.
 
+    It may lack columns, so call `require` with those that a model reads before scoring it.
     What the user should know about it is added to `like.notes` and `like.warnings`.
     """
     trained = like.dataset
     table = read_table(path, replace(options, columns=trained.names, reader=like.reader))
     like.notes.extend(table.notes)
+    width = len(trained.names)
     positions = matching.find_columns(
-        table, trained.names, range(len(trained.names)), len(trained.names), like.reader, like.notes
+        table, trained.names, range(width), width, like.reader, like.notes, may_lack=True
     )
     if options.labels and labels is None and not table.targets:
         if all(table.find(name) is None for name in trained.target.names):
@@ -120,13 +128,17 @@ def load_cohort(
             f"{table.source} has the targets {listing(target.names)}, "
             f"and training had {listing(trained.target.names)}."
         )
-    levels = [trained.categories.get(name) for name in trained.names]
+    coded = codings(trained.names, trained.categories, like.reader)
     unseen: features.Unseen = {}
-    X, _ = features.read_matrix(table, positions, levels, labelled.keep, unseen)
+    X, _ = features.read_matrix(table, positions, coded, labelled.keep, unseen)
     like.warnings.extend(unseen_warning(name, list(found)) for name, found in unseen.items())
-    return Dataset(
-        X, trained.names, replace(target, names=trained.target.names), trained.categories
+    target = replace(target, names=trained.target.names)
+    absent = tuple(name for name, at in zip(trained.names, positions, strict=True) if at == ABSENT)
+    cohort = Cohort(
+        X, trained.names, target, trained.categories, source=table.source, absent=absent
     )
+    like.warnings.extend(cohort.overlap_warnings(trained))
+    return cohort
 
 
 def load_example(name: str) -> Loaded:
@@ -212,7 +224,7 @@ def _positions(roles: Roles, flag: str, given: tuple[str, ...]) -> set[int]:
     found = set()
     for name in roles.split(given):
         if (position := roles.data.find(name)) is not None:
-            found.add(position)
+            found.add(roles.data.names.index(roles.data.names[position]))  # a gene comes first
         elif name not in roles.data.reader.get("dropped", ()):
             roles.locate(flag, name)
     return found
@@ -231,6 +243,7 @@ def _reasons(labelled: _Labelled, options: ReadOptions, categorical: set[int]) -
     """Why columns of the data file are no features, before their values are read."""
     roles, table = labelled.roles, labelled.roles.data
     reasons = dict.fromkeys(ids.named_id_columns(table, categorical), ID)
+    reasons |= dict.fromkeys(set(table.index) - categorical, ID)
     if labelled.id_position is not None:
         reasons[labelled.id_position] = ID
     for why, place in (("group", roles.group), ("time", roles.time), ("weight", roles.weight)):

@@ -7,7 +7,7 @@ import numpy as np
 
 from kfs._core.errors import InputError, listing
 from kfs._readers import cells
-from kfs._readers.table import Table
+from kfs._readers.table import ABSENT, Table
 
 
 def describe_layout(table: Table, features: Sequence[int], targets: set[int]) -> dict[str, Any]:
@@ -28,20 +28,18 @@ def find_columns(
     n_columns: int,
     reader: Mapping[str, Any],
     notes: list[str],
+    may_lack: bool = False,
 ) -> list[int]:
-    """Where `names` are in `table`. In training they stood at `positions` among `n_columns`."""
+    """Where `names` are in `table`. In training they stood at `positions` among `n_columns`.
+
+    With `may_lack`, some of them may be `ABSENT`.
+    """
     if not table.named:
         return _by_position(table, positions, n_columns, reader)
-    present = table.names[: table.n_candidates]
-    if reader.get("named") is False:  # pandas heads an array's columns 0, 1, 2
-        present = [f"x{name}" if name.isdigit() else name for name in present]
-    found = cells.find_names(map(cells.to_text, names), present)
-    missing = [name for name, position in zip(names, found, strict=True) if position is None]
-    if not missing:
-        columns = [position for position in found if position is not None]
-        if respelled := [
-            present[at] for at, name in zip(columns, names, strict=True) if present[at] != name
-        ]:
+    columns, respelled = by_name(names, positions, n_columns, table.names[: table.n_candidates])
+    missing = [name for name, position in zip(names, columns, strict=True) if position == ABSENT]
+    if not missing or (may_lack and len(missing) < len(names)):
+        if respelled:
             notes.append(f"Matched in {table.source} despite case or spaces: {listing(respelled)}.")
         return columns
     message = f"{table.source} lacks {len(missing):,} of the {len(names):,} columns needed: "
@@ -50,7 +48,22 @@ def find_columns(
         message += (
             " Its rows have those names: pass --transpose (or leave it out, if you passed it)."
         )
-    raise InputError(message)
+    raise InputError(f"{message} {table.hint}".rstrip())
+
+
+def by_name(
+    names: Sequence[str], positions: Sequence[int], n_columns: int, present: Sequence[str]
+) -> tuple[list[int], list[str]]:
+    """Where `names` are among `present`, or `ABSENT`, and the matches that weren't exact."""
+    names, present = list(map(cells.to_text, names)), list(map(cells.to_text, present))
+    # pandas heads unnamed columns 0, 1, 2. A header that counts from 1 would be one off.
+    is_unnamed = names == [f"x{position}" for position in positions]
+    if not (is_unnamed and "0" not in present and str(n_columns) in present):
+        aliases = set(names) - set(present)
+        present = [f"x{n}" if n.isdigit() and f"x{n}" in aliases else n for n in present]
+    found = [ABSENT if at is None else at for at in cells.find_names(names, present)]
+    pairs = [(name, present[at]) for name, at in zip(names, found, strict=True) if at != ABSENT]
+    return found, [given for name, given in pairs if given != name]
 
 
 def _by_position(

@@ -2,6 +2,7 @@
 
 import math
 from collections import UserDict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +16,50 @@ from kfs._readers.hdf5 import open_hdf5
 from kfs._readers.options import ReadOptions
 from kfs._readers.table import Table
 
+_FIX = "Save numbers as a matrix, and text with cellstr."
+_OBJECTS = ("None", "")  # SciPy's names for an object, and for the store of their contents
+
 
 class _Variables(UserDict[str, Any]):
     """Arrays of either version, converted when they are asked for."""
 
     def __getitem__(self, key: str) -> Any:
         if (array := _array(self.data[key])) is None:
-            raise InputError(
-                f"{key!r} is a MATLAB struct or object. "
-                "Save it as a numeric matrix, or as a cell array of text with cellstr."
-            )
+            raise InputError(f"{key!r} is a MATLAB struct or object. {_FIX}")
         return array
 
 
 def read_mat(path: Path, options: ReadOptions) -> Table:
     import h5py
-    from scipy.io import loadmat, whosmat
 
     if h5py.is_hdf5(path):
         with open_hdf5(path) as file:
             return from_arrays(path.name, _Variables(file), options)
     limits.check_bytes(path.name, path.stat().st_size)
-    for _, shape, kind in whosmat(path, appendmat=False):
-        if kind not in ("sparse", "logical"):  # a logical matrix may be sparse too
-            limits.check_shape(path.name, n_values=math.prod(shape))
-    found = {key: item for key, item in loadmat(path, appendmat=False).items() if key[0] != "_"}
-    return from_arrays(path.name, _Variables(found), options)
+    found, has_objects = _load(path)
+    if not has_objects:
+        return from_arrays(path.name, _Variables(found), options)
+    hint = f"The MATLAB strings, tables or other objects in {path.name} weren't read. {_FIX}"
+    try:
+        table = from_arrays(path.name, _Variables(found), options)
+    except InputError as error:
+        raise InputError(f"{error} {hint}") from None
+    return replace(table, notes=[*table.notes, hint], hint=hint)
+
+
+def _load(path: Path) -> tuple[dict[str, Any], bool]:
+    """The variables of a file up to v7, and whether it has objects besides."""
+    from scipy.io.matlab import loadmat, matfile_version, varmats_from_mat, whosmat
+
+    with path.open("rb") as file:
+        parts = varmats_from_mat(file) if matfile_version(file)[0] else [("v4", path)]
+    found = {}
+    for part in (part for name, part in parts if name not in _OBJECTS):
+        for _, shape, kind in whosmat(part):
+            if kind not in ("sparse", "logical"):  # a logical matrix may be sparse too
+                limits.check_shape(path.name, n_values=math.prod(shape))
+        found |= {key: item for key, item in loadmat(part).items() if key[0] != "_"}
+    return found, any(name in _OBJECTS for name, _ in parts)
 
 
 def _array(item: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each field but the last two is the command-line flag of the same name."""
+    """Each field but the last three is the command-line flag of the same name."""
 
     target: tuple[str, ...] = ()
     task: str | None = None
@@ -33,10 +33,27 @@ class ReadOptions:
 
     columns: tuple[str, ...] = ()  # other names that the header should have
     reader: Mapping[str, Any] | None = None  # how the training file was read
+    keeps_empty_rows: bool = False
 
     @property
     def trained(self) -> Mapping[str, Any]:
         return self.reader or {}
+
+    @property
+    def layout_flags(self) -> dict[str, Any]:
+        """The flags that were given about the layout, as a model records them."""
+        flags = ("transpose", "header", "sep", "decimal", "encoding", "sheet")
+        given = {flag: getattr(self, flag) for flag in flags}
+        return {flag: item for flag, item in given.items() if item != getattr(ReadOptions, flag)}
+
+    def trained_flag(self, flag: str) -> Any:
+        return self.trained.get("flags", {}).get(flag)
+
+    def decimal_mark(self, found: str | None, separator: str | None) -> str | None:
+        """The flag, else the mark that the cells point to. Training's settles a file like its."""
+        if self.trained.get("sep") == separator:
+            found = self.trained_flag("decimal") or found or self.trained.get("decimal")
+        return self.decimal or found or self.trained_flag("decimal")
 
     @property
     def expected(self) -> list[str]:

@@ -28,7 +28,7 @@ _COLUMN_DECODER_BYTES = 3 * 2**20  # a dictionary and a page, packed and unpacke
 _FORMAT = ds.ParquetFileFormat()
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class ParquetTable(Table):
     """Holds no open file, so it can be pickled and shared between threads."""
 
@@ -39,7 +39,7 @@ class ParquetTable(Table):
         """Yield these columns of every row, in blocks of bounded size."""
         names = [self.names[position] for position in positions]
         schema = pa.schema([self.schema.field(int(position)) for position in positions])
-        block = partial(ArrowTable, source=self.source, names=names, na=self.na)
+        block = partial(ArrowTable, self.source, names, na=self.na, decimal=self.decimal)
         first_row = 0
         for file in self.files:
             with limits.refusing_damage(self.source, "Parquet"):
@@ -104,12 +104,12 @@ def read_parquet(path: Path, options: ReadOptions) -> ParquetTable:
         names = [cells.to_text(name) for name in schema.names]
     limits.check_shape(source, (1, len(names)))
     # pandas saves any index that isn't 0, 1, 2… as a column.
-    row_names = next((at for at, name in enumerate(schema.names) if name in index), None)
-    if row_names is not None and names[row_names] == "__index_level_0__":
-        names[row_names] = id_heading(names)
-    return ParquetTable(
-        source, names, n_rows, row_names=row_names, na=options.na, files=files, schema=schema
-    )
+    levels = [position for position, name in enumerate(schema.names) if name in index]
+    if levels and names[levels[0]] == "__index_level_0__":
+        names[levels[0]] = id_heading(names)
+    table = ParquetTable(source, names, n_rows, index=levels, files=files, schema=schema)
+    table.row_names, table.na, table.decimal = next(iter(levels), None), options.na, options.decimal
+    return table
 
 
 def _parts(folder: Path) -> list[str]:

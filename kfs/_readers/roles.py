@@ -10,7 +10,7 @@ from kfs._readers.options import ReadOptions
 from kfs._readers.table import Table
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Place:
     """A column of one of the files."""
 
@@ -63,6 +63,12 @@ def find_roles(data: Table, labels: Table | None, options: ReadOptions) -> Roles
     roles.group = roles.locate("--group", options.group) if options.group else None
     roles.time = roles.locate("--time", options.time) if options.time else None
     roles.weight = roles.locate("--weight", options.weight) if options.weight else None
+    for flag, place in (("--group", roles.group), ("--time", roles.time)):
+        if place and place in roles.targets:
+            raise InputError(
+                f"{flag} names {place.name!r}, which is the target. The folds would then be split "
+                "by the outcome. Name another column, or leave the flag out."
+            )
     return roles
 
 
@@ -97,7 +103,7 @@ def default_targets(roles: Roles, label_id: int | None) -> list[Place]:
             return [Place(holder, others[0])]
     raise InputError(
         f"Name the column to predict with --target, or a file of labels with --labels. "
-        f"{_describe(holder)}"
+        f"{_describe(holder)} {holder.hint}".rstrip()
     )
 
 
@@ -109,7 +115,7 @@ def unknown_column(flag: str, name: str, tables: Sequence[Table]) -> InputError:
     if data.n_candidates and name in data.column(0).counts:
         hint = "A row has that name: pass --transpose if features are in rows."
     sources = " or ".join(table.source for table in tables)
-    hint = " ".join([hint, *(note for note in data.notes if "--encoding" in note)])
+    hint = " ".join([hint, *(table.hint for table in tables if table.hint)])
     return InputError(f"{flag}: there is no column {name!r} in {sources}. {hint}")
 
 

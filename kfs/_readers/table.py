@@ -13,8 +13,10 @@ from kfs._core.errors import InputError, listing
 from kfs._readers import cells, limits
 from kfs._readers.columns import Column
 
+ABSENT = -1  # the position of a column that a table lacks
 
-@dataclass
+
+@dataclass(eq=False)
 class Table(ABC):
     source: str  # the file's name, for messages
     names: list[str]
@@ -22,15 +24,19 @@ class Table(ABC):
     _: KW_ONLY
     named: bool = True  # False when the names are only positions
     row_names: int | None = None  # the column that the format itself marks as ids
+    index: Sequence[int] = ()  # all the levels of a pandas index
     targets: list[str] = field(default_factory=list)  # likewise, as the target
     decimal: str | None = None
     na: tuple[str, ...] = ()
     image_shape: tuple[int, int] | None = None
     reader: dict[str, Any] = field(default_factory=dict)  # what reading a similar file needs
     notes: list[str] = field(default_factory=list)
+    hint: str = ""  # why a column may seem to be missing
 
     def __post_init__(self) -> None:
-        given, self.names = self.names, cells.distinct_names(self.names)
+        # A gene and an annotation may share a name. `find` then gives the annotation.
+        given, split = self.names, self.n_candidates
+        self.names = cells.distinct_names(given[:split]) + cells.distinct_names(given[split:])
         renamed = [new for old, new in zip(given, self.names, strict=True) if old and old != new]
         if renamed:
             note = f"Repeated column names in {self.source} became {listing(renamed)}."
@@ -67,7 +73,7 @@ class Table(ABC):
         return cells.find_names([cells.to_text(name)], self.names)[0]
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class ArrayTable(Table):
     """A numeric matrix, followed by `extras`: labels, ids and other notes on its rows."""
 

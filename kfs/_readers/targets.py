@@ -19,7 +19,7 @@ def guess_kind(columns: Sequence[Column], notes: list[str]) -> type[Target]:
     if len(columns) > 1:
         return Multilabel if all(map(_is_yes_no, columns)) else Regression
     (column,) = columns
-    if column.is_declared_categorical:
+    if column.is_declared_categorical or (column.unit and len(column.counts) <= _FEW_CLASSES):
         return Classification
     if not column.is_numeric:
         has_stray = column.is_meant_as_numbers() and len(column.counts) > _FEW_CLASSES

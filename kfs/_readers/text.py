@@ -17,12 +17,12 @@ import chardet
 
 from kfs._core.errors import InputError
 from kfs._readers import cells, grid, limits
-from kfs._readers.layout import Row, find_decimal
+from kfs._readers.layout import Row
 from kfs._readers.options import ReadOptions
 
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
 # With more code pages to choose from, a few accents among numbers are often guessed wrongly.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _SEPARATORS = "\t;|, "  # in a tie the first wins, since commas and spaces also occur in values
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
 _CHUNK = 2**25
@@ -54,33 +54,40 @@ def read_text(path: Path, options: ReadOptions) -> grid.Grid:
 
 
 def text_blocks(path: Path, options: ReadOptions) -> Iterator[grid.Grid]:
-    notes: list[str] = []
-    lines = _lines(path, options.encoding, notes)
+    with open_bytes(path) as file:
+        found = chardet.detect(file.read(_CHUNK), max_bytes=_CHUNK, include_encodings=_ENCODINGS)
+    looks = found["encoding"]
+    is_like_training = looks in ("Windows-1252", options.trained.get("looks_encoded"))
+    given = options.encoding or (options.trained_flag("encoding") if is_like_training else None)
+    if not (encoding := given or ("utf-8" if looks == "ascii" else looks)):
+        raise InputError(f"{path.name} is not a table in a format that kfs reads.")
+    is_sure = options.encoding or encoding.lower().startswith("utf")
+    hint = "" if is_sure else f"{path.name} was read as {encoding}; --encoding overrides that."
+    notes = [hint] if hint else []
+
+    lines = _lines(path, encoding)
     top = grid.take_sample(lines, lambda line: len(line) // 10)
     separator = _separator(top, options, path)
     if separator == " ":
         _uncomment_header(top)
     rows = _rows(path.name, chain(top, lines), separator)
-    sample = grid.take_sample(row for row in rows if row.cells)
-    body = reversed(sample[1:] or sample)
-    decimal = options.decimal or find_decimal(cell for row in body for cell in row.cells[-2000:])
+    sample = grid.take_sample(rows)
+    body = [row for row in sample if row.cells][1:] or sample
+    shown = cells.find_decimal(cell for row in reversed(body) for cell in row.cells[-2000:])
+    decimal = options.decimal_mark(shown, separator)
     if decimal is None and separator == ";":
-        _refuse_lone_points(path.name, sample)
+        _refuse_lone_points(path.name, body)
     if decimal == "," and not options.decimal:
-        notes.append(f"{path.name} has decimal commas.")
+        notes.append(f"{path.name} was read with decimal commas.")
     for block in grid.read_blocks(path.name, sample, rows, replace(options, decimal=decimal)):
+        block.reader = {"sep": separator, "decimal": decimal, "looks_encoded": looks}
+        block.hint = hint
         block.notes += notes
         notes.clear()
         yield block
 
 
-def _lines(path: Path, given: str | None, notes: list[str]) -> Iterator[str]:
-    with open_bytes(path) as file:
-        found = chardet.detect(file.read(_CHUNK), max_bytes=_CHUNK, include_encodings=_ENCODINGS)
-    if not (encoding := given or found["encoding"]):
-        raise InputError(f"{path.name} is not a table in a format that kfs reads.")
-    if not (given or encoding.lower().startswith("utf")):
-        notes.append(f"{path.name} isn't UTF-8 and was read as {encoding}; see --encoding.")
+def _lines(path: Path, encoding: str) -> Iterator[str]:
     try:
         with open_bytes(path) as file, io.TextIOWrapper(file, encoding) as text:
             while line := text.readline(limits.MAX_LINE):
@@ -88,7 +95,7 @@ def _lines(path: Path, given: str | None, notes: list[str]) -> Iterator[str]:
                     raise InputError(f"{path.name} has a line past the limit of {len(line):,}.")
                 yield line.removeprefix("\ufeff")
     except LookupError:
-        raise InputError(f"--encoding {given} is unknown. Try cp1252 or utf-16.") from None
+        raise InputError(f"--encoding {encoding} is unknown. Try cp1252 or utf-16.") from None
     except UnicodeError:
         fix = "Name its encoding with --encoding, such as cp1252 or shift-jis."
         raise InputError(f"{path.name} is not valid {encoding} text. {fix}") from None
@@ -123,14 +130,14 @@ def _fit(lines: list[str], separator: str, path: Path, names: set[str]) -> float
     widths = Counter(len(row) for row in rows if len(row) > 1)
     width = max(widths, key=lambda count: (widths[count], count), default=0)
     n_titles = next((index for index, row in enumerate(rows) if len(row) > 1), 0)
-    if not width or 2 * widths[width] < len(rows) - n_titles:
+    has_names = any(len(row) == width and names & set(map(str.strip, row)) for row in rows[:50])
+    if not (has_names or (width and 2 * widths[width] >= len(rows) - n_titles)):
         return 0
     if separator == " ":  # the spaces may be inside values, as in `very good` or `1, 2`
         has_numbers = any(map(cells.looks_like_number, rows[-1]))
         is_one_column = len(rows[0]) == 1 or path.suffix.lower() == ".csv" or not has_numbers
         if (width == 2 and is_one_column) or any(cell.endswith((",", ";")) for cell in rows[-1]):
             return 0
-    has_names = any(len(row) == width and names & set(map(str.strip, row)) for row in rows[:20])
     has_short_header = len(rows[0]) == width - 1 > 1
     return has_names + (widths[width] + has_short_header) / len(rows)
 
@@ -164,9 +171,10 @@ def _rows(source: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 def _refuse_lone_points(source: str, sample: list[Row]) -> None:
     """Where semicolons separate the fields, `1.234` is as likely to be a thousand."""
-    for line, row in sample[1:]:
-        for text in filter(re.compile(r"-?[1-9]\d{0,2}\.\d{3}").fullmatch, row):
-            raise InputError(
-                f"{source}, line {line:,}: the point in {text!r} could mark decimals or "
-                "thousands. Name the decimal mark with --decimal . or --decimal ,"
-            )
+    for line, row in sample:
+        for text in row:
+            if "." in text and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cells.split_unit(text)[0]):
+                raise InputError(
+                    f"{source}, line {line:,}: the point in {text!r} could mark decimals or "
+                    "thousands. Name the decimal mark with --decimal . or --decimal ,"
+                )

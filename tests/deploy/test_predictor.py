@@ -106,9 +106,9 @@ def test_rows_are_matched_by_name_or_by_position(model, rows):
 def test_names_in_another_case_match_and_it_is_said(model, run):
     with pytest.warns(UserWarning, match="'B', 'A'"):
         assert Predictor(model()).predict(FRAME.rename(columns=str.upper)).tolist() == [12, 34]
-    result = run(model(), "A,b\n1,2\n,\n3,4\n")
+    result = run(model(), "A,b\n1,2\n3,4\n")
     assert result.stdout == "prediction\n12.0\n34.0\n"
-    assert "'A'" in result.stderr and "no values, first new.csv, line 3" in result.stderr
+    assert "'A'" in result.stderr
 
 
 def test_one_row_and_no_rows(model):
@@ -260,6 +260,79 @@ def test_repeated_names_and_gap_words_follow_training(model, run, tmp_path):
     text = "a,z,a,y\n1,2,3,u\n4,5,-9,v\n"
     path = trained_on(tmp_path / "t.csv", text, model, target=("y",), na=("-9",))
     assert_array_equal(predictions(run(path, "a,a\n1,2\n1,-9\n")), [12, np.nan])
+
+
+@pytest.mark.parametrize("empty", [0, 1, 2])
+@pytest.mark.parametrize("header", [True, False])
+def test_a_row_of_gaps_gets_its_prediction(model, run, tmp_path, header, empty):
+    values = np.insert(FULL + 0.5, empty, np.nan, axis=0)
+    text = pd.DataFrame(values, columns=list("azb")).to_csv(index=False, header=header)
+    assert_array_equal(predictions(run(model(), text)), np.insert([17.5, 39.5], empty, np.nan))
+
+
+def test_empty_lines_are_rows_only_in_a_lone_column_and_ids_make_them_needless(model, run):
+    assert predictions(run(model(), "a,b\n1,2\n\n3,4\n\n")) == [12, 34]
+    assert predictions(run(model(), "a,b\n1,2\n3,4\n,\nSource: the lab,\n")) == [12, 34]
+    result = run(model(), "id,a,b\nS1,1,2\n,,\nS2,,\n")
+    assert result.stdout == "id,prediction\nS1,12.0\nS2,nan\n" and "line 3" in result.stderr
+    lone = model(features=["a"], positions=[0], weights=[[1]])
+    assert_array_equal(predictions(run(lone, 'a\n1\n\n""\n3\n\n')), [1, np.nan, np.nan, 3])
+
+
+LABELS = "y\nu\nv\nu\n"
+# A training file that is misread without its flag, the flag, and the b + 10 a of its rows.
+FLAGGED = [
+    ("a;z;b\n1.234;0;1\n2;1;3\n1;1;2.000\n", {"decimal": ","}, [12341, 23, 2010]),
+    ("a\tz\tb\tv\n1.234\t0\t1\tx\n2\t1\t3\t1.5\n1\t1\t1\tx\n", {"decimal": ","}, [12341, 23, 11]),
+    ('a,z,b\n"1,234",0,1\n2,1,3\n1,1,1\n', {"decimal": "."}, [12341, 23, 11]),
+    ("a:z:b\n1:0:2\n3:1:4\n1:1:1\n", {"sep": ":"}, [12, 34, 11]),
+    ("gene,S1,S2,S3\na,1,3,1\nz,0,1,1\nb,2,4,1\n", {"transpose": True}, [12, 34, 11]),
+    ("1,3,1\n0,1,1\n2,4,1\n", {"transpose": True}, [12, 34, 11]),
+    ("1,0,2,p\n3,1,4,q\n1,1,1,q\n", {"header": False}, [12, 34, 11]),
+    ("ś,z,ł\n1,0,2\n3,1,4\n1,1,1\n", {"encoding": "cp1250"}, [12, 34, 11]),
+    ("Ã©,z,b\n1,0,2\n3,1,4\n1,1,1\n", {"encoding": "cp1252"}, [12, 34, 11]),
+    ("a,z,b\n1 mg,0,$2\n3 mg,1,$4\n1 mg,1,$1\n", {}, [12, 34, 11]),
+]
+
+
+@pytest.mark.parametrize(("text", "flags", "expected"), FLAGGED)
+def test_prediction_reads_as_training_did(model, run, tmp_path, text, flags, expected):
+    (path := tmp_path / "t.txt").write_text(text, flags.get("encoding"))
+    (labels := tmp_path / "y.csv").write_text(LABELS)
+    loaded = load_dataset(path, ReadOptions(labels=labels, **flags))
+    a, _, b, *_ = loaded.dataset.names
+    trained = model(features=[b, a], n_columns=len(loaded.dataset.names), reader=loaded.reader)
+    assert predictions(run(trained, path)) == expected
+    if a != "Ã©":  # which as UTF-8 can't be told from a file like training's
+        assert predictions(run(trained, f"{a},{b}\n1.5,2\n")) == [17]  # a plain file still reads
+
+
+def test_a_detected_decimal_mark_settles_a_later_file_like_it(model, run, tmp_path):
+    path = trained_on(tmp_path / "t.csv", "a;z;b;y\n1,5;2;3;u\n4;5;6;v\n", model, target=("y",))
+    assert predictions(run(path, "a;b\n1,250;1.000\n")) == [1012.5]
+    assert predictions(run(path, "a,b\n1.250,1.000\n")) == [13.5]
+
+
+def test_prediction_takes_the_sheet_of_training_where_there_is_one(model, run, tmp_path):
+    frame = pd.DataFrame({"a": [1, 3], "z": [0, 1], "b": [2, 4], "y": ["u", "v"]})
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        frame.assign(b=0).to_excel(book, sheet_name="Raw", index=False)
+        frame.to_excel(book, sheet_name="Clean", index=False)
+    frame.to_excel(tmp_path / "b.xlsx", index=False)
+    reader = load_dataset(tmp_path / "a.xlsx", ReadOptions(target=("y",), sheet="Clean")).reader
+    for name in ("a.xlsx", "b.xlsx"):
+        assert predictions(run(model(reader=reader), tmp_path / name)) == [12, 34]
+
+
+def test_a_header_of_numbers_is_never_a_row(model, run):
+    unnamed, text = model(features=["x2", "x0"]), "0,2\n1.0,2.0\n3.0,4.0\n"
+    assert predictions(run(unnamed, text)) == [12, 34]
+    assert "--header" in run(unnamed, text.replace(".0", "")).stderr
+    # Format 1 put an x before the integer labels of a DataFrame.
+    text = "400,402,404\n1.0,0.5,2.0\n3.0,0.5,4.0\n"
+    assert predictions(run(model(features=["x404", "x400"]), text)) == [12, 34]
+    assert predictions(run(model(features=["404.0", "400.0"]), text)) == [12, 34]
+    assert "lacks" in run(model(features=["x2", "x1"], positions=[2, 1]), "1,2,3\n1.5,2,3\n").stderr
 
 
 def test_long_files_go_through_in_blocks(model, run, tmp_path, monkeypatch):

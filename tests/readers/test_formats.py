@@ -2,6 +2,7 @@
 
 import gzip
 import pickle
+import struct
 import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -183,6 +184,56 @@ def test_other_arrays_and_annotations_can_take_roles(files, tmp_path):
     assert (dataset.target.names, dataset.groups.tolist()) == (("dose0", "dose1"), [0, 0, 1, 1])
     loaded = load_dataset(files / "a.h5ad", ReadOptions(target=("y",), group="donor"))
     assert (loaded.ids.tolist(), loaded.dataset.groups.tolist()) == (list("pqrs"), [0, 0, 1, 1])
+
+
+def test_an_annotation_takes_the_role_and_its_namesake_gene_stays_a_feature(tmp_path):
+    rows = pd.DataFrame({"type": list("uvvu")}, index=list("pqrs"))
+    anndata.AnnData(X * 1.0, rows, pd.DataFrame(index=["a", "type", "b"])).write_h5ad(
+        path := tmp_path / "a.h5ad"
+    )
+    dataset = load_dataset(path, ReadOptions(target=("type",))).dataset
+    assert (dataset.names, dataset.target.classes) == (("a", "type", "b"), ("u", "v"))
+    assert_array_equal(dataset.X, X)
+    options = ReadOptions(target=("type",), drop=("type",))
+    assert load_dataset(path, options).dataset.names == ("a", "b")
+
+
+def add_matlab_string(path, name):
+    """As MATLAB saves an object: a reference under its name, and a nameless store at the end."""
+
+    def element(kind, content):
+        return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+    def matrix(array_class, *parts):
+        return element(14, element(6, struct.pack("<II", array_class, 0)) + b"".join(parts))
+
+    def nameless(array_class, kind, content, length):
+        shape = element(5, struct.pack("<ii", length, 1))
+        return matrix(array_class, shape, element(1, b""), element(kind, content))
+
+    reference = nameless(13, 6, struct.pack("<6I", 0xDD000000, 2, 1, 1, 1, 1), 6)
+    string = matrix(17, *(element(1, text) for text in (name, b"MCOS", b"string")), reference)
+    path.write_bytes(path.read_bytes() + string + nameless(9, 2, bytes(8), 8))
+
+
+def test_a_matlab_string_is_passed_over_and_named_when_it_is_missed(tmp_path):
+    savemat(path := tmp_path / "a.mat", {"X": X, "y": Y, "about": {"by": "me"}})
+    add_matlab_string(path, b"note")
+    assert_array_equal(load_dataset(path, ReadOptions()).dataset.X, X)
+    savemat(path, {"X": X})
+    add_matlab_string(path, b"y")
+    with pytest.raises(InputError, match=r"MATLAB strings.*cellstr"):
+        load_dataset(path, ReadOptions())
+
+
+@pytest.mark.parametrize("levels", [["donor", "visit"], [None, None]])
+def test_every_level_of_a_pandas_index_is_set_aside(tmp_path, levels):
+    frame = FRAME.set_axis(pd.MultiIndex.from_product([["p", "q"], [1, 2]], names=levels))
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.rename_axis([None, None]).to_csv(tmp_path / "a.csv")
+    for path in tmp_path.iterdir():
+        loaded = load_dataset(path, ReadOptions(target=("y",)))
+        assert (loaded.dataset.X.tolist(), len(loaded.set_aside)) == (X.tolist(), 2)
 
 
 def test_h5ad_without_its_extra_says_what_to_install(files, monkeypatch):

@@ -8,9 +8,12 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 from kfs._cli.reading import take_read_options, training_options
+from kfs._core import matrix
 from kfs._core.errors import InputError
+from kfs._readers import features
 from kfs._readers.load import load_cohort, load_dataset, load_example
 from kfs._readers.options import ReadOptions
 
@@ -121,6 +124,10 @@ def test_survival_comes_from_a_labels_file_joined_by_position(write):
         ({"g": ["a", ""]}, {"group": "g"}, "line 3.*no subject"),
         ({"g": ["a_1", "b"]}, {"group": "g", "group_pattern": "(.)_"}, "'b' doesn't match"),
         ({"g": ["a", "b"]}, {"group": "g", "group_pattern": "("}, "not valid"),
+        ({"a": [1, 2]}, {"group": "Y"}, "--group names 'y', which is the target"),
+        ({"a": [1, 2]}, {"time": "y"}, "--time names 'y', which is the target"),
+        ({"a": [1, 2]}, {"event": "y", "duration": "a", "time": "a"}, "which is the target"),
+        ({"a": [1, 2]}, {"id": "y", "group_pattern": "."}, "needs a column"),
         ({"w": [1, -1]}, {"weight": "w"}, "not a weight"),
         ({"t": ["01/02/2024", "02/01/2024"]}, {"time": "t"}, "day or the month"),
         ({"t": ["2024-01-02", "soon"]}, {"time": "t"}, "line 3.*not a date"),
@@ -291,8 +298,40 @@ def test_a_cohort_gets_the_columns_codes_and_classes_of_training(write):
     assert_array_equal(cohort.X, [[5, 1], [6, np.nan]])
     assert (cohort.target.classes, cohort.target.values.tolist()) == (("u", "v", "new"), [1, 2])
     assert "'E'" in like.warnings[-1]
-    with pytest.raises(InputError, match=r"lacks 1 of the 2.*'site'"):
-        load_cohort(write("a,y\n1,u\n", "t.csv"), options, like, None)
+    with pytest.raises(InputError, match=r"lacks 2 of the 2.*'site'"):
+        load_cohort(write("z,y\n1,u\n", "t.csv"), options, like, None)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.npz"])
+def test_a_cohort_may_lack_columns_and_its_repeats_are_counted(write, tmp_path, monkeypatch, name):
+    monkeypatch.setattr(features, "STREAM_ABOVE_BYTES", 0)
+    options = ReadOptions(target=("y",))
+    like = load_dataset(write("a,b,c,y\n1,2,0.1,u\n0,5,7,v\n,6,8,u\n"), options)
+    test = pd.DataFrame(
+        {"c": np.float32([0.1, 7, 7, 8]), "a": [1, 0, 1, np.nan], "y": list("uvuv")}
+    )
+    write(test, "t.csv"), test.to_parquet(tmp_path / "t.parquet")
+    sparse.save_npz(tmp_path / "t.npz", sparse.csr_array(test[["c", "a"]].to_numpy()))
+    np.savez(tmp_path / "t.npz", **np.load(tmp_path / "t.npz"), names=["c", "a"], y=list("uvuv"))
+
+    cohort = load_cohort(tmp_path / name, options, like)
+    assert cohort.absent == ("b",)
+    np.testing.assert_allclose(
+        matrix.read(cohort.X, np.arange(4), np.array([0, 2])), test[["a", "c"]]
+    )
+    assert like.warnings[0].startswith(f"3 of the 4 rows in {name} repeat training rows")
+    cohort.require(["a", "c"])
+    with pytest.raises(InputError, match="lacks 1 of the selected columns: 'b'"):
+        cohort.require(["a", "b"])
+
+
+def test_a_cohort_keeps_the_units_of_training(write):
+    options = ReadOptions(target=("y",))
+    like = load_dataset(write("a,y\n1 mg,u\n2 mg,v\n"), options)
+    assert load_cohort(write("a,y\n3 mg,u\n4,v\n"), options, like).X.tolist() == [[3], [4]]
+    assert not like.warnings
+    with pytest.raises(InputError, match=r"line 2, column 'a'.*was in mg"):
+        load_cohort(write("a,y\n3 g,u\n4 g,v\n"), options, like)
 
 
 def test_a_cohort_has_its_own_labels_file(write):

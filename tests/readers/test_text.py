@@ -5,11 +5,12 @@ import csv
 import gzip
 import io
 import lzma
+import random
+import struct
 
 import numpy as np
+import openpyxl
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from kfs._core.errors import InputError
@@ -65,6 +66,8 @@ DIALECTS = {
     "group names above": "Blood,,Other,\n" + CLEAN,
     "units below": CLEAN.replace("class\n", "class\nmg,cm,,\n"),
     "totals": CLEAN + "Total,13.5,,\n",
+    "footnotes": CLEAN + "\nNotes\n* fasting\nSource: lab 2, run 7, as sent, unchecked, 2024\n",
+    "totals and a footnote": CLEAN + "Total,13.5,,\nn.d. = not determined,,,\n",
     "sep line": "sep=;\n" + GERMAN,
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator below the header": CLEAN.replace("k\n", "k,\n").replace("l\n", "l,\n"),
@@ -85,6 +88,11 @@ def test_a_dialect_reads_like_the_clean_file(load, dialect):
     assert_array_equal(dataset.X, X)
     assert dataset.target.classes == ("sick", "well")
     assert dataset.target.values.tolist() == [0, 1, 0, 1]
+
+
+def test_a_clean_file_gets_no_note_and_a_guessed_encoding_does(load):
+    assert load("a,class\n1,x\n2,y\n").notes == load("é,class\n1,x\n2,y\n").notes == []
+    assert "Windows-1252" in load(DIALECTS["windows-1252"]).notes[0]
 
 
 def test_skipped_rows_are_reported(load):
@@ -173,6 +181,83 @@ def test_a_column_mostly_below_a_limit_does_not_become_categories(load):
         load("a,class\n<0.01,x\n<0.01,y\n<0.01,x\n0.3,y\n")
 
 
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["4.6 mg", "12 mg", "NA", "-0.5 mg"], [4.6, 12, np.nan, -0.5]),
+        (["4.6mg", "12mg", "7", "1mg"], [4.6, 12, 7, 1]),
+        (["4,6 µg/L", "12 μg/L", "1.200,5 µg/L", "1 µg/L"], [4.6, 12, 1200.5, 1]),
+        (["$28,159.30", "-$5.00", "$-2", "$1,000"], [28159.3, -5, -2, 1000]),
+        (["28159.30 €", "5€", "0.5 €", ""], [28159.3, 5, 0.5, np.nan]),
+        (["28.159,30\xa0€", "5,00\xa0€", "1.000\xa0€", "2\xa0€"], [28159.3, 5, 1000, 2]),
+        (["CHF 1'200.50", "CHF 3", "CHF 4", "CHF 5"], [1200.5, 3, 4, 5]),
+        (["1 day", "2 days", "30 days", "4 days"], [1, 2, 30, 4]),
+        (["36.6°C", "37°C", "-2°C", "40.1°C"], [36.6, 37, -2, 40.1]),
+    ],
+)
+def test_a_unit_or_a_currency_leaves_numbers(load, cells, values):
+    loaded = load("a\tclass\n" + "".join(f"{c}\t{'xy'[n % 2]}\n" for n, c in enumerate(cells)))
+    assert_array_equal(loaded.dataset.X[:, 0], values)
+    assert not loaded.dataset.categories and "without the unit: 'a'" in loaded.notes[-1]
+
+
+@pytest.mark.parametrize("stray", ["2 g", "n.d.", "<1 mg", "$4"])
+def test_a_stray_among_quantities_is_named(load, stray):
+    rows = "".join(f"{n / 4} mg,{n % 2}\n" for n in range(12))
+    with pytest.raises(InputError, match="line 14, column 'a'"):
+        load(f"a,class\n{rows}{stray},1\n")
+
+
+@pytest.mark.parametrize("levels", [("1st", "2nd"), ("10 mg", "5 mg", "placebo"), ("1A", "2A")])
+def test_levels_that_start_with_a_number_stay_categories_and_are_named(load, levels):
+    loaded = load("a,class\n" + "".join(f"{level},{c}\n" for level in levels for c in "xy"))
+    assert loaded.dataset.categories == {"a": levels}
+    assert loaded.notes == ["Read as categories: 'a'."]
+
+
+def test_doses_as_the_target_stay_classes(load):
+    target = load("a,class\n1,0.5 mg\n2,1 mg\n4,2 mg\n3,1 mg\n").dataset.target
+    assert target.classes == ("0.5 mg", "1 mg", "2 mg")
+
+
+@pytest.mark.parametrize(
+    ("name", "saved", "flag"),
+    [("Ã©", "cp1252", "cp1252"), ("ciśnienie", "cp1250", "cp1250"), ("é", "utf-8-sig", "utf-8")],
+)
+def test_the_encoding_flag_wins(load, name, saved, flag):
+    content = f'"{name}",class\n1,x\n2,y\n'.encode(saved)
+    assert load(content, encoding=flag).dataset.names == (name,)
+
+
+ABOVE = [
+    [["Plasma study"], ["Measured twice"], ["By the second shift"], ["Draft"], ["Do not share"]],
+    [["Study:", "Plasma"], ["Site:", "Lyon"], ["Version:", 3], ["By:", "AB"], ["Kit:", "K"], []],
+    [["Target", "class"], ["Made", "today"], [], ["Table 1"], []],
+    [["Plasma study", None, None, None, None, None, "page 1"], ["Lab", "B"]],
+]
+BELOW = [[], [["Source: the lab"]], [[], ["Notes"], ["Checked by:", "AB"], ["* fasting"]]]
+
+
+@pytest.mark.parametrize("below", BELOW)
+@pytest.mark.parametrize("above", ABOVE)
+@pytest.mark.parametrize("width", [2, 4])
+def test_notes_around_a_table_are_skipped(load, tmp_path, width, above, below):
+    values = np.random.default_rng(0).normal(size=(6, width)).round(2)
+    names = tuple("pqrs"[:width])
+    table = [[*names, "class"], *([*row, "xy"[n % 2]] for n, row in enumerate(values.tolist()))]
+    book, text = openpyxl.Workbook(), io.StringIO()
+    for row in above + table + below:
+        book.active.append(row)
+        csv.writer(text).writerow(row)
+    book.save(sheet := io.BytesIO())
+    for dataset in load(sheet.getvalue(), name="a.xlsx").dataset, load(text.getvalue()).dataset:
+        assert (dataset.names, dataset.X.tolist()) == (names, values.tolist())
+
+
+def test_a_flag_that_has_no_effect_is_named(load):
+    assert "--sheet has no effect on data.csv" in load(CLEAN, sheet="One").notes[0]
+
+
 def test_flags_settle_a_stray_cell(load):
     text = "a,b,class\n1,-999.0,x\nn.d.,2,y\n3,4,x\n"
     assert load(text, na=("n.d.", "-999")).n_gaps == 2
@@ -227,34 +312,35 @@ def test_pairs_come_back_with_their_header(tmp_path):
         read_pairs(path)
 
 
-NUMBERS = st.floats(allow_infinity=False) | st.integers(-(10**6), 10**6).map(float)
-WORDS = st.sampled_from(["red", "dark blue", "a,b", "x;y", 'say "hi"', "été", "two\nlines", "a|b"])
+WORDS = ["red", "dark blue", "a,b", "x;y", 'say "hi"', "été", "two\nlines", "a|b"]
 
 
-@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(
-    rows=st.lists(st.tuples(NUMBERS, NUMBERS, WORDS), min_size=3, max_size=5),
-    separator=st.sampled_from(",;\t| "),
-    decimal=st.sampled_from(".,"),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
-    line_end=st.sampled_from(["\n", "\r\n", "\r"]),
-    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-    title=st.sampled_from(["", "Results\n\n"]),
-    pack=st.sampled_from([bytes, gzip.compress]),
-)
-def test_random_tables_come_back_exactly(
-    load, rows, separator, decimal, encoding, line_end, quoting, title, pack
-):
-    rows = [*rows, (0.5, 0.25, "red")]
-    file = io.StringIO()
-    writer = csv.writer(file, delimiter=separator, lineterminator="\n", quoting=quoting)
-    writer.writerow(["first", "second one", "word", "class"])
-    for index, (*numbers, word) in enumerate(rows):
-        writer.writerow([*(repr(n).replace(".", decimal) for n in numbers), word, "ab"[index % 2]])
-    text = (title + file.getvalue()).replace("\n", line_end)
+def any_number(rng):
+    (any_bits,) = struct.unpack("d", rng.randbytes(8))
+    return rng.choice([any_bits, np.nan, 0.0, rng.gauss(), float(rng.randint(-(10**6), 10**6))])
 
-    dataset = load(pack(text.encode(encoding))).dataset
-    assert dataset.names == ("first", "second one", "word")
-    assert_array_equal(dataset.X[:, :2], [row[:2] for row in rows])
-    words = [dataset.categories["word"][int(code)] for code in dataset.X[:, 2]]
-    assert words == [row[2] for row in rows]
+
+def test_random_tables_come_back_exactly(load):
+    rng = random.Random(0)
+    for _ in range(150):
+        # Five rows at most: six words that all differ would rightly be taken for ids.
+        rows = [(any_number(rng), any_number(rng), rng.choice(WORDS)) for _ in range(4)]
+        rows = [*rows[rng.randrange(2) :], (0.5, 0.25, "red")]
+        file, decimal = io.StringIO(), rng.choice(".,")
+        quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+        writer = csv.writer(
+            file, delimiter=rng.choice(",;\t| "), lineterminator="\n", quoting=quoting
+        )
+        writer.writerow(["first", "second one", "word", "class"])
+        for index, (*numbers, word) in enumerate(rows):
+            spelled = [repr(number).replace(".", decimal) for number in numbers]
+            writer.writerow([*spelled, word, "ab"[index % 2]])
+        text = rng.choice(["", "Results\n\n"]) + file.getvalue()
+        text = text.replace("\n", rng.choice(["\n", "\r\n", "\r"]))
+        content = text.encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
+
+        dataset = load(rng.choice([bytes, gzip.compress])(content)).dataset
+        assert dataset.names == ("first", "second one", "word"), text
+        assert_array_equal(dataset.X[:, :2], [row[:2] for row in rows])
+        words = [dataset.categories["word"][int(code)] for code in dataset.X[:, 2]]
+        assert words == [row[2] for row in rows]
