@@ -53,7 +53,7 @@ def _load(path: Path) -> tuple[dict[str, Any], bool]:
 
     with path.open("rb") as file:
         parts = varmats_from_mat(file) if matfile_version(file)[0] else [("v4", path)]
-    found = {}
+    found: dict[str, Any] = {}
     for part in (part for name, part in parts if name not in _OBJECTS):
         for _, shape, kind in whosmat(part):
             if kind not in ("sparse", "logical"):  # a logical matrix may be sparse too
