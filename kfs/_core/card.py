@@ -2,9 +2,13 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import astuple, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kfs._core.counts import TOTAL, log_per_million
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
 from kfs._core.targets import Label
@@ -20,7 +24,16 @@ CARD_KEYS = (
     "classes",
     "categories",
     "reader",
+    "positive",
+    "cutoff",
+    "counts",
+    "ranges",
+    "times",
+    "baseline_hazard",
+    "label_index",
 )
+_ALWAYS_STORED = CARD_KEYS[: CARD_KEYS.index("reader") + 1]
+_MOST_HORIZONS = 5
 
 
 @dataclass(frozen=True)
@@ -33,20 +46,75 @@ class ModelCard:
     classes: list[Label] = field(default_factory=list)
     categories: dict[str, list[str]] = field(default_factory=dict)  # a level's position is its code
     reader: dict[str, Any] = field(default_factory=dict)  # how to read files like the training one
+    positive: int | None = None  # of two classes, the position of the one of interest
+    cutoff: float | None = None  # that class is the label from this probability up
+    # Every column that a row's total sums, with its position. The last feature is then the total.
+    counts: dict[str, int] = field(default_factory=dict)
+    ranges: dict[str, list[float]] = field(default_factory=dict)  # of training, once normalised
+    times: list[float] = field(default_factory=list)  # where the survival curve steps
+    baseline_hazard: list[float] = field(default_factory=list)  # cumulative, at a risk of 0
+    label_index: bool = False  # the file's label is a position in `classes`
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An older pickle lacks the later fields."""
+        vars(self).update(vars(ModelCard(**state)))
+
+    @property
+    def is_count(self) -> list[bool]:
+        """For each feature before the total. Empty unless the model reads counts."""
+        return [name in self.counts for name in self.features[:-1]] if self.counts else []
+
+    def normalised(self, inputs: np.ndarray) -> np.ndarray:
+        """From rows of `features` to what `Model.predict` takes."""
+        if not self.counts:
+            return inputs
+        columns, totals = inputs[:, :-1], inputs[:, -1:]
+        return np.where(self.is_count, log_per_million(columns, totals), columns)
+
+    def survival(self, risks: np.ndarray, times: ArrayLike) -> np.ndarray:
+        """The probability of no event up to each time, as rows × times."""
+        if not self.times:
+            raise InputError("This model has no survival curve. Train a survival model again.")
+        try:
+            asked = np.atleast_1d(np.asarray(times, float))
+        except (TypeError, ValueError):
+            asked = np.array([np.nan])
+        if asked.ndim > 1 or not (asked >= 0).all():
+            raise InputError(f"times must be a list of numbers, 0 or more. Got {times!r}.")
+        hazard = np.r_[0, self.baseline_hazard][np.searchsorted(self.times, asked, side="right")]
+        return np.exp(-np.outer(np.exp(np.asarray(risks, float)), hazard))
+
+    @property
+    def horizons(self) -> list[float]:
+        """A few round times within the follow-up, for tables of predictions."""
+        if not self.times or self.times[-1] <= 0:
+            return []
+        last = self.times[-1]
+        steps = 10 ** np.floor(np.log10(last)) * np.array([0.2, 0.5, 1, 2])
+        step = steps[last // steps <= _MOST_HORIZONS][0]
+        return [float(f"{step * n:.3g}") for n in range(1, int(last // step) + 1)]
 
     def narrowed(self, staying: Iterable[int]) -> "ModelCard":
         """The card of a model that keeps only these of the features."""
-        pairs = [(self.features[place], self.positions[place]) for place in staying]
+        places = [*staying, -1] if self.counts else staying
+        pairs = [(self.features[place], self.positions[place]) for place in places]
         features = [name for name, _ in pairs]
         return replace(
             self,
             features=features,
             positions=[position for _, position in pairs],
             categories={n: levels for n, levels in self.categories.items() if n in features},
+            ranges={name: ends for name, ends in self.ranges.items() if name in features},
         )
 
     def to_record(self) -> dict[str, Any]:
-        return dict(zip(CARD_KEYS, astuple(self), strict=True))
+        """The later keys are stored only where they say something."""
+        plain = ModelCard([], [], 0)
+        return {
+            key: getattr(self, item.name)
+            for key, item in zip(CARD_KEYS, fields(self), strict=True)
+            if key in _ALWAYS_STORED or getattr(self, item.name) != getattr(plain, item.name)
+        }
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "ModelCard":
@@ -75,13 +143,16 @@ class ModelCard:
         """The card of a model that reads these columns of `data`."""
         positions = [int(column) for column in columns]
         features = [data.names[position] for position in positions]
+        counts = {data.names[column]: column for column in data.counted}
         return cls(
-            features=features,
-            positions=positions,
+            features=[*features, TOTAL] if counts else features,
+            positions=[*positions, len(data.names)] if counts else positions,
             n_columns=len(data.names),
             task=data.target.task,
             targets=list(data.target.names),
             classes=list(data.target.classes),
             categories={n: list(data.categories[n]) for n in features if n in data.categories},
             reader=reader,
+            positive=getattr(data.target, "positive", None),
+            counts=counts,
         )

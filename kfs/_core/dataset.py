@@ -39,6 +39,7 @@ class Dataset:
     groups: np.ndarray | None = None  # one integer a subject
     time: np.ndarray | None = None  # numbers that order the rows
     weights: np.ndarray | None = None
+    counted: tuple[int, ...] = ()  # the columns of `X` that were counts, and are now log CPM
 
     @property
     def n_rows(self) -> int:

@@ -1,6 +1,8 @@
 """A trained panel as a Keras model that takes raw values, and as an ONNX file."""
 
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,24 +10,31 @@ import keras
 import numpy as np
 
 from kfs._core.card import ModelCard
+from kfs._core.counts import MILLION
 from kfs._core.errors import InputError, listing
 from kfs._core.model import Model, Network
 from kfs._core.schema import NUMERIC, Schema
 from kfs._core.targets import KINDS
 from kfs._deploy.onnx_file import write_onnx
+from kfs.keras._counts import LogPerMillion
 from kfs.keras._encode import Encode
 
 _PROBE_ROWS = 256
 _TOLERATED_ROUNDING = 1e-3  # of a column's standard deviation
 
 
-def to_keras(model: Model, dtype: str | None = None) -> keras.Model:
-    """By default the input is float32, or float64 if a column needs it."""
+def to_keras(model: Model, dtype: str | None = None, is_count: Sequence[bool] = ()) -> keras.Model:
+    """By default the input is float32, or float64 if a column needs it.
+
+    `is_count` is that of the model's card. With it, the row's total is one more input.
+    """
     schema, network = model.schema, model.network
     dtype = dtype or ("float64" if len(_imprecise_columns(schema)) else "float32")
-    features = keras.Input((len(model.columns),), dtype=dtype, name="features")
+    x = features = keras.Input((len(model.columns) + bool(is_count),), dtype=dtype, name="features")
+    if is_count:
+        x = LogPerMillion(list(is_count), dtype=dtype, name="counts")(x)
     lists = {name: getattr(schema, name).tolist() for name in ("source", "level", "mean", "gain")}
-    x = encoded = Encode(**lists, clip=schema.limits.tolist(), dtype=dtype, name="encode")(features)
+    x = encoded = Encode(**lists, clip=schema.limits.tolist(), dtype=dtype, name="encode")(x)
     for depth, weights in enumerate(zip(network.kernels[:-1], network.biases, strict=False), 1):
         x = _dense(x, *weights, "relu", f"hidden{depth}")
     kernel = network.kernels[-1]
@@ -70,8 +79,15 @@ def drop_small_rows(model: Model, threshold: float) -> tuple[Model, np.ndarray, 
     return smaller, np.flatnonzero(staying), float(moved)
 
 
-def export_panel(model: Model, card: ModelCard, path: Path | str, float64: bool = False) -> float:
+def export_panel(
+    model: Model,
+    card: ModelCard,
+    path: Path | str,
+    float64: bool = False,
+    label_index: bool = False,
+) -> float:
     """Write the ONNX file, and return its largest difference from Keras."""
+    card = replace(card, label_index=True) if label_index and card.classes else card
     imprecise = _imprecise_columns(model.schema)
     if len(imprecise) and not float64:
         warnings.warn(
@@ -79,8 +95,18 @@ def export_panel(model: Model, card: ModelCard, path: Path | str, float64: bool 
             ", whose values are large beside their spread. Export with --float64 (float64=True).",
             stacklevel=3,
         )
-    network = to_keras(model, "float64" if float64 else "float32")
-    return write_onnx(network, path, card, _probe(model.schema))
+    network = to_keras(model, "float64" if float64 else "float32", card.is_count)
+    return write_onnx(network, path, card, probe_inputs(model, card))
+
+
+def probe_inputs(model: Model, card: ModelCard) -> np.ndarray:
+    """Made-up rows of the card's features, on which to check an exported model."""
+    rows = _probe(model.schema)
+    if not card.counts:
+        return rows
+    totals = np.geomspace(1e3, 1e8, len(rows))[:, None]
+    rows[:, card.is_count] = np.expm1(rows[:, card.is_count].clip(0, 14)) * totals / MILLION
+    return np.c_[rows, totals]
 
 
 def _imprecise_columns(schema: Schema) -> np.ndarray:
