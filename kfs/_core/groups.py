@@ -1,9 +1,12 @@
 """What is selected or dropped as one: a column, or a named group of columns."""
 
 import math
+import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +37,7 @@ class FeatureGroups:
         unusable: Collection[str] = (),
     ) -> "FeatureGroups":
         """Look the names up. `unusable` columns can never be selected, so they need no cost."""
-        finder = _Finder(columns, groups or {})
+        finder = _Finder(columns, {} if groups is None else groups)
         owner: dict[int, str] = {}
         for group, members in finder.groups.items():
             for position in members:
@@ -49,8 +52,7 @@ class FeatureGroups:
         )
         names = tuple(key if isinstance(key, str) else columns[key] for key in group_of)
         required = np.zeros(len(names), bool)
-        for name in _as_list(keep):
-            required[of_column[finder.find(name, "keep")]] = True
+        required[of_column[finder.find_all(keep, "keep")]] = True
         if costs is None:
             if max_cost is not None:
                 raise InputError("A budget needs costs. Give feature_costs (--costs) as well.")
@@ -114,28 +116,66 @@ class _Finder:
         self.positions = {name: j for j, name in enumerate(columns)}
         self.groups: dict[str, list[int]] = {}
         self.groups = {
-            str(group): [
-                j for name in _as_list(members) for j in self.find(name, f"group {group!r}")
-            ]
+            str(group): self.find_all(members, f"group {group!r}")
             for group, members in groups.items()
         }
 
+    def find_all(self, given: Any, where: str) -> list[int]:
+        """The columns of one name, of a list of them, or of a mask."""
+        names = [] if given is None else _as_list(given)
+        if not any(isinstance(name, bool | np.bool_) for name in names):
+            return [j for name in self.spelled(names, where) for j in self.find(name, where)]
+        if len(names) != len(self.columns) or np.array(names).dtype != bool:
+            raise InputError(
+                f"As a mask, {where} needs True or False for each of the {len(self.columns):,} "
+                f"columns, and it has {listing(names)}."
+            )
+        return np.flatnonzero(names).tolist()
+
+    def spelled(self, names: list[Any], where: str) -> list[Column]:
+        """Whole numbers are positions, unless they can only be a frame's labels, such as 400."""
+        numbers = [int(name) for name in names if isinstance(name, Integral)]
+        are_labels = all(str(number) in self.positions for number in numbers)
+        if are_labels and not all(0 <= number < len(self.columns) for number in numbers):
+            return list(map(str, names))
+        if are_labels and any(self.positions[str(number)] != number for number in numbers):
+            warnings.warn(
+                f"The numbers in {where} are taken as positions, though columns have those labels. "
+                f"For a label, write it as text: '{numbers[0]}'.",
+                stacklevel=2,
+            )
+        return [int(name) if isinstance(name, Integral) else str(name) for name in names]
+
     def find(self, name: Column, where: str) -> list[int]:
-        if isinstance(name, Integral) and 0 <= int(name) < len(self.columns):
-            return [int(name)]
-        if name in self.groups:
-            return self.groups[str(name)]
-        if name in self.positions:
-            return [self.positions[str(name)]]
+        if isinstance(name, int) and 0 <= name < len(self.columns):
+            return [name]
+        if isinstance(name, str):
+            if name in self.groups:
+                return self.groups[name]
+            if name in self.positions:
+                return [self.positions[name]]
+            alike = [found for group, found in self.groups.items() if _key(group) == _key(name)]
+            if len(alike := alike or self._columns_by_key.get(_key(name), [])) == 1:
+                return alike[0]
+            if name[1:].isdigit() and name[0] == "x" and name[1:] in self.positions:
+                return [self.positions[name[1:]]]  # as format 1 called the label 400
         raise InputError(
             f"Unknown column {name!r} in {where}. The columns are {listing(self.columns)}."
         )
+
+    @cached_property
+    def _columns_by_key(self) -> dict[str, list[list[int]]]:
+        found: dict[str, list[list[int]]] = {}
+        for position, name in enumerate(self.columns):
+            found.setdefault(_key(name), []).append([position])
+        return found
 
     def column_costs(self, costs: Mapping[Column, float], unusable: Collection[str]) -> np.ndarray:
         if not hasattr(costs, "items"):
             raise InputError("feature_costs must map each column's or group's name to its cost.")
         amounts = np.full(len(self.columns), np.nan)
-        for name, cost in costs.items():
+        names = self.spelled([name for name, _ in costs.items()], "the costs")
+        for name, (_, cost) in zip(names, costs.items(), strict=True):
             members = self.find(name, "the costs")
             if not np.isnan(amounts[members]).all():
                 raise InputError(f"{name!r} is priced twice. Price a group or its columns.")
@@ -151,10 +191,14 @@ class _Finder:
         return np.nan_to_num(amounts)
 
 
-def _as_list(names: Iterable[Column] | Column | None) -> list[Column]:
-    if names is None:
-        return []
-    return [names] if isinstance(names, str | int) else list(names)
+def _key(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+def _as_list(given: Any) -> list[Any]:
+    if isinstance(given, np.ndarray):
+        return given.ravel().tolist()
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def _amount(value: object, what: str) -> float:

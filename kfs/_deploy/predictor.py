@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,10 @@ from scipy import sparse
 
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError, listing
-from kfs._readers import cells
-from kfs._readers.frames import encode, frame_column, frame_names
+from kfs._readers import cells, frames
+from kfs._readers.columns import Column, codings
+from kfs._readers.matching import by_name
+from kfs._readers.table import ABSENT
 
 _BATCH_VALUES = 1_000_000
 # The outputs of a classifier, of other kfs models and of a user's own. Any others are ignored.
@@ -30,9 +33,12 @@ class Predictor:
         predictor.features               # the only columns it needs
         predictor.predict(new_rows)
 
-    Rows are a DataFrame or a mapping, matched by name; or an array or a sparse matrix, with
+    Rows are a frame (pandas, polars, Arrow) or a mapping, matched by name;
+    or an array or a sparse matrix, with
     either the model's columns in the order of `features` or all the columns of training.
     NaN is a gap, and so is a category that training never saw, which also gives a warning.
+
+    It can be pickled, and then carries its model with it.
 
     Attributes:
         features: the names of the model's inputs, in order.
@@ -40,8 +46,18 @@ class Predictor:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = Path(path)
-        self._session, self._card = _open(self._path)
+        self._path: Path = Path(path)
+        if not self._path.is_file():
+            fix = " Export a run folder with kfs-export first." if self._path.is_dir() else ""
+            raise InputError(f"There is no model file {path}.{fix}")
+        self.__setstate__({"_path": self._path, "_content": self._path.read_bytes()})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_path": self._path, "_content": self._content}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._path, self._content = state["_path"], state["_content"]
+        self._session, self._card = _open(self._path, self._content)
         self._dtype = _INPUT_TYPES[self._session.get_inputs()[0].type]
         self.features = list(self._card.features)
         self.classes = list(self._card.classes)
@@ -61,15 +77,13 @@ class Predictor:
         if isinstance(rows, pd.Series):
             rows = rows.to_dict()
         if isinstance(rows, Mapping):
-            rows = _mapping_frame(rows, self.features)
+            rows = self._mapping_frame(rows)
         elif isinstance(rows, list) and rows and isinstance(rows[0], Mapping):
             rows = pd.DataFrame(rows)
-        elif hasattr(rows, "columns") and not isinstance(rows, pd.DataFrame):  # polars, Arrow
-            rows = rows.to_pandas()
-        if isinstance(rows, pd.DataFrame):
-            is_unnamed = isinstance(rows.columns, pd.RangeIndex)
-            positions = self._by_position(rows.shape) if is_unnamed else self._by_name(rows)
-            return self._encode(rows, positions)
+        if (frame := frames.as_pandas(rows)) is not None:
+            is_unnamed = frames.is_unnamed(frame)
+            positions = self._by_position(frame.shape) if is_unnamed else self._by_name(frame)
+            return self._encode(frame, positions)
         if sparse.issparse(rows):
             return sparse.csr_array(rows)[:, self._by_position(rows.shape)]
         array = np.asarray(rows)
@@ -83,22 +97,29 @@ class Predictor:
             return chosen
         return self._encode(pd.DataFrame(chosen), list(range(len(self.features))))
 
+    def _find(self, names: Sequence[str]) -> tuple[list[int], list[str]]:
+        return by_name(self.features, self._card.positions, self._card.n_columns, names)
+
+    def _mapping_frame(self, rows: Mapping[Any, Any]) -> pd.DataFrame:
+        """Columns as sequences, or one row as single values. Other keys may hold anything."""
+        keys = list(rows)
+        found, _ = self._find(list(map(str, keys)))
+        needed = {str(keys[at]): rows[keys[at]] for at in found if at != ABSENT}
+        if all(np.ndim(value) == 0 for value in needed.values()):
+            return pd.DataFrame([needed], columns=pd.Index(list(needed), dtype=object))
+        return pd.DataFrame(needed)
+
     def _by_name(self, frame: pd.DataFrame) -> list[int]:
-        names = frame_names(frame)
-        if frame.columns.dtype.kind in "iu" and not set(self.features) & set(names):
-            names = tuple(map(str, frame.columns))  # a file's header such as 400, 402, 404
-        found = cells.find_names(self.features, names)
-        if missing := [name for name, at in zip(self.features, found, strict=True) if at is None]:
+        found, respelled = self._find(frames.frame_names(frame))
+        if missing := [name for name, at in zip(self.features, found, strict=True) if at == ABSENT]:
             raise InputError(
                 f"The rows lack {len(missing):,} of the {len(found):,} columns needed: "
                 f"{listing(missing, 20)}."
             )
-        positions = [position for position in found if position is not None]
-        pairs = zip(self.features, (names[position] for position in positions), strict=True)
-        if respelled := [given for name, given in pairs if cells.to_text(given) != name]:
+        if respelled:
             message = f"Columns matched despite case or spaces: {listing(respelled)}."
             warnings.warn(message, stacklevel=4)
-        return positions
+        return found
 
     def _by_position(self, shape: tuple[int, ...]) -> list[int]:
         card = self._card
@@ -112,12 +133,11 @@ class Predictor:
         )
 
     def _encode(self, frame: pd.DataFrame, positions: list[int]) -> np.ndarray:
-        na = self._card.reader.get("na", ())
-        X = np.empty((len(frame), len(positions)))
-        for index, (name, position) in enumerate(zip(self.features, positions, strict=True)):
-            column = frame_column(frame, position, name, na)
-            X[:, index] = encode(column, self._card.categories.get(name))
-        return X
+        reader, pairs = self._card.reader, zip(positions, self.features, strict=True)
+        columns = [frames.frame_column(frame, *pair, reader.get("na", ())) for pair in pairs]
+        if mark := reader.get("flags", {}).get("decimal"):
+            columns = [_with_decimal(column, mark) for column in columns]
+        return frames.encode(columns, codings(self.features, self._card.categories, reader))
 
     def _run(
         self, X: np.ndarray | sparse.csr_array, first_row: int = 0
@@ -180,14 +200,11 @@ class Predictor:
         return not (np.abs(outputs - 0.5) > 0.5001).any()
 
 
-def _mapping_frame(rows: Mapping[Any, Any], features: list[str]) -> pd.DataFrame:
-    """Columns as sequences, or one row as single values. Other keys may hold anything."""
-    keys = list(rows)
-    found = cells.find_names(features, [str(key) for key in keys])
-    needed = {str(keys[at]): rows[keys[at]] for at in found if at is not None}
-    if all(np.ndim(value) == 0 for value in needed.values()):
-        return pd.DataFrame([needed], columns=pd.Index(list(needed), dtype=object))
-    return pd.DataFrame(needed)
+def _with_decimal(column: Column, mark: str) -> Column:
+    """Training's `--decimal` settles numbers that are still text, unless they show their own."""
+    if pd.api.types.infer_dtype(column.values) != "string":
+        return column
+    return replace(column, decimal=cells.find_decimal(column.distinct[1]) or mark)
 
 
 def _known_outputs(session: onnxruntime.InferenceSession) -> list[str]:
@@ -195,16 +212,14 @@ def _known_outputs(session: onnxruntime.InferenceSession) -> list[str]:
     return next((names for names in _OUTPUTS if present.issuperset(names)), [])
 
 
-def _open(path: Path) -> tuple[onnxruntime.InferenceSession, ModelCard]:
-    if not path.is_file():
-        fix = " Export a run folder with kfs-export first." if path.is_dir() else ""
-        raise InputError(f"There is no model file {path}.{fix}")
+def _open(path: Path, content: bytes) -> tuple[onnxruntime.InferenceSession, ModelCard]:
+    onnxruntime.disable_telemetry_events()  # Windows builds ignore ORT_DISABLE_TELEMETRY
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     try:
         # From bytes, so that the file can't point to other files for its weights.
         session = onnxruntime.InferenceSession(
-            path.read_bytes(), options, providers=["CPUExecutionProvider"], enable_fallback=False
+            content, options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
     except Exception as error:  # onnxruntime's errors share no narrower base
         raise InputError(

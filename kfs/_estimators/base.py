@@ -1,31 +1,39 @@
 """What the three neural estimators share."""
 
+import copy
+import inspect
 import logging
 import warnings
 from collections.abc import Iterable, Mapping
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
-from sklearn.base import BaseEstimator, is_classifier
-from sklearn.feature_selection import SelectorMixin
+from sklearn.base import is_classifier
+from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
-from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+from sklearn.utils import Tags, _safe_indexing, check_random_state, indexable
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from kfs._core.card import ModelCard
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
 from kfs._core.groups import Column, FeatureGroups
 from kfs._core.matrix import dense_blocks
+from kfs._core.model import Panel
+from kfs._core.result import FitResult
 from kfs._core.settings import Metric, Settings
 from kfs._core.targets import Target
 from kfs._encoding.standardise import varying_columns
 from kfs._estimators import inputs
+from kfs._estimators import parameters as rules
+from kfs._estimators.parameters import Rule
+from kfs._estimators.selector import Selector
 from kfs._network.runtime import load_tensorflow
-from kfs._readers.frames import frame_to_matrix
+from kfs._readers import frames
+from kfs._readers.columns import codings
+from kfs._validation.fits import FINAL
 from kfs._validation.folds import Folds, Split
 from kfs._validation.metrics import checked_metric
 from kfs._validation.runner import Runner, joblib_workers
@@ -34,7 +42,23 @@ from kfs._validation.search import Choice, Search
 _log = logging.getLogger("kfs")
 
 
-class NeuralSelector(SelectorMixin, BaseEstimator):
+def _are_widths(given: Any) -> bool:
+    return all(map(rules.count(1).accepts, np.array(given, dtype=object, ndmin=1)))
+
+
+class NeuralSelector(Selector):
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        "n_features_to_select": rules.SIZE,
+        "max_cost": rules.NONE | rules.AMOUNT,
+        "alpha": rules.NONE | rules.AMOUNT,
+        "hidden_layer_sizes": rules.NONE | Rule("positive whole numbers", _are_widths),
+        "cv": rules.FOLDS,
+        "scoring": rules.NONE | rules.instance_of(str, "a name") | Rule("a scorer", callable),
+        "n_jobs": rules.JOBS,
+        "random_state": rules.SEED,
+        "verbose": rules.count(0) | rules.BOOLEAN,
+    }  # `FeatureGroups` checks the constraints, since they depend on the columns
+
     def __init__(
         self,
         n_features_to_select: int | str = "auto",
@@ -65,12 +89,19 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Select columns and train a network on them. `groups` names each row's subject."""
+        """Select columns, and train a network on them.
+
+        `sample_weight` has a weight for each row. `groups` names each row's subject, and a
+        subject's rows stay together in the folds.
+        """
+        rules.check_parameters(self, self._rules)
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        matrix, names, categories, set_aside = inputs.read_training_table(self, X)
+        frame = frames.as_pandas(X)
+        table = self._read_table(X if frame is None else frame, self._kept_in(frame))
+        matrix, names, categories = table.X, table.names, table.categories
         target = self._read_target(y)
         check_consistent_length(matrix, target.values)
         n_rows = matrix.shape[0]
@@ -79,8 +110,10 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
         weights = inputs.row_weights(sample_weight, n_rows)
         subjects = inputs.row_groups(groups, n_rows)
         data = Dataset(matrix, names, target, categories, groups=subjects, weights=weights)
-        settings = self._settings(data, set_aside)
+        settings = self._settings(data, list(table.set_aside))
         settings.feature_groups.check_size(settings.size, varying_columns(data))
+        self._warn_about(table, data)
+        self._units = table.units
 
         self.__dict__.pop("cv_results_", None)
         with joblib_workers(data, self.n_jobs) as workers:
@@ -89,26 +122,18 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
             search = Search(data, settings, folds, Runner(workers, progress=self._progress))
             choice = search.given
             if settings.chooses_size:
-                choice = self._choose_size(search, self._splits(search, X, y, groups))
+                choice = self._choose_size(search, self._splits(search, X, y, groups), X, y)
             (final,) = search.runner.run("Final model", [search.final(choice, curve=False)])
         assert final.chosen is not None
-        self._model = final.chosen.model
-        self._card = ModelCard.of(data, self._model.columns, {})
-        self.n_features_ = len(self._model.columns)
-        self.support_ = np.isin(np.arange(len(names)), self._model.columns)
-        self.feature_importances_ = np.zeros(len(names))
-        self.feature_importances_[self._model.columns] = final.chosen.importance
-        return self
-
-    def transform(self, X: Any) -> Any:
-        """Reduce X to the selected columns."""
-        if isinstance(X, pd.DataFrame):  # scikit-learn can't put dates and numbers in one array
-            dates = [name for name, dtype in X.dtypes.items() if dtype.kind in "mM"]
-            X = X.astype(dict.fromkeys(dates, object)) if dates else X
-        return super().transform(X)
+        constraints = settings.feature_groups
+        self._kept_columns = np.flatnonzero(constraints.required[constraints.of_column])
+        return self._adopt(final.chosen, data)
 
     def export(self, path: Path | str, *, float64: bool = False) -> None:
-        """Write a verified ONNX file that takes the selected columns' raw values."""
+        """Write a verified ONNX file that takes the selected columns' raw values.
+
+        With `float64` it takes doubles, for values whose differences float32 would lose.
+        """
         check_is_fitted(self)
         load_tensorflow()
         from kfs._network.keras_model import export_panel
@@ -135,6 +160,21 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
     def _read_target(self, y: Any) -> Target:
         raise NotImplementedError
 
+    def _kept_in(self, frame: Any) -> list[int]:
+        if frame is None or self.keep is None:
+            return []
+        found = FeatureGroups.resolve(frames.frame_names(frame), self.keep, self.feature_groups)
+        return np.flatnonzero(found.required[found.of_column]).tolist()
+
+    def _adopt(self, panel: Panel, data: Dataset) -> Self:
+        self._model, columns = panel.model, panel.model.columns
+        self._card = ModelCard.of(data, columns, {"units": self._units} if self._units else {})
+        self.n_features_ = len(columns)
+        self.support_ = np.isin(np.arange(len(data.names)), columns)
+        self.feature_importances_ = np.zeros(len(data.names))
+        self.feature_importances_[columns] = panel.importance
+        return self
+
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
         return self.support_
@@ -142,31 +182,19 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         columns = self._model.columns
-        if isinstance(X, pd.DataFrame):
-            validate_data(self, X, reset=False, skip_check_array=True)
-            panel = X.iloc[:, columns].set_axis(self._card.features, axis=1)
-            raw, _, _, set_aside = frame_to_matrix(panel, self._card.categories)
-            for name, reason in set_aside.items():
-                raise InputError(f"Column {name!r} held numbers in training, and now: {reason}.")
-            return self._model.predict(raw)
+        if (frame := frames.as_pandas(X)) is not None:
+            coded = codings(self._card.features, self._card.categories, self._card.reader)
+            return self._model.predict(frames.encode(self._columns(frame, columns), coded))
         matrix = inputs.read_array(self, X, reset=False)
         blocks = dense_blocks(matrix, np.arange(matrix.shape[0]), columns)
         return np.concatenate([self._model.predict(raw.astype(np.float64)) for raw in blocks])
 
     def _settings(self, data: Dataset, set_aside: list[str]) -> Settings:
         size, alpha, hidden = self.n_features_to_select, self.alpha, self.hidden_layer_sizes
-        if isinstance(size, bool) or not (isinstance(size, Integral) or size == "auto"):
-            raise InputError(
-                f"n_features_to_select must be a whole number or 'auto', not {size!r}."
-            )
-        if alpha is not None and not (isinstance(alpha, Real) and 0 <= alpha < np.inf):
-            raise InputError(f"alpha must be a number, 0 or more, or None. Got {alpha!r}.")
-        widths = None if hidden is None else tuple(np.array(hidden, ndmin=1).tolist())
-        if not all(isinstance(width, int) and width > 0 for width in widths or ()):
-            raise InputError(f"hidden_layer_sizes must be positive whole numbers, not {hidden!r}.")
-        metric = checked_metric(self.scoring, data)
+        widths = None if hidden is None else tuple(map(int, np.array(hidden, ndmin=1)))
+        metric = checked_metric(None if self._has_own_scorer(data) else self.scoring, data)
         seed = self.random_state
-        if not isinstance(seed, Integral) or seed < 0:
+        if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
         return Settings(
             FeatureGroups.resolve(
@@ -179,12 +207,28 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
             ),
             metric,
             size=None if size == "auto" else int(size),
-            alpha=alpha,
+            alpha=None if alpha is None else float(alpha),
             hidden=widths,
             class_weight=getattr(self, "class_weight", None),
             seed=int(seed),
             metric_is_given=self.scoring is not None,
         )
+
+    def _has_own_scorer(self, data: Dataset) -> bool:
+        """True for a function of `(estimator, X, y)`, which recorded outputs can't satisfy."""
+        if not callable(self.scoring) or hasattr(self.scoring, "_score_func"):  # make_scorer's
+            return False
+        arguments = ["estimator", "X", "y"]
+        weights = {} if data.weights is None else {"sample_weight": data.weights}
+        try:
+            check_scoring(self, self.scoring)
+            inspect.signature(self.scoring).bind(*arguments, **weights)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"scoring must be a function of ({', '.join([*arguments, *weights])}). "
+                "Wrap a function of (y_true, y_pred) in sklearn.metrics.make_scorer."
+            ) from None
+        return True
 
     def _splits(self, search: Search, X: Any, y: Any, groups: Any) -> list[Split]:
         if self.cv is None:
@@ -199,8 +243,11 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
             return [(np.sort(rows[train]), np.sort(rows[test])) for train, test in pairs]
         return search.splits()
 
-    def _choose_size(self, search: Search, splits: list[Split]) -> Choice:
-        trials = search.trials("Choosing k", [search.given], splits)
+    def _choose_size(self, search: Search, splits: list[Split], X: Any, y: Any) -> Choice:
+        if self._has_own_scorer(search.data):
+            trials = {search.given: [self._own_trial(search, split, X, y) for split in splits]}
+        else:
+            trials = search.trials("Choosing k", [search.given], splits)
         curve = search.curve(trials[search.given])
         self.cv_results_ = {
             "n_features": np.array([point.size for point in curve]),
@@ -208,6 +255,22 @@ class NeuralSelector(SelectorMixin, BaseEstimator):
             "std_test_score": np.array([point.score.std for point in curve]),
         }
         return search.choose(trials)
+
+    def _own_trial(self, search: Search, split: Split, X: Any, y: Any) -> FitResult:
+        """Give `scoring` a fitted estimator of each size, and the user's own held-out rows."""
+        (train, test), scorer, weights = (
+            split,
+            check_scoring(self, self.scoring),
+            search.data.weights,
+        )
+        extra = {} if weights is None else {"sample_weight": weights[test]}
+        rows = [_safe_indexing(part, test) for part in indexable(X, y)]
+        fit = search.fit(FINAL, search.given, train, None, curve=True)  # only it returns models
+        points = []
+        for panel in search.runner.run("Choosing k", [fit])[0].panels:
+            score = float(scorer(copy.copy(self)._adopt(panel, search.data), *rows, **extra))
+            points.append((panel.size, panel.cost, score, score))
+        return FitResult(curve=tuple(points))
 
     def _progress(self, phase: str, done: int, total: int) -> None:
         # Python shows a warning-level record on standard error without any logging set-up.

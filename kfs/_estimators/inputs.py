@@ -1,7 +1,5 @@
 """From the arrays and DataFrames that scikit-learn users pass, to kfs's own values."""
 
-import warnings
-from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,24 +11,9 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from kfs._core.errors import InputError
 from kfs._core.targets import Classification, Multilabel, Regression, Survival, Target
-from kfs._readers.frames import frame_to_matrix
+from kfs._readers.frames import as_pandas
 
-Categories = Mapping[str, tuple[str, ...]]
 Table: TypeAlias = np.ndarray | sparse.csr_array
-
-
-def read_training_table(
-    estimator: BaseEstimator, X: Any
-) -> tuple[Table, tuple[str, ...], Categories, list[str]]:
-    """Return the matrix, the column names, the levels of text columns, and what was set aside."""
-    if not isinstance(X, pd.DataFrame):
-        matrix = read_array(estimator, X, reset=True)
-        return matrix, tuple(f"x{j}" for j in range(matrix.shape[1])), {}, []
-    validate_data(estimator, X, skip_check_array=True)
-    matrix, names, categories, set_aside = frame_to_matrix(X)
-    for name, reason in set_aside.items():
-        warnings.warn(f"Column {name!r} can't be selected: {reason}.", stacklevel=4)
-    return check_array(matrix, ensure_all_finite=False), names, categories, list(set_aside)
 
 
 def read_array(estimator: BaseEstimator, X: Any, reset: bool) -> Table:
@@ -49,9 +32,27 @@ def read_array(estimator: BaseEstimator, X: Any, reset: bool) -> Table:
     return matrix
 
 
+def plain_target(y: Any) -> Any:
+    """A column or a frame as an array of its own type. scikit-learn would make `Int64` floats."""
+    frame = as_pandas(y)
+    if frame is None and not hasattr(y, "to_numpy"):
+        return y
+    values = np.asarray(y if frame is None else frame)
+    if pd.isna(values).any():
+        raise InputError("y has gaps (NaN). Leave out the rows that have no target.")
+    return np.array(values.tolist()) if _has_numbers_as_objects(values) else values
+
+
+def _has_numbers_as_objects(values: np.ndarray) -> bool:
+    kinds = ("boolean", "integer", "floating", "mixed-integer-float")
+    return values.dtype == object and pd.api.types.infer_dtype(values.ravel()) in kinds
+
+
 def class_target(y: Any) -> tuple[Target, np.ndarray]:
     """Return the target, and `classes_`."""
-    values = check_array(y, dtype=None, ensure_2d=False, accept_sparse=True, input_name="y")
+    values = check_array(
+        plain_target(y), dtype=None, ensure_2d=False, accept_sparse=True, input_name="y"
+    )
     values = values.toarray() if sparse.issparse(values) else values
     if pd.isna(values).any():
         raise InputError("y has gaps. Leave out the rows that have no label.")
@@ -71,14 +72,14 @@ def class_target(y: Any) -> tuple[Target, np.ndarray]:
 
 
 def numeric_target(y: Any) -> Target:
-    values = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+    values = check_array(plain_target(y), dtype=np.float64, ensure_2d=False, input_name="y")
     values = values.reshape(len(values), -1)
     return Regression(values, _target_names(y, values.shape[1]))
 
 
 def survival_target(y: Any) -> Target:
     """`y` is a structured array, as in scikit-survival, or has two columns: event, then time."""
-    values = np.asarray(y)
+    values = np.asarray(plain_target(y))
     if values.dtype.names:
         values = np.column_stack([values[name] for name in values.dtype.names])
     if values.ndim != 2 or values.shape[1] != 2:
@@ -110,8 +111,8 @@ def row_groups(groups: Any, n_rows: int) -> np.ndarray | None:
 
 
 def _target_names(y: Any, count: int) -> tuple[str, ...]:
-    if isinstance(y, pd.DataFrame):
-        return tuple(map(str, y.columns))
+    if (frame := as_pandas(y)) is not None:
+        return tuple(map(str, frame.columns))
     if count == 1:
         return (str(getattr(y, "name", None) or "y"),)
     return tuple(f"y{j}" for j in range(count))

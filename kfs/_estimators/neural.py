@@ -1,7 +1,7 @@
 """The estimators that select columns with the ℓ2,1-2 network, and predict from them."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -13,6 +13,7 @@ from kfs._core.settings import Metric
 from kfs._core.targets import Label, Multilabel, Target
 from kfs._core.targets.survival import concordance
 from kfs._estimators import inputs
+from kfs._estimators import parameters as rules
 from kfs._estimators.base import NeuralSelector
 
 
@@ -23,30 +24,63 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
     >>> model.get_feature_names_out()
     >>> model.export("panel.onnx")
 
-    `X` may have gaps and, as a DataFrame, text columns. `y` holds labels, or one column of 0s
-    and 1s for each of several labels.
+    `X` is an array, a sparse matrix or a frame (pandas, polars, Arrow). It may have gaps and, as
+    a frame, text columns. `y` holds labels, or a column of 0s and 1s for each of several labels.
 
     Parameters
     ----------
-    n_features_to_select : an exact count, or "auto" for the smallest panel whose cross-validated
-        score is within one standard error of the best.
-    keep : columns that are always selected. They count toward the number.
-    feature_groups : name -> columns. A group is selected whole, and counts as one.
-    feature_costs, max_cost : column or group -> cost, and the most that the panel may cost.
-    alpha : the strength of the penalty during selection. None follows the data.
-    hidden_layer_sizes : the network's hidden layers. None follows the data.
-    class_weight : "balanced", or label -> weight.
-    cv, scoring : the folds (a number, or any scikit-learn splitter) and the metric for "auto".
-    n_jobs : how many folds train at once. It doesn't change the result.
-    random_state : the same seed gives the same result, also as `kfs-train --seed`.
-    verbose : log progress.
+    n_features_to_select : int or "auto", default="auto"
+        An exact count, or the smallest panel whose cross-validated score is within one standard
+        error of the best.
+    keep : names, positions or a boolean mask, default=None
+        Columns or groups that are always selected. They count toward the number.
+    feature_groups : dict, default=None
+        Each group's name and its columns. A group is selected whole, and counts as one.
+    feature_costs : dict, default=None
+        The cost of every column, or of its group.
+    max_cost : float, default=None
+        The most that the panel may cost.
+    alpha : float, default=None
+        The strength of the penalty during selection. None follows the data.
+    hidden_layer_sizes : int or sequence of int, default=None
+        The widths of the network's hidden layers. None follows the data.
+    class_weight : "balanced" or dict, default=None
+        Weights that even out the classes, or each label's weight.
+    cv : int, splitter or list of splits, default=None
+        The folds for "auto". None gives 5.
+    scoring : str or callable, default=None
+        What "auto" chooses by: a scorer, its name, or a function of `(estimator, X, y)`.
+    n_jobs : int, default=None
+        How many folds train at once. It doesn't change the result.
+    random_state : int or RandomState, default=None
+        The same seed gives the same result, also as `kfs-train --seed`.
+    verbose : int, default=0
+        Above 0, progress is shown through the `kfs` logger.
 
     Attributes
     ----------
-    support_, n_features_ : the mask and the number of the selected columns.
-    feature_importances_ : shares that sum to 1, and 0 for a column that wasn't selected.
-    cv_results_ : with "auto", the cross-validated score of each size.
+    support_ : ndarray of bool
+        The mask of the selected columns.
+    n_features_ : int
+        Their number.
+    feature_importances_ : ndarray
+        Shares that sum to 1, and 0 for a column that wasn't selected.
+    cv_results_ : dict of ndarray
+        Only with "auto": `n_features`, `mean_test_score` and `std_test_score`.
+    classes_ : ndarray
+        The labels, in the order of `predict_proba`'s columns.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if X is a frame whose labels are distinct strings.
     """
+
+    _rules: ClassVar = {
+        **NeuralSelector._rules,
+        "class_weight": rules.NONE
+        | rules.one_of("balanced")
+        | rules.instance_of(Mapping, "a dict"),
+    }
 
     def __init__(
         self,
@@ -82,12 +116,14 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
         self.class_weight = class_weight
 
     def predict(self, X: Any) -> np.ndarray:
+        """The likeliest label of each row, or 0 or 1 for each of several labels."""
         probabilities = self._outputs(X)
         if self._model.task == Multilabel.task:
             return Multilabel.decide(probabilities).astype(self._label_dtype)
         return self.classes_[probabilities.argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of `classes_`."""
         return self._outputs(X)
 
     def __sklearn_tags__(self) -> Tags:
@@ -97,12 +133,10 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
 
     def _read_target(self, y: Any) -> Target:
         target, self.classes_ = inputs.class_target(y)
-        self._label_dtype = np.asarray(getattr(y, "data", y) if hasattr(y, "nnz") else y).dtype
-        if self.class_weight is None:
-            return target
-        if not (isinstance(self.class_weight, Mapping) or self.class_weight == "balanced"):
-            raise InputError(f"class_weight must be 'balanced' or a dict: {self.class_weight!r}.")
-        if isinstance(target, Multilabel):
+        self._label_dtype = np.asarray(
+            y.data if hasattr(y, "nnz") else inputs.plain_target(y)
+        ).dtype
+        if self.class_weight is not None and isinstance(target, Multilabel):
             raise InputError("class_weight needs one label a row. Use sample_weight instead.")
         return target
 
@@ -112,10 +146,12 @@ class KFSRegressor(RegressorMixin, NeuralSelector):
 
     >>> KFSRegressor(5, random_state=0).fit(X, y).predict(new_rows)
 
-    The parameters and attributes are those of `KFSClassifier`, without `class_weight`.
+    The parameters and attributes are those of `KFSClassifier`, without `class_weight` and
+    `classes_`.
     """
 
     def predict(self, X: Any) -> np.ndarray:
+        """A number for each row, or a row of them for several targets."""
         outputs = self._outputs(X)
         return outputs[:, 0] if self._flat_target else outputs
 
@@ -136,7 +172,8 @@ class KFSSurvival(NeuralSelector):
     >>> KFSSurvival(10, random_state=0).fit(X, y).score(X_new, y_new)
 
     `y` is a structured array, as in scikit-survival, or has two columns: event, then time.
-    The parameters and attributes are those of `KFSClassifier`, without `class_weight`.
+    The parameters and attributes are those of `KFSClassifier`, without `class_weight` and
+    `classes_`.
     """
 
     def predict(self, X: Any) -> np.ndarray:

@@ -2,28 +2,32 @@
 
 import warnings
 from collections.abc import Iterable
-from numbers import Integral, Real
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.feature_selection import SelectorMixin
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, check_X_y
 
+from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
+from kfs._core.targets import Classification, Regression
+from kfs._estimators import inputs
+from kfs._estimators import parameters as rules
+from kfs._estimators.selector import Selector
 from kfs._linear.ranking import MAX_ITER, TOL, Ranking, rank_columns, varying_columns
 from kfs._linear.size import Split, choose_size
 from kfs._linear.solve import SOLVERS
+from kfs._readers import frames
+from kfs._readers.frames import FrameMatrix
 
 WIDEST_SPREAD_RATIO = 1000
 
 
-class OrthogonalSelector(SelectorMixin, BaseEstimator):
+class OrthogonalSelector(Selector):
     """Select columns by orthogonal least squares with optimal scaling (Zhang, Nie and Li, 2017).
 
     >>> from sklearn.datasets import load_wine
@@ -38,32 +42,61 @@ class OrthogonalSelector(SelectorMixin, BaseEstimator):
 
     Parameters
     ----------
-    n_features_to_select : int or "auto"
+    n_features_to_select : int or "auto", default="auto"
         "auto" takes the fewest whose cross-validated score is within a standard error of the best.
-    alpha : float or "auto"
+    alpha : float or "auto", default="auto"
         The penalty's strength. 0 is plain OLSR-OS.
-    fit_scale : bool
+    fit_scale : bool, default=True
         False fixes γ at 1, which is OLSR.
-    solver : "auto" or "peb"
+    solver : "auto" or "peb", default="auto"
         "peb" is a reconstruction of the paper's iteration, and costs O(d³) an iteration.
-    tol, max_iter : float, int
-        Stop at a relative change in the objective under `tol`, or after `max_iter` iterations.
-    cv : int, splitter or list of splits
+    tol : float
+        Stop at a relative change in the objective under this.
+    max_iter : int
+        Stop after this many iterations at the latest.
+    cv : int, splitter or list of splits, default=5
         The folds for `n_features_to_select="auto"`.
-    random_state : int, RandomState or None
+    random_state : int or RandomState, default=None
         Shuffles those folds. The solvers are deterministic.
 
     Attributes
     ----------
-    components_, scale_, intercept_
-        W (d × c), γ and the bias: the fitted values are `scale_ * X @ components_ + intercept_`.
-    objective_, n_iter_, stop_reason_
-        The objective after each iteration, their number, and "tol" or "max_iter".
-    alpha_, n_features_, support_
-        The strength used, the number of columns kept, and their mask.
-    feature_importances_
+    support_ : ndarray of bool
+        The mask of the selected columns.
+    n_features_ : int
+        Their number.
+    feature_importances_ : ndarray
         One score a column, higher for better.
+    components_ : ndarray
+        W, columns × classes. The fitted values are `scale_ * X @ components_ + intercept_`.
+    scale_ : float
+        γ.
+    intercept_ : ndarray
+        The bias.
+    alpha_ : float
+        The strength that was used.
+    objective_ : ndarray
+        The objective after each iteration.
+    n_iter_ : int
+        The number of iterations.
+    stop_reason_ : str
+        "tol" or "max_iter".
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if X is a frame whose labels are distinct strings.
     """
+
+    _rules: ClassVar = {
+        "n_features_to_select": rules.SIZE,
+        "alpha": rules.AMOUNT | rules.one_of("auto"),
+        "fit_scale": rules.BOOLEAN,
+        "solver": rules.one_of(*SOLVERS),
+        "tol": rules.AMOUNT,
+        "max_iter": rules.count(1),
+        "cv": rules.FOLDS,
+        "random_state": rules.SEED,
+    }
 
     def __init__(
         self,
@@ -88,11 +121,12 @@ class OrthogonalSelector(SelectorMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """`y` holds classes, unless it has fractions or several columns: then it holds numbers."""
-        self._check_parameters()
+        rules.check_parameters(self, self._rules)
         if issparse(X) or issparse(y):
             raise InputError("OrthogonalSelector can't centre sparse input. Call .toarray() first.")
-        table, labels = validate_data(
-            self, X, y, dtype=[np.float64, np.float32], multi_output=True, ensure_min_samples=2
+        found = self._read_numbers(X)
+        table, labels = check_X_y(
+            found.X, inputs.plain_target(y), multi_output=True, ensure_min_samples=2, estimator=self
         )
         classes, target = _encode(labels)
         Y = target if classes is None else target[:, None] == np.arange(len(classes))
@@ -104,6 +138,9 @@ class OrthogonalSelector(SelectorMixin, BaseEstimator):
                 f"Choose from 1 to {len(varying)}."
             )
 
+        kind = Regression if classes is None else Classification
+        known = kind(target, ("y",), () if classes is None else tuple(classes))
+        self._warn_about(found, Dataset(table, found.names, known))
         ranking = self._rank(table, Y)
         self._warn_of_doubts(table.std(axis=0)[varying], ranking)
         if size == "auto":
@@ -132,7 +169,7 @@ class OrthogonalSelector(SelectorMixin, BaseEstimator):
         return rank_columns(
             X,
             Y,
-            None if self.alpha == "auto" else self.alpha,
+            None if self.alpha == "auto" else float(self.alpha),
             fit_scale=self.fit_scale,
             solver=self.solver,
             tol=self.tol,
@@ -156,19 +193,21 @@ class OrthogonalSelector(SelectorMixin, BaseEstimator):
         folds = StratifiedKFold(min(self.cv, fewest), shuffle=True, random_state=self.random_state)
         return folds.split(X, y)
 
-    def _check_parameters(self) -> None:
-        size, alpha = self.n_features_to_select, self.alpha
-        rules = {
-            "n_features_to_select": (_is(size, Integral) or size == "auto", 'a count or "auto"'),
-            "alpha": (_is(alpha, Real) or alpha == "auto", 'a number or "auto"'),
-            "fit_scale": (isinstance(self.fit_scale, bool | np.bool_), "True or False"),
-            "solver": (self.solver in SOLVERS, f"one of {listing(SOLVERS)}"),
-            "tol": (_is(self.tol, Real) and self.tol >= 0, "a number of 0 or more"),
-            "max_iter": (_is(self.max_iter, Integral) and self.max_iter > 0, "a count above 0"),
-        }
-        for name, (is_valid, expected) in rules.items():
-            if not is_valid:
-                raise InputError(f"{name} is {getattr(self, name)!r}. Give {expected}.")
+    def _read_numbers(self, X: Any) -> FrameMatrix:
+        """Categories that are numbers count as those numbers, and what is set aside as constant."""
+        frame = frames.as_pandas(X)
+        found = self._read_table(X if frame is None else frame)
+        for position, name in enumerate(found.names if frame is not None else ()):
+            if name in found.set_aside:
+                found.X[:, position] = 0
+            elif name in found.categories:
+                if not (column := frames.frame_column(frame, position, name)).is_numeric:
+                    raise InputError(
+                        f"Column {name!r} holds text, and OrthogonalSelector needs numbers. "
+                        "Put a OneHotEncoder before it, or use KFSClassifier."
+                    )
+                found.X[:, position] = column.numbers()
+        return found
 
     def _warn_of_doubts(self, spreads: np.ndarray, ranking: Ranking) -> None:
         if spreads.max() > WIDEST_SPREAD_RATIO * spreads.min():
@@ -195,10 +234,6 @@ class OrthogonalSelector(SelectorMixin, BaseEstimator):
         tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _is(value: object, kind: type) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)
 
 
 def _encode(y: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:

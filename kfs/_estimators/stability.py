@@ -1,25 +1,36 @@
 """Selection that is repeated over resamples."""
 
-from numbers import Integral
+import inspect
+import warnings
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import joblib
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
-from sklearn.feature_selection import SelectorMixin
+from sklearn import config_context, get_config
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, _safe_indexing, assert_all_finite, check_random_state, get_tags
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, has_fit_parameter
 
 from kfs._core.errors import InputError
-from kfs._estimators import inputs
+from kfs._estimators import inputs, wrapped
+from kfs._estimators import parameters as rules
 from kfs._estimators.base import NeuralSelector
+from kfs._estimators.selector import Selector
+from kfs._readers.frames import as_pandas
 from kfs._validation.folds import half_sample
 from kfs._validation.stability import CUTOFF, summarise
 
 
-class StabilitySelector(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
+class StabilitySelector(MetaEstimatorMixin, Selector):
     """Keep the columns that a selector picks again and again on random halves of the data.
 
     >>> stable = StabilitySelector(KFSClassifier(10), random_state=0).fit(X, y, groups=subjects)
@@ -27,18 +38,44 @@ class StabilitySelector(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
 
     Parameters
     ----------
-    estimator : any selector with `fit` and `get_support`.
-    n_resamples : the number of halves. With `groups`, a half takes whole subjects.
-    threshold : the least frequency at which a column is kept.
+    estimator : selector or Pipeline
+        Anything with `fit` and `get_support`, or a pipeline with such a step.
+    n_resamples : int, default=30
+        The number of halves. With `groups`, a half takes whole subjects.
+    threshold : float, default=0.7
+        The least frequency at which a column is kept.
+    n_jobs : int, default=None
+        How many halves are fitted at once. It doesn't change the result.
+    random_state : int or RandomState, default=None
+        Draws the halves, and the seeds of `estimator`.
 
     Attributes
     ----------
-    frequencies_ : for each column, the share of the resamples that selected it.
-    stability_ : 1 if all the resamples agree, and about 0 if they are no better than chance.
-    stand_ins_ : kept column -> the columns that correlate with it, the closest first.
-    estimator_ : if `estimator` is one of kfs's networks, one trained on the kept columns.
+    frequencies_ : ndarray
+        For each column, the share of the resamples that selected it.
+    stability_ : float
+        1 if all the resamples agree, and about 0 if they are no better than chance. Columns in
+        the estimator's `keep` don't count.
+    stand_ins_ : dict
+        For each kept column, the columns that correlate with it, the closest first.
+    estimator_ : estimator or None
+        If `estimator` is one of kfs's networks, one trained on the kept columns.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if X is a frame whose labels are distinct strings.
     """
 
+    _rules: ClassVar = {
+        "estimator": rules.Rule(
+            "a selector with get_support, or a Pipeline with one",
+            lambda estimator: bool(wrapped.steps_of(estimator)),
+        ),
+        "n_resamples": rules.count(2),
+        "threshold": rules.SHARE,
+        "n_jobs": rules.JOBS,
+        "random_state": rules.SEED,
+    }
     frequencies_: np.ndarray
     estimator_: Any
 
@@ -59,33 +96,38 @@ class StabilitySelector(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None, **fit_params: Any) -> Self:
         """`fit_params`, such as `sample_weight`, have one value a row and go to `estimator`."""
-        if not isinstance(self.n_resamples, Integral) or self.n_resamples < 2:
-            raise InputError(f"n_resamples must be 2 or more, not {self.n_resamples!r}.")
-        if not 0 < self.threshold <= 1:
-            raise InputError(f"threshold must be above 0 and at most 1, not {self.threshold!r}.")
+        rules.check_parameters(self, self._rules)
         if y is None:
             raise InputError("StabilitySelector requires y to be passed, but the target y is None.")
-        matrix, names, categories, _ = inputs.read_training_table(self, X)
-        if not get_tags(self.estimator).input_tags.allow_nan and not categories:
+        frame = as_pandas(X)
+        table = self._read_table(X if frame is None else frame)
+        matrix, names = table.X, table.names
+        if frame is None and not get_tags(self).input_tags.allow_nan:
             assert_all_finite(matrix, input_name="X")  # a gap might miss every resample
-        X = X if isinstance(X, pd.DataFrame) else matrix
+        X = matrix if frame is None else frame
         y = y if isinstance(y, pd.DataFrame | pd.Series) else np.asarray(y)
-        check_consistent_length(matrix, y)
         subjects = inputs.row_groups(groups, matrix.shape[0])
-        by_row = dict(fit_params)
-        if has_fit_parameter(self.estimator, "groups"):
-            by_row["groups"] = subjects
-        by_row = {name: np.asarray(v) for name, v in by_row.items() if v is not None}
+        by_row = self._by_row(fit_params, subjects)
+        check_consistent_length(matrix, y, *by_row.values())
 
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        classes = _strata(y)
-        selections = joblib.Parallel(self.n_jobs, prefer="threads")(
+        classes = np.zeros(len(y), int) if wrapped.is_regression(self.estimator) else _strata(y)
+        results = joblib.Parallel(self.n_jobs, prefer="threads")(
             joblib.delayed(_select)(
-                self._seeded(rng), X, y, by_row, half_sample(classes, subjects, rng)
+                self._seeded(rng), X, y, by_row, half_sample(classes, subjects, rng), get_config()
             )
             for _ in range(self.n_resamples)
         )
-        found = summarise(selections, matrix, np.isin(names, list(categories)), self.threshold)
+        selections, forced = zip(*results, strict=True)
+        is_text, always = (
+            np.isin(names, list(table.categories)),
+            np.isin(range(len(names)), forced[0]),
+        )
+        found = summarise(selections, matrix, is_text, self.threshold, always=always)
+        for name in (names[position] for position in found.stable if not always[position]):
+            if why := table.set_aside.get(name):
+                message = f"Column {name!r} was selected, though it seems to be no feature: {why}."
+                warnings.warn(message, stacklevel=2)
         self.frequencies_, self.stability_ = found.frequencies, found.index
         self.stand_ins_ = {
             names[column]: [names[other] for other, _ in others]
@@ -95,7 +137,7 @@ class StabilitySelector(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
         if isinstance(self.estimator, NeuralSelector) and len(found.stable):
             self.estimator_ = self._seeded(rng).set_params(
                 n_features_to_select=len(found.stable),
-                keep=found.stable.tolist(),
+                keep=np.isin(range(len(names)), found.stable),
                 feature_groups=None,
                 feature_costs=None,
                 max_cost=None,
@@ -114,8 +156,40 @@ class StabilitySelector(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
             )
         self.estimator_.export(path, float64=float64)
 
+    def get_metadata_routing(self) -> MetadataRouter:
+        """`groups` is its own request. Other metadata goes to `estimator`, if that asks for it."""
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        mapping.add(caller="fit_transform", callee="fit")
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        return router.add(estimator=self.estimator, method_mapping=mapping)
+
+    def _by_row(self, fit_params: dict[str, Any], subjects: np.ndarray | None) -> dict[str, Any]:
+        """What the estimator's `fit` gets besides X and y."""
+        given = {name: np.asarray(item) for name, item in fit_params.items() if item is not None}
+        is_routed = get_config()["enable_metadata_routing"]
+        requests = get_routing_for_object(self.estimator) if is_routed else None
+        if requests is not None and requests.consumes("fit", list(given)):
+            given = dict(process_routing(self, "fit", **given).estimator.fit)
+        takers = ["groups"] if has_fit_parameter(self.estimator, "groups") else []
+        if isinstance(self.estimator, Pipeline):
+            steps = self.estimator.steps
+            takers = [
+                f"{name}__groups" for name, step in steps if has_fit_parameter(step, "groups")
+            ]
+            takers = takers if requests is None else list(requests.consumes("fit", ["groups"]))
+        if subjects is not None:
+            given |= dict.fromkeys(takers, subjects)
+        try:
+            inspect.signature(self.estimator.fit).bind("X", "y", **given)
+        except TypeError as error:
+            raise InputError(f"{type(self.estimator).__name__}.fit {error}.") from None
+        return given
+
     def __sklearn_tags__(self) -> Tags:
-        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags, inner = (
+            super().__sklearn_tags__(),
+            get_tags([*wrapped.steps_of(self.estimator), self.estimator][0]),
+        )
         tags.input_tags.allow_nan = inner.input_tags.allow_nan
         tags.input_tags.sparse = inner.input_tags.sparse
         tags.target_tags.required = True
@@ -131,10 +205,13 @@ class StabilitySelector(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
         return selector.set_params(**{name: int(rng.integers(2**31)) for name in seeds})
 
 
-def _select(selector: Any, X: Any, y: Any, by_row: dict[str, Any], rows: np.ndarray) -> np.ndarray:
+def _select(
+    selector: Any, X: Any, y: Any, by_row: dict[str, Any], rows: np.ndarray, config: dict[str, Any]
+) -> tuple[np.ndarray, np.ndarray]:
     extras = {name: values[rows] for name, values in by_row.items()}
-    selector.fit(_safe_indexing(X, rows), _safe_indexing(y, rows), **extras)
-    return np.flatnonzero(selector.get_support())
+    with config_context(**config):  # a worker starts with scikit-learn's defaults
+        selector.fit(_safe_indexing(X, rows), _safe_indexing(y, rows), **extras)
+    return wrapped.selected_columns(selector, X.shape[1])
 
 
 def _strata(y: Any) -> np.ndarray:

@@ -112,10 +112,12 @@ def to_text(value: object) -> str:
 def loose(text: str) -> str:
     """A key that ignores letter case, width, runs of spaces and a final full stop.
 
-    It also ignores how programs spell a whole number or a day: `400.0`, `2024-01-31 00:00:00`.
+    It also ignores how programs spell a number or a day: `400.0`, `0,5`, `2024-01-31 00:00:00`.
     """
     key = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
-    return _PADDING.sub(r"\1", key) if key.endswith("0") else key
+    if not key[:2].lstrip("-")[:1].isdigit():
+        return key
+    return _PADDING.sub(r"\1", re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", key))
 
 
 def positional_names(n: int) -> list[str]:

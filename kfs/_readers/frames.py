@@ -1,20 +1,44 @@
-"""DataFrames as matrices, by the same rules as files."""
+"""Data frames as matrices, by the same rules as files."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from kfs._core.errors import InputError
-from kfs._readers import cells
-from kfs._readers.columns import Column, unseen_warning
+from kfs._readers import cells, ids
+from kfs._readers.columns import ID, Coding, Column, unseen_warning
+
+
+def as_pandas(rows: Any) -> pd.DataFrame | None:
+    """A frame of any library as one of pandas, or None for what isn't a frame."""
+    if isinstance(rows, pd.DataFrame):  # whose labels may repeat, which narwhals refuses
+        return rows
+    rows = pa.table(rows) if isinstance(rows, pa.RecordBatch) else rows
+    frame = nw.from_native(rows, eager_only=True, pass_through=True)
+    return frame.to_pandas() if isinstance(frame, nw.DataFrame) else None
+
+
+def is_unnamed(frame: pd.DataFrame) -> bool:
+    """True for the 0, 1, 2, … that pandas gives the columns of an array."""
+    labels = frame.columns
+    return labels.dtype.kind in "iu" and labels.equals(pd.RangeIndex(len(labels)))
 
 
 def frame_names(frame: pd.DataFrame) -> tuple[str, ...]:
-    """Distinct column names. The integers that pandas gives unnamed columns become `x0, x1, …`."""
-    prefix = "x" if frame.columns.dtype.kind in "iu" else ""
-    return tuple(cells.distinct_names([f"{prefix}{label}" for label in frame.columns.tolist()]))
+    """The names that the columns would have in a file: the label 400 is `"400"`."""
+    if is_unnamed(frame):
+        return tuple(cells.positional_names(frame.shape[1]))
+    labels = frame.columns.astype(str) if frame.columns.dtype.kind in "fM" else frame.columns
+    given = [str(label) for label in labels]
+    tidy = [cells.to_text(name) for name in given]
+    names = zip(given, tidy, cells.distinct_names(tidy), strict=True)
+    return tuple(label if name == distinct else distinct for label, name, distinct in names)
 
 
 def frame_column(frame: pd.DataFrame, position: int, name: str, na: Sequence[str] = ()) -> Column:
@@ -27,50 +51,47 @@ def frame_column(frame: pd.DataFrame, position: int, name: str, na: Sequence[str
     return Column(name, values, place, na=tuple(na), from_file=False)
 
 
-def encode(column: Column, levels: Sequence[str] | None) -> np.ndarray:
-    """Numbers, or positions in `levels`. An unseen level is a gap, with a warning."""
-    if levels is None:
-        return column.numbers()
-    codes, unseen = column.codes(levels)
-    if unseen:
-        warnings.warn(unseen_warning(column.name, unseen), stacklevel=4)
-    return codes
+def encode(columns: Sequence[Column], coded: Sequence[Coding]) -> np.ndarray:
+    """The columns as training read them. An unseen level is a gap, with a warning."""
+    X = np.empty((len(columns[0].values), len(columns)))
+    for index, (column, coding) in enumerate(zip(columns, coded, strict=True)):
+        X[:, index], unseen = coding.apply(column)
+        if unseen:
+            warnings.warn(unseen_warning(column.name, unseen), stacklevel=4)
+    return X
 
 
-def frame_to_matrix(
-    frame: pd.DataFrame, categories: Mapping[str, Sequence[str]] | None = None
-) -> tuple[np.ndarray, tuple[str, ...], dict[str, tuple[str, ...]], dict[str, str]]:
-    """Return `X, names, categories, set_aside`, with every column in its place.
+@dataclass
+class FrameMatrix:
+    """Every column in its place. One of dates, ids or free text is all NaN."""
 
-    A column of dates, ids or free text is all NaN, and `set_aside` says why. Given `categories`,
-    only those columns are coded, and any other column that isn't numbers is set aside.
-    """
-    names = frame_names(frame)
-    levels = {name: tuple(found) for name, found in (categories or {}).items()}
-    dtypes = frame.dtypes.tolist()
-    is_plain = np.array(
-        [
-            isinstance(dtype, np.dtype) and dtype.kind in "biuf" and name not in levels
-            for name, dtype in zip(names, dtypes, strict=True)
-        ],
-        dtype=bool,
-    )
-    X = np.full(frame.shape, np.nan)
-    X[:, is_plain] = frame.iloc[:, is_plain].to_numpy(dtype=np.float64)
+    X: Any
+    names: tuple[str, ...]
+    categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+    set_aside: dict[str, str] = field(default_factory=dict)  # column -> why
 
-    set_aside = {}
-    for position in np.flatnonzero(~is_plain | np.isinf(X).any(axis=0)).tolist():
-        name = names[position]
-        column = frame_column(frame, position, name)
-        if name in levels:
-            X[:, position] = encode(column, levels[name])
-        elif reason := column.why_no_feature():
-            set_aside[name] = reason
-        elif (found := column.levels()) is None or (categories is not None and column.is_numeric):
-            X[:, position] = column.numbers(may_be_categories=categories is None)
-        elif categories is None:
-            levels[name] = found
-            X[:, position] = encode(column, found)
+
+def frame_to_matrix(frame: pd.DataFrame, kept: Collection[int] = ()) -> FrameMatrix:
+    """Decide what each column is. Those in `kept` aren't taken for ids by their names."""
+    names, dtypes = frame_names(frame), frame.dtypes.tolist()
+    is_plain = np.array([isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes], dtype=bool)
+    found = FrameMatrix(np.full(frame.shape, np.nan), names)
+    found.X[:, is_plain] = frame.iloc[:, is_plain].to_numpy(dtype=np.float64)
+
+    def column_at(position: int) -> Column:
+        return frame_column(frame, position, names[position])
+
+    declared = [at for at, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)]
+    id_columns = ids.id_columns(names, column_at, {*kept, *declared})
+    others = np.flatnonzero(~is_plain | np.isinf(found.X).any(axis=0)).tolist()
+    for position in sorted({*id_columns, *others}):
+        column = column_at(position)
+        if reason := ID if position in id_columns else column.why_no_feature():
+            found.set_aside[column.name], found.X[:, position] = reason, np.nan
+        elif levels := column.levels():
+            found.categories[column.name], found.X[:, position] = levels, column.codes(levels)[0]
         else:
-            set_aside[name] = "text"
-    return X, names, levels, set_aside
+            found.X[:, position] = column.numbers(may_be_categories=True)
+            found.units |= {column.name: column.unit} if column.unit else {}
+    return found

@@ -1,7 +1,7 @@
 """Finding the column that names the rows."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -19,17 +19,21 @@ _ROW_NAME = re.compile(
 
 
 def named_id_columns(table: Table, taken: Collection[int]) -> list[int]:
+    return [] if isinstance(table, ArrayTable) else id_columns(table.names, table.sample, taken)
+
+
+def id_columns(
+    names: Sequence[str], column_at: Callable[[int], Column], taken: Collection[int]
+) -> list[int]:
     """Columns whose name says that they hold ids, and whose values agree."""
-    if isinstance(table, ArrayTable):
-        return []
     named = [
         position
-        for position, name in enumerate(table.names)
+        for position, name in enumerate(names)
         if position not in taken and (is_id_name(name) or _ROW_NAME.fullmatch(name))
     ]
     if len(named) > _MOST_ID_COLUMNS:
         return []
-    return [position for position in named if _holds_ids(table.sample(position))]
+    return [position for position in named if _holds_ids(column_at(position))]
 
 
 def _holds_ids(column: Column) -> bool:

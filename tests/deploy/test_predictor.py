@@ -2,12 +2,15 @@
 
 import csv
 import io
+import pickle
 import subprocess
 import sys
 
 import numpy as np
 import onnx
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
@@ -92,6 +95,9 @@ FRAME = pd.DataFrame({"a": [1, 3], "junk": ["x", "n.d."], "b": [2, 4]})
         FRAME,
         FRAME.to_dict("records"),
         FRAME.to_numpy(),
+        pl.from_pandas(FRAME),
+        pa.table(FRAME),
+        pa.record_batch(FRAME),
         {"b": [2, 4], "a": ["1", "3"], "other": [1]},
         FULL,
         pd.DataFrame(FULL),
@@ -109,6 +115,29 @@ def test_names_in_another_case_match_and_it_is_said(model, run):
     result = run(model(), "A,b\n1,2\n3,4\n")
     assert result.stdout == "prediction\n12.0\n34.0\n"
     assert "'A'" in result.stderr
+
+
+def test_integer_labels_are_names_unless_they_count_from_zero(model):
+    frame = pd.DataFrame(FULL[:, ::-1], columns=pd.RangeIndex(404, 398, -2))
+    for features in (["404", "400"], ["x404", "x400"]):  # the second as format 1 wrote them
+        assert Predictor(model(features=features)).predict(frame).tolist() == [12, 34]
+        assert Predictor(model(features=features)).predict(frame.iloc[0]).tolist() == [12]
+
+
+def test_text_in_a_frame_is_read_as_training_read_it(model):
+    predictor = Predictor(model(reader={"flags": {"decimal": ","}, "units": {"b": "mg"}}))
+    assert predictor.predict({"a": "1.234", "b": "2,5 mg"}).tolist() == [12342.5]
+    assert predictor.predict({"a": 1.125, "b": "2.5 mg"}).tolist() == [13.75]
+    with pytest.raises(ValueError, match="was in mg"):
+        predictor.predict({"a": 1, "b": "2 g"})
+
+
+def test_a_pickled_predictor_carries_its_model_and_turns_telemetry_off(model, monkeypatch):
+    stored = pickle.dumps(Predictor(path := model()))
+    path.unlink()
+    calls = []
+    monkeypatch.setattr("onnxruntime.disable_telemetry_events", lambda: calls.append(1))
+    assert pickle.loads(stored).predict(FULL).tolist() == [12, 34] and calls
 
 
 def test_one_row_and_no_rows(model):

@@ -89,6 +89,39 @@ def test_impossible_constraints_are_refused(constraints, message):
         fit(*planted(), 2, **constraints)
 
 
+NAMES = ["Age", "bmi", "Heart rate", "HEART RATE", "400"]
+
+
+@pytest.mark.parametrize(
+    ("keep", "kept"),
+    [
+        ([False] * 4 + [True], [4]),
+        (np.arange(5) < 2, [0, 1]),
+        (np.int64(3), [3]),
+        (np.array([1, 3], np.uint8), [1, 3]),
+        (["AGE", np.str_("bmi"), "Heart rate"], [0, 1, 2]),
+        (400, [4]),
+        ("x400", [4]),
+    ],
+)
+def test_keep_takes_masks_numpy_scalars_labels_and_any_case(keep, kept):
+    assert np.flatnonzero(FeatureGroups.resolve(NAMES, keep).required).tolist() == kept
+
+
+def test_groups_and_costs_take_any_case():
+    groups, costs = {"Kit": ["age", "BMI"]}, {"kit": np.float32(4), 2: 1, 3: np.int8(2), "400": 0}
+    found = FeatureGroups.resolve(NAMES, "KIT", groups, costs, np.float32(9))
+    assert (found.required.tolist(), found.costs.tolist()) == ([1, 0, 0, 0], [4, 1, 2, 0])
+
+
+def test_doubtful_names_masks_and_numbers_are_not_guessed_silently():
+    for keep, message in (("heart rate", "Unknown column"), ([True, False], "each of the 5")):
+        with pytest.raises(ValueError, match=message):
+            FeatureGroups.resolve(NAMES, keep)
+    with pytest.warns(UserWarning, match="taken as positions"):
+        assert FeatureGroups.resolve(["1", "2", "3"], 1).required.tolist() == [0, 1, 0]
+
+
 @given(
     costs=st.lists(st.integers(0, 20), min_size=9, max_size=9),
     k=st.integers(1, 9),

@@ -72,6 +72,45 @@ def test_a_scorer_can_name_a_class():
     assert model.fit(X, y).cv_results_["mean_test_score"].max() > 0.9
 
 
+def test_a_plain_scoring_function_gets_a_fitted_estimator_and_the_real_rows():
+    X, y = planted_classes()
+    seen = []
+
+    def scoring(estimator, rows, labels):
+        seen.append((type(estimator), rows.equals(X.loc[labels.index]), len(rows)))
+        return estimator.score(rows, labels) - (estimator.n_features_ != 2)
+
+    model = KFSClassifier(cv=2, scoring=scoring, random_state=0).fit(X, y)
+    assert set(seen) == {(KFSClassifier, True, 150)} and selected(model) == {"c1", "c4"}
+    with pytest.raises(ValueError, match="X, y, sample_weight"):
+        model.fit(X, y, sample_weight=np.ones(300))
+    with pytest.raises(ValueError, match="make_scorer"):
+        model.set_params(scoring=f1_score).fit(X, y)
+
+
+@pytest.mark.parametrize("dtype", ["boolean", "Int64", "int64[pyarrow]"])
+def test_nullable_labels_come_back_as_given(dtype):
+    X, number = planted(80, 8)
+    y = (number > 0).astype(dtype)
+    model = KFSClassifier(np.int64(1), alpha=np.float32(0.01), random_state=np.uint8(0)).fit(X, y)
+    assert model.classes_.dtype == model.predict(X).dtype == y.dtype.numpy_dtype
+    assert model.score(X, y) > 0.7
+    with pytest.raises(ValueError, match="y has gaps"):
+        model.fit(X, y.where(X.c0 > 0))
+
+
+def test_a_numeric_id_is_set_aside_unless_kept_and_a_leak_is_named():
+    X, y = planted(80, 8)
+    X = X.assign(sample_id=y.rank().astype(int) * 3, result=2 * y)
+    with pytest.warns(UserWarning) as caught:
+        model = KFSRegressor(9, random_state=0).fit(X, y)
+    first, second = (str(warning.message) for warning in caught)
+    assert "sample_id" not in selected(model) and "'sample_id'" in first
+    assert "'result' gives the target away" in second and "--" not in second
+    with pytest.warns(UserWarning, match="'sample_id', 'result' give"):
+        assert selected(KFSRegressor(1, keep="sample_id").fit(X, y)) == {"sample_id"}
+
+
 def test_the_number_of_workers_changes_nothing():
     X, y = planted_classes()
     one, two = (KFSClassifier(cv=3, n_jobs=n, random_state=1).fit(X, y) for n in (1, 2))
@@ -116,6 +155,10 @@ def test_multilabel(tmp_path):
         {"n_features_to_select": 0.5},
         {"alpha": -1},
         {"hidden_layer_sizes": (0,)},
+        {"hidden_layer_sizes": "wide"},
+        {"cv": 1},
+        {"n_jobs": 0},
+        {"class_weight": "even"},
         {"scoring": "luck"},
         {"class_weight": {"nobody": 2}},
     ],

@@ -4,7 +4,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from kfs._core.errors import InputError
-from kfs._readers.frames import frame_to_matrix
+from kfs._readers.columns import Coding
+from kfs._readers.frames import encode, frame_column, frame_to_matrix
 
 NAN = np.nan
 
@@ -22,19 +23,27 @@ def test_every_dtype_keeps_its_place():
             "when": pd.date_range("2024-01-01", periods=6),
         }
     )
-    X, names, categories, set_aside = frame_to_matrix(frame)
+    X, names, categories, _, set_aside = vars(frame_to_matrix(frame)).values()
     assert names == tuple(frame.columns)
     assert categories == {"text": ("a", "b"), "coded": ("10", "30")}
     assert set_aside == {"key": "id", "when": "date"}
     assert_array_equal(
         X[:2], [[0.5, NAN, 1, NAN, 1, 1, 1.5, NAN], [NAN, NAN, NAN, 1, NAN, 0, 2, NAN]]
     )
-    assert_array_equal(frame_to_matrix(frame[:1], categories)[0], X[:1])
+
+
+@pytest.mark.parametrize("backend", ["numpy_nullable", "pyarrow"])
+def test_nullable_and_arrow_backed_columns_read_like_plain_ones(backend):
+    frame = pd.DataFrame({"a": [0.5, NAN, 2], "n": [1, NAN, 3], "text": ["b", None, "a"]})
+    frame = frame.assign(dose=["1 mg", None, "2 mg"], when=pd.date_range("2024", periods=3))
+    found = frame_to_matrix(frame.convert_dtypes(dtype_backend=backend))
+    assert_array_equal(found.X, [[0.5, 1, 1, 1, NAN], [NAN] * 5, [2, 3, 0, 2, NAN]])
+    assert (found.units, found.set_aside) == ({"dose": "mg"}, {"when": "date"})
 
 
 def test_unnamed_and_repeated_columns_get_names():
-    assert frame_to_matrix(pd.DataFrame([[1, 2]]))[1] == ("x0", "x1")
-    assert frame_to_matrix(pd.DataFrame([[1, 2]], columns=["a", "a"]))[1] == ("a", "a.1")
+    assert frame_to_matrix(pd.DataFrame([[1, 2]])).names == ("x0", "x1")
+    assert frame_to_matrix(pd.DataFrame([[1, 2]], columns=["a", "a"])).names == ("a", "a.1")
 
 
 @pytest.mark.parametrize("cell", ["n.d.", np.inf])
@@ -46,5 +55,6 @@ def test_a_stray_cell_is_named(cell):
 def test_given_categories_fix_the_codes_and_an_unseen_level_is_a_gap():
     frame = pd.DataFrame({"site": ["south", "East", "west"], "zip": [7.0, 5.0, NAN]})
     with pytest.warns(UserWarning, match="'site'.*'west'"):
-        X, *_ = frame_to_matrix(frame, {"site": ["east", "north", "south"], "zip": ["5", "7"]})
+        columns = [frame_column(frame, at, name) for at, name in enumerate(frame)]
+        X = encode(columns, [Coding(["east", "north", "south"]), Coding(["5", "7"])])
     assert_array_equal(X, [[2, 1], [0, 0], [NAN, NAN]])
