@@ -24,6 +24,8 @@ from kfs._readers import features, limits, parquet
 from kfs._readers.load import load_cohort, load_dataset
 from kfs._readers.options import ReadOptions
 
+anndata.settings.allow_write_nullable_strings = True  # pandas 3's text
+
 X = np.array([[0, 2, 0], [4, 0, 1], [0, 0, 7], [3, 5, 0]])
 Y = np.array([1, 2, 2, 1])
 FRAME = pd.DataFrame(X, columns=["x0", "x1", "x2"]).assign(y=Y)
