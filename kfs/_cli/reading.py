@@ -52,6 +52,7 @@ _FILE = [
         "--encoding", metavar="NAME", help="Encoding of text, such as cp1250 or shift-jis."
     ),
     click.option("--sheet", metavar="NAME", help="Sheet of a workbook."),
+    click.option("--layer", metavar="NAME", help="Layer of an .h5ad file, or raw, in place of X."),
     click.option("--na", metavar="TEXT", multiple=True, help="Text that marks a gap. Repeatable."),
 ]
 

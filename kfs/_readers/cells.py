@@ -65,6 +65,8 @@ def split_unit(text: str) -> tuple[str, str]:
     found = _QUANTITY.fullmatch(text)
     if not found or not (unit := (found["before"] or "") + (found["after"] or "").strip()):
         return text, ""
+    if re.fullmatch(_MONTH, unit, re.IGNORECASE):  # 3 May
+        return text, ""
     unit = unicodedata.normalize("NFKC", unit)
     return found["sign"] + found["number"], re.sub(r"(?<=[a-z]{2})s$", "", unit)  # 1 day, 2 days
 

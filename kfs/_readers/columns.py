@@ -126,7 +126,8 @@ class Column:
         number, unit = cells.split_unit(text)
         if unit not in ("", self.unit):
             others = "In training the column was" if self.trained_unit is not None else "Most are"
-            return f"{others} in {self.unit or 'plain numbers'}. Write them all that way."
+            flag = f", or pass --categorical {self.name!r}" * (may_be_categories and self.from_file)
+            return f"{others} in {self.unit or 'plain numbers'}. Write them all that way{flag}."
         if not self.from_file:
             convert = ", or give the column the dtype 'category'" if may_be_categories else ""
             return f"Replace it with a number or NaN{convert}."

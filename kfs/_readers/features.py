@@ -105,7 +105,9 @@ def learn_features(
             kept.append(index)
     if not kept:
         aside = f" Set aside: {listing(features.set_aside)}." if features.set_aside else ""
-        raise InputError(f"{table.source} has no columns left to select from.{aside}")
+        raise InputError(
+            f"{table.source} has no columns left to select from.{aside} {table.hint}".rstrip()
+        )
 
     names = (table.names[position] for position in features.positions)
     coded = codings(names, features.categories, {"units": features.units})

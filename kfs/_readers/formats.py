@@ -1,13 +1,29 @@
 """Telling a file's format by its content, and handing it to the right reader."""
 
 from collections.abc import Callable, Iterator
+from io import BufferedReader
 from pathlib import Path
 from zipfile import ZipFile
 
 from kfs._core.errors import InputError
-from kfs._readers import arrays, arrow, excel, grid, hdf5, libsvm, limits, matlab, parquet, text
+from kfs._readers import (
+    arff,
+    arrays,
+    arrow,
+    excel,
+    geo,
+    grid,
+    hdf5,
+    libsvm,
+    limits,
+    market,
+    matlab,
+    parquet,
+    text,
+)
 from kfs._readers.options import ReadOptions
 from kfs._readers.table import Table
+from kfs._readers.transposing import transposed
 
 _ZIP = b"PK\x03\x04"
 # By its name in messages: a format's reader, how its files start, and their extensions.
@@ -16,11 +32,15 @@ _FORMATS: dict[str, tuple[Callable[[Path, ReadOptions], Table], tuple[bytes, ...
     "a NumPy array": (arrays.read_npy, (b"\x93NUMPY",), ".npy"),
     "a NumPy archive": (arrays.read_npz, (), ".npz"),
     "a MATLAB file": (matlab.read_mat, (b"MATLAB 5.0 MAT", b"MATLAB 7.3 MAT"), ".mat"),
-    "AnnData": (hdf5.read_h5ad, (b"\x89HDF",), ".h5ad"),
+    "HDF5": (hdf5.read_hdf5, (b"\x89HDF",), ".h5ad"),
     "a workbook": (excel.read_excel, (b"\xd0\xcf\x11\xe0",), ".xlsx .xlsm .xlsb .ods"),
     "LIBSVM": (libsvm.read_libsvm, (), ".libsvm .svm .svmlight"),
+    "Matrix Market": (market.read_market, (b"%%MatrixMarket",), ".mtx"),
+    "a GEO series matrix": (geo.read_series_matrix, (b"!Series_",), ""),
+    "ARFF": (arff.read_arff, (b"@relation", b"@RELATION"), ".arff"),
     "text": (text.read_text, (), ""),
 }
+_MAY_BE_PACKED = ("LIBSVM", "Matrix Market", "a GEO series matrix", "ARFF", "text")
 _REFUSED = {
     **dict.fromkeys((".pkl", ".pickle", ".joblib"), "a pickle, and kfs never unpickles a file"),
     **dict.fromkeys((".rds", ".rdata", ".rda"), "in R's own format"),
@@ -40,7 +60,7 @@ def read_table(path: Path, options: ReadOptions) -> Table:
             table = arrow.as_grid(table.in_memory(kept))
     table.notes += _idle_flags(table.source, kind, options)
     if options.transpose and isinstance(table, grid.Grid):
-        return grid.transposed(table, [*options.named_drops, *options.trained.get("dropped", ())])
+        return transposed(table, options)
     return table
 
 
@@ -57,8 +77,14 @@ def read_in_blocks(path: Path, options: ReadOptions) -> Iterator[Table]:
 
 def _idle_flags(source: str, kind: str, options: ReadOptions) -> list[str]:
     """They aren't refused, since they may be meant for another of the command's files."""
-    used_by = {"sep": ["text"], "sheet": ["a workbook"], "header": ["text", "a workbook"]}
-    used_by |= {"encoding": ["text"], "decimal": ["text", "a workbook", "Parquet"]}
+    used_by = {
+        "sep": ["text"],
+        "sheet": ["a workbook"],
+        "layer": ["HDF5"],
+        "header": ["text", "a workbook"],
+        "decimal": ["text", "a workbook", "Parquet"],
+        "encoding": ["text", "a GEO series matrix", "ARFF"],
+    }
     return [
         f"--{flag} has no effect on {source}, which is {kind}."
         for flag, kinds in used_by.items()
@@ -68,7 +94,7 @@ def _idle_flags(source: str, kind: str, options: ReadOptions) -> list[str]:
 
 def _find_format(path: Path) -> str:
     if path.is_dir():
-        return "Parquet"
+        return "Matrix Market" if market.matrices_in(path) else "Parquet"
     if not path.is_file():
         is_pipe = f"{path} is a pipe or a device. Save the data to a file first."
         raise InputError(is_pipe if path.exists() else f"There is no file {path}.")
@@ -76,15 +102,20 @@ def _find_format(path: Path) -> str:
         raise InputError(f"{path.name} is {_REFUSED[suffix]}. Save the data as CSV or Parquet.")
     with limits.refusing_damage(path.name, "a table"), text.open_bytes(path) as file:
         start = file.read(4096)
-        if start.startswith(_ZIP):
+        is_packed = not isinstance(file, BufferedReader)
+        if start.startswith(_ZIP) and not is_packed:
             return _zip_format(path)
     if not start:
         raise InputError(f"{path.name} is empty.")
+    suffix = Path(path.stem).suffix.lower() if is_packed else suffix
     by_start = [kind for kind, (_, magic, _) in _FORMATS.items() if start.startswith(magic)]
     by_suffix = [kind for kind, (_, _, suffixes) in _FORMATS.items() if suffix in suffixes.split()]
-    if by_start == ["AnnData"] and suffix == ".mat":  # Octave's HDF5 has no MATLAB header
+    if by_start == ["HDF5"] and suffix == ".mat":  # Octave's HDF5 has no MATLAB header
         return by_suffix[0]
-    return [*by_start, *by_suffix, "LIBSVM" if libsvm.looks_like_libsvm(start) else "text"][0]
+    kind = [*by_start, *by_suffix, "LIBSVM" if libsvm.looks_like_libsvm(start) else "text"][0]
+    if is_packed and (kind not in _MAY_BE_PACKED or start.startswith(_ZIP)):
+        raise InputError(f"{path.name} is compressed, and only text may be. Unpack it first.")
+    return kind
 
 
 def _zip_format(path: Path) -> str:

@@ -1,7 +1,7 @@
 """Tables whose cells arrive as text, from a delimited file or a workbook."""
 
 import operator
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice, takewhile
 from typing import Any, TypeVar
@@ -85,8 +85,7 @@ def read_blocks(
 ) -> Iterator[Grid]:
     """Yield the table in blocks of rows. They share one list of notes, which grows to the end."""
     filled = [row for row in without_footer(iter(sample), []) if not is_blank(row.cells)]
-    expected = () if options.transpose else options.expected
-    layout = find_layout(source, filled, options.header, expected)
+    layout = find_layout(source, filled, options.header, options.expected, options.transpose)
     names = layout.names or cells.positional_names(layout.stop - layout.start)
     block = Grid(
         source,
@@ -125,40 +124,3 @@ def join_blocks(blocks: Iterable[Grid]) -> Grid:
     limits.check_shape(parts[0].source, (len(lines), len(parts[0].names)))
     joined = pa.concat_arrays([part.cells for part in parts])
     return replace(parts[-1], n_rows=len(lines), cells=joined, lines=lines)
-
-
-def transposed(grid: Grid, drop: Collection[str]) -> Grid:
-    """Turn rows into columns: a first column of text gives the names, and the header the ids.
-
-    Columns in `drop`, such as a gene's description, are left out first.
-    """
-    width = len(grid.names)
-    kept = [position for position, name in enumerate(grid.names) if name not in drop]
-    if len(kept) < 2:
-        raise InputError(f"{grid.source} has too few columns to transpose.")
-    first = grid.column(kept[0])
-    has_names = not first.is_numeric or grid.row_names == kept[0]
-    if grid.named and not has_names:  # numbers can be names: gene ids, or wavelengths in order
-        numbers = pd.Series(first.numbers())
-        is_ordered = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
-        has_names = numbers.is_unique and (is_ordered or not (numbers % 1).any())
-    names = list(first.texts()) if has_names else cells.positional_names(grid.n_rows)
-    samples = np.array(kept[1:] if has_names else kept)
-    index = samples[:, None] + np.arange(grid.n_rows) * width
-    source = grid.cells
-    if grid.named:
-        source = pa.concat_arrays([source, pa.array(grid.names, source.type)])
-        index = np.column_stack([len(grid.cells) + samples, index])
-        names = [id_heading(names), *names]
-    return replace(
-        grid,
-        names=names,
-        n_rows=len(samples),
-        named=has_names,
-        row_names=0 if grid.named else None,
-        index=(),
-        reader=grid.reader | {"dropped": [name for name in grid.names if name in drop]},
-        cells=source.take(index.ravel()),
-        lines=samples + 1,
-        unit="field",
-    )

@@ -1,4 +1,4 @@
-"""AnnData's .h5ad, and the size check that it shares with MATLAB v7.3."""
+"""AnnData's .h5ad and 10x Genomics' .h5, and the size check that they share with MATLAB v7.3."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from kfs._core.errors import InputError
+from scipy import sparse
+
+from kfs._core.errors import InputError, listing
 from kfs._readers import limits
 from kfs._readers.options import ReadOptions
 from kfs._readers.table import Table, array_table
@@ -20,7 +22,9 @@ def open_hdf5(path: Path, keys: Sequence[str] | None = None) -> Iterator[Any]:
     sizes = []
 
     def measure(name: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and (keys is None or name.split("/")[0] in keys):
+        if isinstance(item, h5py.Dataset) and (
+            keys is None or any(f"{name}/".startswith(f"{key}/") for key in keys)
+        ):
             sizes.append(item.nbytes)
 
     with h5py.File(path, "r") as file:
@@ -29,18 +33,67 @@ def open_hdf5(path: Path, keys: Sequence[str] | None = None) -> Iterator[Any]:
         yield file
 
 
-def read_h5ad(path: Path, options: ReadOptions) -> Table:
-    """The features are `X`. A column of `obs` can be the target, the group and so on."""
+def read_hdf5(path: Path, options: ReadOptions) -> Table:
+    with open_hdf5(path, keys=()) as file:
+        is_anndata = "obs" in file and "var" in file
+        genomes = [key for key, item in file.items() if "barcodes" in getattr(item, "keys", list)()]
+    if is_anndata:
+        return _read_h5ad(path, options)
+    if genomes and options.layer:
+        raise InputError(f"{path.name} is from 10x Genomics, and has no layers. Leave out --layer.")
+    if len(genomes) != 1:
+        problem = (
+            f"has several genomes, {listing(genomes)}"
+            if genomes
+            else "is neither AnnData nor from 10x"
+        )
+        raise InputError(f"{path.name} is an HDF5 file that {problem}. Save the data as .h5ad.")
+    with open_hdf5(path, genomes) as file:
+        group = file[genomes[0]]
+        # Stored with genes in rows, column by column, which is cells in rows, row by row.
+        parts = tuple(group[key][()] for key in ("data", "indices", "indptr"))
+        matrix = sparse.csr_array(parts, shape=tuple(group["shape"][()][::-1]))
+        names = group["features/name" if "features" in group else "gene_names"][()].tolist()
+        extras = {"barcode": group["barcodes"].asstr()[()]}
+    return array_table(path.name, matrix, names, extras, row_names=len(names), na=options.na)
+
+
+def _read_parts(path: Path, layer: str) -> tuple[Any, Any, Any]:
+    """The matrix, `obs` and `var`, without loading the other layers where that can be done."""
     try:
-        from anndata.io import read_elem
+        from anndata.io import read_elem, read_h5ad
     except ImportError:
         raise InputError(f"Reading {path.name} needs anndata: pip install 'kfs[h5ad]'") from None
 
-    keys = ("X", "obs", "var")
-    with open_hdf5(path, keys) as file, warnings.catch_warnings(action="ignore"):  # of older files
-        if missing := [key for key in keys if key not in file]:
-            raise InputError(f"{path.name} is an HDF5 file, but has no AnnData {missing[0]!r}.")
-        matrix, rows, columns = (read_elem(file[key]) for key in keys)
+    with open_hdf5(path, keys=()) as file:
+        is_current = "encoding-type" in file.attrs
+        places = {name: f"layers/{name}" for name in file.get("layers", ())}
+        places = {"X": "X", "raw": "raw/X"} | places
+        places = {n: at for n, at in places.items() if at in file or at.replace("/", ".") in file}
+    if layer not in places:
+        raise InputError(
+            f"{path.name} has no layer {layer!r}. --layer takes {listing(places, 10)}."
+        )
+    is_raw = places[layer] == "raw/X"
+    keys = [places[layer], "obs", "raw/var" if is_raw else "var"]
+    with open_hdf5(path, keys if is_current else None) as file:
+        if is_current:
+            matrix, rows, columns = (read_elem(file[key]) for key in keys)
+            return matrix, rows, columns
+    whole = read_h5ad(path)
+    part = whole.raw if is_raw else whole
+    return (
+        whole.layers[layer] if places[layer].startswith("layers/") else part.X,
+        whole.obs,
+        part.var,
+    )
+
+
+def _read_h5ad(path: Path, options: ReadOptions) -> Table:
+    """The features are `X` or a layer. A column of `obs` can be the target, the group and so on."""
+    layer = options.layer or options.trained_flag("layer") or "X"
+    with warnings.catch_warnings(action="ignore"):  # about older files, which it still reads
+        matrix, rows, columns = _read_parts(path, layer)
     if matrix.shape != (len(rows), len(columns)):
         raise ValueError("X doesn't match obs and var")
     if options.transpose:

@@ -20,7 +20,7 @@ def find_label_id(
         ids = set(data.column(data_id).counts)
         namesake = labels.find(data.names[data_id]) if data.named and labels.named else None
         shared = {}
-        for position in range(len(labels.names)):
+        for position in _describing(labels):
             column = labels.column(position)
             is_counting = column.is_numeric and position not in (namesake, 0)
             if position not in taken and (position == namesake or is_unique(column)):
@@ -35,6 +35,17 @@ def find_label_id(
     if 0 not in taken and not first.is_numeric and is_unique(first):
         return 0
     return find_id(labels, taken)
+
+
+def possible_ids(labels: Table) -> tuple[str, ...]:
+    """The values of every column that differs in each row."""
+    columns = map(labels.column, _describing(labels))
+    return tuple(text for column in columns if is_unique(column) for text in column.counts)
+
+
+def _describing(labels: Table) -> range:
+    """All the columns or, of a matrix with annotations, only those."""
+    return range(labels.n_candidates, len(labels.names)) or range(len(labels.names))
 
 
 def shared_key(data: Table, labels: Table, taken: Collection[int]) -> int | None:
@@ -75,7 +86,7 @@ def join_rows(
         if ids
     )
     n_shared = len(theirs) - len(only_labels)
-    is_respelled = set(map(_bare, only_data)) & set(map(_bare, only_labels))
+    is_respelled = set(map(bare_id, only_data)) & set(map(bare_id, only_labels))
     if is_respelled or n_shared < max(1, min(len(only_data), len(only_labels))):
         raise InputError(
             f"The ids in {data.source} ({data.names[data_id]!r}) and {labels.source} "
@@ -102,9 +113,9 @@ def _by_position(data: Table, labels: Table, without_ids: Table, notes: list[str
 
 
 def _suggest_transpose(data: Table, data_id: int | None, labels: Table, label_id: int) -> None:
-    ids = set(map(_bare, labels.column(label_id).counts))
-    in_rows = set() if data_id is None else set(map(_bare, data.column(data_id).counts))
-    in_header = set(map(_bare, data.names)) if data.named else set()
+    ids = set(map(bare_id, labels.column(label_id).counts))
+    in_rows = set() if data_id is None else set(map(bare_id, data.column(data_id).counts))
+    in_header = set(map(bare_id, data.names)) if data.named else set()
     if len(ids & in_header) > max(len(ids & in_rows), min(len(ids), len(in_header)) // 2):
         raise InputError(
             f"The ids in {labels.source} match the column names of {data.source}, so its samples "
@@ -112,6 +123,6 @@ def _suggest_transpose(data: Table, data_id: int | None, labels: Table, label_id
         )
 
 
-def _bare(text: str) -> str:
+def bare_id(text: str) -> str:
     """An id without what R and spreadsheets change: `X01.A` and `1-a` are alike."""
     return re.sub(r"^x?0*(?=\d)", "", re.sub(r"[\W_]", "", text.lower().removesuffix(".0")))

@@ -32,13 +32,21 @@ class Layout:
 
 
 def find_layout(
-    source: str, sample: Sequence[Row], header: bool | None, expected: Collection[str]
+    source: str,
+    sample: Sequence[Row],
+    header: bool | None,
+    expected: Collection[str],
+    in_rows: bool,
 ) -> Layout:
-    """Work out the layout from the first rows. `expected` names help to tell the header."""
+    """Work out the layout from the first rows.
+
+    `expected` names help to tell the header, unless they are `in_rows`.
+    """
     rows = [Row(row.line, [cell.strip() for cell in row.cells]) for row in sample]
     if not rows:
         raise InputError(f"{source} is empty.")
-    keys = {cells.loose(name) for name in expected}
+    wanted = {cells.loose(name) for name in expected}
+    keys = set() if in_rows else wanted
     lengths = Counter(len(row.cells) for row in reversed(rows[len(rows) // 2 :]))
     width = max(lengths, key=lambda length: (lengths[length], length))
     top = _count_titles(rows, width, keys)
@@ -53,6 +61,8 @@ def find_layout(
 
     end = top + 1
     while end < min(top + _MOST_HEADER_ROWS, len(rows) - 1) and body.is_heading(rows[end].cells):
+        if in_rows and cells.loose(rows[end].cells[0]) in wanted:  # a row of labels, not of units
+            break
         end += 1
     top = max(range(top, end), key=lambda index: _header_rank(rows[index].cells, keys))
     notes = _title_notes(source, rows, top)

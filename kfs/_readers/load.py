@@ -47,9 +47,9 @@ class _Labelled:
 
 
 def load_dataset(path: Path, options: ReadOptions) -> Loaded:
-    table = read_table(path, options)
+    table, labels = _read_files(path, options)
     notes, warnings = list(table.notes), list[str]()
-    labelled = _label(table, options, KINDS.get(options.task or ""), notes, warnings)
+    labelled = _label(table, labels, options, KINDS.get(options.task or ""), notes, warnings)
     labelled.target.check(table.source)
     roles, id_position = labelled.roles, labelled.id_position
     id_place = None if id_position is None else Place(table, id_position)
@@ -106,7 +106,8 @@ def load_cohort(
     What the user should know about it is added to `like.notes` and `like.warnings`.
     """
     trained = like.dataset
-    table = read_table(path, replace(options, columns=trained.names, reader=like.reader))
+    as_trained = replace(options, labels=labels, columns=trained.names, reader=like.reader)
+    table, label_table = _read_files(path, as_trained)
     like.notes.extend(table.notes)
     width = len(trained.names)
     positions = matching.find_columns(
@@ -119,7 +120,7 @@ def load_cohort(
             options = replace(options, target=trained.target.names)
     id_name = options.id if options.id and table.find(options.id) is not None else None
     options = replace(options, labels=labels, id=id_name, group=None, time=None, weight=None)
-    labelled = _label(table, options, type(trained.target), like.notes, like.warnings)
+    labelled = _label(table, label_table, options, type(trained.target), like.notes, like.warnings)
     target = labelled.target
     if isinstance(target, Classification):
         target = targets.with_classes(target, trained.target.classes)
@@ -164,20 +165,29 @@ def read_pairs(path: Path) -> list[tuple[str, str]]:
     return list(zip(first.texts(), values, strict=True))
 
 
+def _read_files(path: Path, options: ReadOptions) -> tuple[Table, Table | None]:
+    """The data, and the labels file if there is one."""
+    if options.labels is None:
+        return read_table(path, options), None
+    # The layout flags describe the data file. Only these can hold for both.
+    shared = ReadOptions(target=options.target, encoding=options.encoding, na=options.na)
+    roles = replace(options, columns=()).expected
+    labels = read_table(options.labels, replace(shared, columns=tuple(roles)))
+    labels.decimal = labels.decimal or options.decimal
+    if options.transpose:
+        options = replace(options, samples=join.possible_ids(labels))
+    return read_table(path, options), labels
+
+
 def _label(
     table: Table,
+    labels: Table | None,
     options: ReadOptions,
     kind: type[Target] | None,
     notes: list[str],
     warnings: list[str],
 ) -> _Labelled:
-    labels = None
-    if options.labels is not None:
-        # The layout flags describe the data file. Only these can hold for both.
-        shared = ReadOptions(target=options.target, encoding=options.encoding, na=options.na)
-        labels = read_table(options.labels, replace(shared, columns=tuple(options.expected)))
-        labels.decimal = labels.decimal or options.decimal
-        notes += labels.notes
+    notes += labels.notes if labels else []
     roles = find_roles(table, labels, options)
     id_position = _find_id(roles, options)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each field but the last three is the command-line flag of the same name."""
+    """Each field up to `na` is the command-line flag of the same name."""
 
     target: tuple[str, ...] = ()
     task: str | None = None
@@ -29,9 +29,11 @@ class ReadOptions:
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    layer: str | None = None
     na: tuple[str, ...] = ()
 
     columns: tuple[str, ...] = ()  # other names that the header should have
+    samples: tuple[str, ...] = ()  # what the labels file may call the samples
     reader: Mapping[str, Any] | None = None  # how the training file was read
     keeps_empty_rows: bool = False
 
@@ -42,7 +44,7 @@ class ReadOptions:
     @property
     def layout_flags(self) -> dict[str, Any]:
         """The flags that were given about the layout, as a model records them."""
-        flags = ("transpose", "header", "sep", "decimal", "encoding", "sheet")
+        flags = ("transpose", "header", "sep", "decimal", "encoding", "sheet", "layer")
         given = {flag: getattr(self, flag) for flag in flags}
         return {flag: item for flag, item in given.items() if item != getattr(ReadOptions, flag)}
 

@@ -117,7 +117,7 @@ def _parts(folder: Path) -> list[str]:
     found = ds.dataset(folder, schema=pa.schema([])).files  # without hidden files, like _SUCCESS
     parts = [file for file in found if file.lower().endswith((".parquet", ".parq", ".pq"))]
     if not parts:
-        raise InputError(f"{folder.name} is a folder with no .parquet files. Name a file in it.")
+        raise InputError(f"{folder.name} is a folder with no .parquet or .mtx files. Name a file.")
     return sorted(parts, key=partial(re.compile(r"\d+").sub, lambda digits: digits[0].zfill(20)))
 
 

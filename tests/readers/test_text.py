@@ -208,7 +208,9 @@ def test_a_stray_among_quantities_is_named(load, stray):
         load(f"a,class\n{rows}{stray},1\n")
 
 
-@pytest.mark.parametrize("levels", [("1st", "2nd"), ("10 mg", "5 mg", "placebo"), ("1A", "2A")])
+@pytest.mark.parametrize(
+    "levels", [("1st", "2nd"), ("10 mg", "5 mg", "placebo"), ("1A", "2A"), ("1 May", "2 May")]
+)
 def test_levels_that_start_with_a_number_stay_categories_and_are_named(load, levels):
     loaded = load("a,class\n" + "".join(f"{level},{c}\n" for level in levels for c in "xy"))
     assert loaded.dataset.categories == {"a": levels}
