@@ -20,8 +20,12 @@ def read_series_matrix(path: Path, options: ReadOptions) -> Table:
         file = io.TextIOWrapper(raw, options.encoding or "utf-8", errors="replace")
         above = takewhile(lambda line: not line.startswith(_BEGIN), file)
         described = list(csv.reader(filter(lambda x: x.startswith("!Sample_"), above), "excel-tab"))
-        gaps = [*cells.NUMBER_GAPS, *options.na]
-        values = pd.read_csv(file, sep="\t", converters={0: str}, na_values=gaps, low_memory=False)
+        _, *samples = next(csv.reader(file, "excel-tab"), [""])
+        # Not in the first column, where NA may be a probe's name.
+        gaps = dict.fromkeys(samples, (*cells.NUMBER_GAPS, *options.na))
+        values = pd.read_table(
+            file, names=["", *samples], dtype={"": str}, na_values=gaps, keep_default_na=False
+        )
     if values.empty or values.iloc[-1, 0] != _END:
         raise EOFError("its table has no end")
     probes, values = values.iloc[:-1, 0].tolist(), values.iloc[:-1, 1:]
