@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint
+.PHONY: demo test test-pandas3 lint
 
 demo: .venv/ready
 	$(BIN)/kfs-train --example digits -k 20 -o runs/demo --overwrite
@@ -11,6 +11,12 @@ demo: .venv/ready
 
 test: .venv/ready
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# A plain install gets pandas 3, and the h5ad extra holds .venv at pandas 2.
+test-pandas3: .venv/ready
+	$(BIN)/pip install --quiet --upgrade --no-deps --target .venv/pandas3 "pandas>=3"
+	PYTHONPATH=.venv/pandas3 $(BIN)/pytest -n 2 --dist loadfile -k "not h5ad and not learns_checks" \
+		tests/readers tests/estimators tests/deploy/test_predictor.py
 
 lint: .venv/ready
 	$(BIN)/ruff check .

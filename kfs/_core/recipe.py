@@ -40,20 +40,39 @@ SMOOTHING = 0.1  # of class labels, so that a few hard rows don't pick the colum
 CLASS_RESIDUAL = 1 / 3  # typical of probabilities
 CLIP = 4.0  # in standard deviations, so that an outlier can't outweigh its column
 
-# The final model
+# The final model's inputs
 
-FINAL_RATE = 2e-2
-FINAL_EPOCHS, FINAL_STEPS = 40, (900, 20_000)
-BRIEF_STEPS = (200, 400)  # for the curve, which trains a model at every size
-FINAL_HIDDEN = (256,)
-# Few inputs need a second layer to draw a winding boundary, and many rows to pay for it.
-NARROW, ROWS_FOR_DEPTH, HIDDEN_WHEN_NARROW = 32, 1000, (128, 64)
-FINAL_NOISE = 0.5
-# Weight decay, over the rows. For numbers, it is also times the share of unexplained variance.
-CLASS_DECAY, NUMBER_DECAY, SURVIVAL_DECAY = 0.6, 18.0, 20.0
-FEW_ROWS = 200  # here, the decay for classes is doubled
+FENCE = 1.0  # an outlier lies this many times a column's middle 90% beyond it
+LONG_TAIL = 0.8  # unless a straight line through such values leaves only this share of the error
+MOST_RANGE = 10  # of a scaled value, so that a column of mostly zeros can't tower over the rest
+BINS, MOST_BINS = 6, 100  # a column and in all: with many columns, bins only add noise
+VALUE_GAIN = 0.7  # a column's value beside its bins, which carry the same trend
+MOST_LEVELS = 1000  # of all the text columns; this bounds time and memory
+REACH, MOST_REACH = 4.0, 20.0  # standard deviations that a trend goes on, by its signal to noise
+
+# Its linear path and networks
+
+SAMPLED_CELLS, SAMPLED_ROWS = 1_000_000, (2000, 20_000)  # enough for all but the networks
+RIDGES = (1e-7, 10, 17)  # the weakest, the strongest and their number, times the rows
+LARGEST_RIDGE = 1500  # beyond this many rows and inputs, a ridge takes longer than the networks
+FOLDS, HELD_ROWS = (5, 10), 1000  # so many held-out rows pin the stacking weights down
+FINAL_WIDTH, LEAST_WIDTH = 160, 64  # of all the members, and of each; more only adds bytes
+FINAL_EPOCHS, FINAL_STEPS = 40, (900, 20_000)  # of all the members
+BRIEF_STEPS = (40, 400)  # for the curve, which trains a model at every size
+FINAL_RATE, RATE_STEPS = 0.05, 180  # a longer training takes a lower rate
+FINAL_NOISE, LUCK_NOISE = 0.4, 2.0  # on the inputs; columns chosen by luck look too clean
+# Weight decay, over the rows. For classes it is 1, and more with about FEW_ROWS or fewer.
+NUMBER_DECAY, SURVIVAL_DECAY, MOST_CLASS_DECAY, FEW_ROWS = 12.0, 20.0, 5.0, 200
 # These bound the time that a very wide table takes.
-WIDE, HIDDEN_WHEN_WIDE, FEWEST_STEPS_WHEN_WIDE, MOST_PRODUCTS = 1500, (32,), 150, 1.5e11
+WIDE, WIDTH_WHEN_WIDE, STEPS_WHEN_WIDE, MOST_PRODUCTS = 1500, 32, 200, 1.5e11
+
+# Its calibration
+
+STACKING_PRIOR = 15.0  # holds the stacking weights near their usual values when rows are few
+ENOUGH_TRUST = 0.97  # if luck can explain less than the rest, the quick selector isn't run
+PROXY_FOLDS, PROXY_ROUNDS, PROXY_RIDGE, MOST_PROXY_INPUTS = 10, 5, 0.3, 200  # that selector's
+LEAST_TRUST = 0.05  # so that rows are still ranked
+TRUST_POWER = 1.5  # a logit falls faster than a correlation
 
 # Training at a fixed strength. The first four are the thesis's.
 

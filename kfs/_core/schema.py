@@ -1,5 +1,6 @@
 """How raw columns become a network's inputs: filling, scaling and one-hot coding."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -45,6 +46,14 @@ class Schema:
         """For each input, its column's position within `columns`."""
         return np.unique(self.column, return_inverse=True)[1]
 
+    @classmethod
+    def joined(cls, parts: Sequence["Schema"]) -> tuple["Schema", np.ndarray]:
+        """All their inputs, column by column, and where each stood in the parts laid end to end."""
+        fields = zip(*((p.column, p.level, p.mean, p.gain, p.limits) for p in parts), strict=True)
+        whole = cls(*map(np.hstack, fields))
+        order = np.argsort(whole.column, kind="stable")
+        return whole.take(order), order
+
     def take(self, inputs: np.ndarray) -> "Schema":
         column, level, mean, gain = (
             part[inputs] for part in (self.column, self.level, self.mean, self.gain)
@@ -72,4 +81,5 @@ class Schema:
         scaled = values - self.mean[inputs].astype(values.dtype)
         scaled *= self.gain[inputs].astype(values.dtype)
         np.copyto(scaled, 0, where=np.isnan(scaled))
-        return np.clip(scaled, *self.limits[:, inputs].astype(values.dtype), out=scaled)
+        low, high = self.limits[:, inputs] if np.ndim(self.clip) else (-self.clip, self.clip)
+        return np.clip(scaled, low, high, out=scaled, dtype=values.dtype)

@@ -1,6 +1,8 @@
 """The training rows of one fit, encoded on demand."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
 
 import numpy as np
 from scipy.stats import chi2
@@ -56,8 +58,7 @@ class TrainingSet:
 
     def encode(self, inputs: np.ndarray, rng: np.random.Generator) -> EncodedRows:
         """Encode these inputs of the schema."""
-        most = len(self.rows) if isinstance(self.data.X, np.ndarray) else HELD_CELLS // len(inputs)
-        chosen = sample_rows(len(self.rows), max(most, 64), rng)
+        chosen = sample_rows(len(self.rows), self._most_rows(inputs), rng)
         schema, x, start = self.schema.take(inputs), np.empty((len(chosen), len(inputs)), "f4"), 0
         for raw in dense_blocks(self.data.X, self.rows[chosen], schema.columns):
             x[start : start + len(raw)] = schema.encode(raw)
@@ -72,7 +73,7 @@ class TrainingSet:
         effect. It is 0 unless it is the larger, and more than chance gives among all the inputs.
         """
         schema, start, n_rows = self.schema.take(inputs), 0, len(self.rows)
-        signal = self._signal()
+        signal = self._basis()
         products = np.zeros((2, len(inputs), signal.shape[1]))
         for raw in blocks(self.data.X, self.rows, schema.columns):
             part, start = signal[start : start + raw.shape[0]], start + raw.shape[0]
@@ -85,16 +86,56 @@ class TrainingSet:
         by_chance = chi2.isf(0.05 / len(self.schema.column), max(signal.shape[1], 1)) / n_rows
         return straight, bent * (bent > np.maximum(straight, (1 - 2 / np.pi) * by_chance))
 
-    def model(self, inputs: np.ndarray, network: Network) -> Model:
-        """Join a network trained on `inputs` to their schema, in the target's own units."""
+    def model(self, schema: Schema, network: Network) -> Model:
+        """Join a network to the schema of its inputs, in the target's own units."""
         network = network.rescaled(self.targets.scale, self.targets.offset)
-        return Model(self.data.target.task, self.schema.take(inputs), network)
+        return Model(self.data.target.task, schema, network)
 
-    def _signal(self) -> np.ndarray:
-        """An orthonormal basis for the centred targets."""
+    def take(self, positions: np.ndarray) -> "TrainingSet":
+        """Some of the rows, encoded as before."""
+        weights, targets = (
+            self.weights[positions],
+            self.targets._replace(y=self.targets.y[positions]),
+        )
+        return replace(
+            self, rows=self.rows[positions], weights=weights / weights.mean(), targets=targets
+        )
+
+    def deal(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Each row's fold, from 0. A subject stays whole, and each fold spans the target."""
+        first_rows = np.unique(self.subjects, return_index=True)[1]
+        signal = self.signal[first_rows]
+        key = signal[:, 0] if signal.shape[1] == 1 else signal.argmax(axis=1)
+        return (np.argsort(np.lexsort((rng.random(len(key)), key))) % count)[self.subjects]
+
+    @cached_property
+    def subjects(self) -> np.ndarray:
+        """Each row's subject, from 0. Without groups, it is its own."""
+        groups = self.data.groups
+        return np.unique(self.rows if groups is None else groups[self.rows], return_inverse=True)[1]
+
+    @cached_property
+    def signal(self) -> np.ndarray:
+        """The targets as centred numbers."""
         y = self.data.target.as_numbers(self.targets.y)
-        centred = (y - np.average(y, axis=0, weights=self.weights)) * self.weights[:, None]
-        basis, sizes, _ = np.linalg.svd(centred, full_matrices=False)
+        return y - np.average(y, axis=0, weights=self.weights.astype(float))
+
+    @cached_property
+    def whole(self) -> np.ndarray | None:
+        """Every input of every row, if they can be held."""
+        inputs = np.arange(len(self.schema.column))
+        if self._most_rows(inputs) < len(self.rows):
+            return None
+        return self.encode(inputs, np.random.default_rng(0)).x
+
+    def _most_rows(self, inputs: np.ndarray) -> int:
+        """A dense table is in memory already, so a few times as many inputs can be too."""
+        is_dense = isinstance(self.data.X, np.ndarray)
+        return max(max(HELD_CELLS, 4 * is_dense * prod(self.data.X.shape)) // len(inputs), 64)
+
+    def _basis(self) -> np.ndarray:
+        """An orthonormal basis for the centred targets."""
+        basis, sizes, _ = np.linalg.svd(self.signal * self.weights[:, None], full_matrices=False)
         return basis[:, sizes > 1e-5 * sizes[0]].astype("f4")
 
 

@@ -1,48 +1,96 @@
-"""Training the models that ship: on given columns, and without the sparsity penalty."""
+"""The model that ships: a linear path and a few small networks, stacked and calibrated.
+
+The networks each leave out some rows, which then say how far each part can be believed. Side by
+side, with the linear path around them, they are one network.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
 from kfs._core import recipe
-from kfs._core.model import Model
+from kfs._core.matrix import read, sample_rows
+from kfs._core.model import Model, Network
+from kfs._core.schema import Schema
 from kfs._core.settings import Settings
-from kfs._core.targets import Regression, Survival
+from kfs._core.targets.base import Encoded
+from kfs._encoding.bins import learn_inputs
 from kfs._encoding.training_set import TrainingSet
-from kfs._network.trainer import Trainer, falling_rates, initial_network, input_noise
-from kfs.keras import Frobenius
+from kfs._network.calibration import correlation, intercept, selection_luck, stack, trust
+from kfs._network.ensemble import train_ensemble
+from kfs._network.linear_path import Ridge, RidgeTask, with_trends
 
 
 def fit_model(
     training: TrainingSet, columns: np.ndarray, settings: Settings, seed: int, brief: bool = False
 ) -> Model:
-    rng, target, n_rows = np.random.default_rng(seed), training.data.target, len(training.rows)
-    inputs, hidden = np.flatnonzero(np.isin(training.schema.column, columns)), settings.hidden
-    if hidden is None:
-        hidden = recipe.FINAL_HIDDEN if len(inputs) <= recipe.WIDE else recipe.HIDDEN_WHEN_WIDE
-        if len(inputs) <= recipe.NARROW and n_rows >= recipe.ROWS_FOR_DEPTH:
-            hidden = recipe.HIDDEN_WHEN_NARROW
-    # Large first weights help to bend around few inputs, and are only noise on many.
-    gain = 2.0 if len(inputs) <= 100 else 0.5
-    network = initial_network(len(inputs), (*hidden, target.n_outputs), rng, gain)
-    trainer = Trainer(training, settings, inputs, network, rng)
-    steps = trainer.steps_for(settings.epochs or recipe.FINAL_EPOCHS)
-    if brief:
-        steps = int(np.clip(trainer.steps_for(3), *recipe.BRIEF_STEPS))
-    elif settings.epochs is None:
-        affordable = recipe.MOST_PRODUCTS / (network.kernels[0].size * trainer.batch_size)
-        fewest, most = recipe.FINAL_STEPS
-        fewest = fewest if len(inputs) <= recipe.WIDE else recipe.FEWEST_STEPS_WHEN_WIDE
-        steps = max(fewest, int(min(steps, most, affordable)))
+    rng, target = np.random.default_rng(seed), training.data.target
+    plain = _with_fewer_levels(training, np.flatnonzero(np.isin(training.schema.column, columns)))
+    folds = training.deal(int(np.clip(len(training.rows) // recipe.HELD_ROWS, *recipe.FOLDS)), rng)
+    # All but the networks learn from a sample of the rows.
+    most = np.clip(recipe.SAMPLED_CELLS // len(plain.column), *recipe.SAMPLED_ROWS)
+    sampled = sample_rows(len(training.rows), most, rng)
+    sample = training.take(sampled)
+    raw = read(training.data.X, sample.rows, columns).astype(float)
+    subjects_folds = None if training.data.groups is None else folds[sampled]
+    task = RidgeTask(sample.signal, sample.weights.astype(float), subjects_folds)
 
-    rates = falling_rates(recipe.FINAL_RATE / max(1, len(hidden)), steps)
-    if isinstance(target, Regression):
-        # Input noise would flatten the fit. The decay starts strong, so that the residuals
-        # tell the truth.
-        for part in np.array_split(rates, 4 if steps > 400 else 2):
-            decay = (0.3 + recipe.NUMBER_DECAY * trainer.residual() ** 2) / n_rows
-            trainer.train(part, [Frobenius(decay)] * 2)
-    else:
-        decay = recipe.CLASS_DECAY * (1 + recipe.FEW_ROWS / n_rows)
-        decay = (recipe.SURVIVAL_DECAY if isinstance(target, Survival) else decay) / n_rows
-        noise = recipe.FINAL_NOISE * input_noise(trainer.rows.x, n_rows, falloff=2)
-        trainer.train(rates, [Frobenius(decay)] * 2, noise=noise)
-    return training.model(inputs, trainer.network)
+    schema, straight = _inputs_and_ridge(raw, plain, task, target.is_least_squares)
+    x, linear, scale, goals = schema.encode(raw), straight, 1.0, training.targets
+    if target.is_least_squares:  # the networks learn what the linear path misses
+        if len(schema.column) > len(plain.column):
+            linear = task.blend(straight, task.ridge(x))
+        scale = np.sqrt(task.error(linear.held_out))
+        line = Model(target.task, schema, Network((linear.kernel,), (linear.bias,)))
+        missed = training.signal - line.predict_rows(training.data.X, training.rows)
+        goals = Encoded((missed / scale).astype("f4"))
+
+    luck = selection_luck(training, columns, settings.feature_groups)
+    taught = replace(training, schema=schema, targets=goals)
+    network, held_out = train_ensemble(
+        taught, folds, x.astype("f4"), folds[sampled], luck, settings, rng, brief
+    )
+    is_held = ~np.isnan(held_out[:, 0])
+    held = sample.take(np.flatnonzero(is_held))
+    # A least-squares fit to 0s and 1s is about twice a logit times their variance.
+    unit = 1.0 if target.is_least_squares else 0.5 / task.error(0)
+    parts = np.array([scale * held_out, unit * linear.held_out])[:, is_held]
+    base = target.constant_output(training.targets.y, training.weights)
+    shares = stack(held, parts, base, scale)
+    fit = correlation(task.y[is_held], np.tensordot(shares, parts, 1), held.weights)
+    shares *= trust(training, columns, fit, luck, rng)
+    bias = intercept(held, np.tensordot(shares, parts, 1), base) + shares[1] * unit * linear.bias
+    network = replace(
+        network.rescaled(shares[0] * scale, bias), skip=shares[1] * unit * linear.kernel
+    )
+
+    if target.is_least_squares:  # the cleaner the trend, the farther it is followed
+        signal_to_noise = max(task.error(0) / task.error(straight.held_out) - 1, 0)
+        reach = min(recipe.REACH * np.sqrt(signal_to_noise), recipe.MOST_REACH)
+        schema, network = with_trends(schema, network, shares[1] * straight.kernel, raw, reach)
+    return training.model(schema, network)
+
+
+def _with_fewer_levels(training: TrainingSet, inputs: np.ndarray) -> Schema:
+    """The schema of these inputs, with only the most relevant of very many levels."""
+    schema = training.schema.take(inputs)
+    levels = np.flatnonzero((schema.level >= 0) & (np.diff(schema.column, prepend=-1) == 0))
+    if len(levels) <= recipe.MOST_LEVELS:
+        return schema
+    order = np.argsort(-training.relevance(inputs[levels])[0], kind="stable")
+    return training.schema.take(np.delete(inputs, levels[order[recipe.MOST_LEVELS :]]))
+
+
+def _inputs_and_ridge(
+    raw: np.ndarray, plain: Schema, task: RidgeTask, may_have_long_tails: bool
+) -> tuple[Schema, Ridge]:
+    """Far values count as outliers, unless a straight line plainly goes on through them."""
+    fenced = learn_inputs(raw, plain)
+    fitted = task.straight_ridge(fenced, raw)
+    if may_have_long_tails:
+        unfenced = learn_inputs(raw, plain, fence=np.inf)
+        if not np.array_equal(unfenced.mean, fenced.mean):
+            rival = task.straight_ridge(unfenced, raw)
+            if task.error(rival.held_out) < recipe.LONG_TAIL * task.error(fitted.held_out):
+                return unfenced, rival
+    return fenced, fitted

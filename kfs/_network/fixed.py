@@ -35,7 +35,7 @@ def train_at_fixed_strength(
         RowGroups.of(group_of_input, exempt=candidates.required),
     )
     network = trainer.network
-    unpruned = training.model(candidates.inputs, network)
+    unpruned = training.model(training.schema.take(candidates.inputs), network)
 
     # Proximal steps make exact zeros. Subgradient steps only hover around them.
     threshold = recipe.THESIS_ROW_THRESHOLD if settings.optimizer == "sgd" else 0.0
@@ -51,4 +51,6 @@ def train_at_fixed_strength(
         drop_dead_units([Connection(a, lambda sums: sums.clip(0), b) for a, b in pairwise(layers)])
     compact = Network(*zip(*(layer.weights for layer in layers), strict=True))
     selection = candidates.selection(np.linalg.norm(compact.kernels[0], axis=1))
-    return selection.with_model(training.model(candidates.inputs, compact)), unpruned
+    return selection.with_model(
+        training.model(training.schema.take(candidates.inputs), compact)
+    ), unpruned

@@ -25,7 +25,7 @@ def shrinking_path(
     columns_a_row = candidates.size / n_rows
     wideness = float(np.clip(np.log2(columns_a_row / 2) / 4, 0, 1))
     # With many classes that fades, as the best columns on their own all tell the same few apart.
-    freedom = target.n_outputs - (target.activation == "softmax")
+    freedom = target.freedom
     own_evidence = wideness / freedom
 
     relevance = np.array(training.relevance(candidates.inputs))

@@ -43,6 +43,8 @@ class Target:
     task: ClassVar[str]
     # The output head, by its name in Keras. It also decides the outputs of the ONNX file.
     activation: ClassVar[Literal["linear", "softmax", "sigmoid"]] = "linear"
+    # Then a model can be fitted to another's residuals, and can follow a trend.
+    is_least_squares: ClassVar[bool] = True
     # Unlike scikit-learn's scorers, these accept a fold that lacks a class.
     metrics: ClassVar[Mapping[str, MetricFunction]]
     reported: ClassVar[tuple[str, ...]]  # by every run; the first is the default metric
@@ -51,6 +53,11 @@ class Target:
     @property
     def n_outputs(self) -> int:
         return self.values.shape[1]
+
+    @property
+    def freedom(self) -> int:
+        """How many of the outputs can vary on their own."""
+        return self.n_outputs
 
     def describe(self) -> str:
         return f"{self.task} of {listing(self.names)}"
@@ -76,9 +83,23 @@ class Target:
         """The typical size of the gradient that one of these rows sends back."""
         return recipe.CLASS_RESIDUAL
 
+    def weight_decay(self, n_rows: int) -> float:
+        """That of the final model."""
+        if self.is_least_squares:
+            return recipe.NUMBER_DECAY / n_rows
+        return (1 + min(recipe.FEW_ROWS / n_rows, recipe.MOST_CLASS_DECAY - 1)) / n_rows
+
+    def constant_output(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The best outputs, before the head, for a model that reads nothing."""
+        return np.average(y, axis=0, weights=weights).astype(float)
+
+    def loss(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
+        """The weighted sum of the rows' losses, for outputs before the head."""
+        return (weights @ np.square(outputs - y)).sum() / 2
+
     @classmethod
     def output_gradient(cls, ops: Any, outputs: Any, y: Any, weights: Any) -> Any:
-        """The gradient of the rows' weighted losses at the outputs, before the head.
+        """The gradient of `loss` at the outputs, for the compiled loop.
 
         `ops` is `keras.ops`, and `weights` a column. Cross-entropy and half the squared error
         both have the gradient `prediction - y`.

@@ -1,12 +1,11 @@
 """One class a row: `values` holds positions in `classes`."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 from kfs._core.errors import InputError, listing
 from kfs._core.targets.base import Encoded, ScorerView, Target, Weights
@@ -31,17 +30,17 @@ def balanced_accuracy(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> f
 
 
 def mean_auc(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
-    """One against the rest, over the classes or labels that these rows can tell apart."""
-    from sklearn.metrics import roc_auc_score  # predicting does without scikit-learn
+    """One against the rest, over the classes or labels that these rows can tell apart.
 
-    truths: Iterable[np.ndarray] = (
-        y.T > 0 if y.ndim > 1 else (y == j for j in range(len(outputs.T)))
-    )
-    areas = [
-        roc_auc_score(truth, output, sample_weight=weights)
-        for truth, output in zip(truths, outputs.T, strict=True)
-        if truth.any() and not truth.all()
-    ]
+    By Mann and Whitney's U, as scikit-learn's input checks would be most of a bootstrap's time.
+    """
+    weights, areas = np.ones(len(y)) if weights is None else weights, []
+    for position, output in enumerate(outputs.T):
+        truth = y[:, position] > 0 if y.ndim > 1 else y == position
+        rank = np.unique(output, return_inverse=True)[1]
+        cases, controls = (np.bincount(rank, weights * side) for side in (truth, ~truth))
+        if pairs := cases.sum() * controls.sum():
+            areas.append(cases @ (np.cumsum(controls) - controls / 2) / pairs)
     return float(np.mean(areas)) if areas else np.nan
 
 
@@ -55,6 +54,7 @@ class Classification(Target):
 
     task = "classification"
     activation = "softmax"
+    is_least_squares = False
     metrics: ClassVar = {
         "accuracy": accuracy,
         "balanced_accuracy": balanced_accuracy,
@@ -67,6 +67,10 @@ class Classification(Target):
     @property
     def n_outputs(self) -> int:
         return len(self.classes)
+
+    @property
+    def freedom(self) -> int:
+        return max(self.n_outputs - 1, 1)
 
     @property
     def counts(self) -> np.ndarray:
@@ -100,6 +104,12 @@ class Classification(Target):
 
     def smoothed(self, y: np.ndarray, share: float) -> np.ndarray:
         return y + share * (y.mean(axis=0) - y) if share else y
+
+    def constant_output(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.log(super().constant_output(y, weights).clip(0.1 / len(y)))
+
+    def loss(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
+        return -(weights @ (y * log_softmax(outputs, axis=1))).sum()
 
     @staticmethod
     def head(outputs: np.ndarray) -> np.ndarray:

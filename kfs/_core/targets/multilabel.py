@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from kfs._core.targets.base import ScorerView, Target, Weights
 from kfs._core.targets.classification import mean_auc
@@ -20,12 +20,19 @@ def log_likelihood(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> floa
 class Multilabel(Target):
     task = "multilabel"
     activation = "sigmoid"
+    is_least_squares = False
     metrics: ClassVar = {"roc_auc": mean_auc, "neg_log_loss": log_likelihood}
     reported = ("roc_auc", "accuracy")
     proper_metric = "neg_log_loss"
 
     def check(self, source: str) -> None:
         refuse_constant(self, source)
+
+    def constant_output(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return logit(super().constant_output(y, weights).clip(0.1 / len(y), 1 - 0.1 / len(y)))
+
+    def loss(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
+        return (weights @ (np.logaddexp(0, outputs) - y * outputs)).sum()
 
     @staticmethod
     def head(outputs: np.ndarray) -> np.ndarray:

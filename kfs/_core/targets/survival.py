@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from kfs._core import recipe
 from kfs._core.errors import InputError
 from kfs._core.targets.base import Encoded, Target, Weights
 
@@ -36,6 +37,7 @@ def concordance(event: np.ndarray, time: np.ndarray, risk: np.ndarray, weights: 
 @dataclass(frozen=True)
 class Survival(Target):
     task = "survival"
+    is_least_squares = False
     metrics: ClassVar = {
         "concordance": lambda y, out, w: concordance(y[:, 0], y[:, 1], out[:, 0], w)
     }
@@ -72,6 +74,18 @@ class Survival(Target):
 
     def residual(self, y: np.ndarray, outputs: Callable[[], np.ndarray]) -> float:
         return 1.0
+
+    def weight_decay(self, n_rows: int) -> float:
+        return recipe.SURVIVAL_DECAY / n_rows
+
+    def constant_output(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.zeros(1)
+
+    def loss(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
+        """Cox's negative log partial likelihood, with Breslow's quicker rule for ties."""
+        rank, risk = y[:, 1].astype(int), outputs[:, 0] - outputs.max()
+        at_risk = np.cumsum(np.bincount(rank, weights * np.exp(risk))[::-1])[::-1]
+        return (weights * y[:, 0]) @ (np.log(at_risk[rank] + 1e-30) - risk)
 
     @classmethod
     def output_gradient(cls, ops: Any, outputs: Any, y: Any, weights: Any) -> Any:

@@ -1,0 +1,102 @@
+"""How far the final model's parts can be believed, by the rows that they didn't see."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import gammaln
+
+from kfs._core import recipe
+from kfs._core.groups import FeatureGroups
+from kfs._encoding.training_set import TrainingSet
+
+
+def stack(held: TrainingSet, parts: np.ndarray, base: np.ndarray, scale: float) -> np.ndarray:
+    """The weights of the networks' outputs and the linear path's that suit the rows `held`.
+
+    `base` is the best constant output, and `scale` the size of a regression's residuals.
+    """
+    target = held.data.target
+    usual = np.array([1.0, target.is_least_squares])
+
+    def objective(shares: np.ndarray) -> float:
+        loss = target.loss(base + np.tensordot(shares, parts, 1), held.targets.y, held.weights)
+        return loss / scale**2 + recipe.STACKING_PRIOR * np.square(shares - usual).sum()
+
+    return minimize(objective, usual, bounds=[(0, None)] * 2, options={"eps": 1e-5}).x
+
+
+def intercept(held: TrainingSet, outputs: np.ndarray, base: np.ndarray) -> np.ndarray:
+    """The bias with which the held-out probabilities average to the frequencies."""
+    target, y, weights = held.data.target, held.targets.y, held.weights
+    for _ in range(0 if target.activation == "linear" else 5):
+        base = base - np.log((weights @ target.head(base + outputs) + 1) / (weights @ y + 1))
+    return base
+
+
+def selection_luck(training: TrainingSet, columns: np.ndarray, groups: FeatureGroups) -> float:
+    """What choosing these columns may have taken from the targets, in nats a subject."""
+    n_chosen, n_offered = (
+        np.count_nonzero(~groups.required[np.unique(groups.of_column[each])])
+        for each in (columns, np.union1d(columns, training.schema.varying))
+    )
+    choices = gammaln(n_offered + 1) - gammaln(n_chosen + 1) - gammaln(n_offered - n_chosen + 1)
+    return max(choices, 0.0) / (training.subjects.max() + 1)
+
+
+def trust(
+    training: TrainingSet,
+    columns: np.ndarray,
+    correlation: float,
+    luck: float,
+    rng: np.random.Generator,
+) -> float:
+    """What is left of the outputs once the luck in choosing the columns is taken out.
+
+    The columns were chosen on every row, so the model's held-out `correlation` flatters it.
+    Luck can explain only so much of that. Where it could explain a lot, a quick linear selector
+    shows how much: it chooses anew in each fold, and is compared with itself on our columns.
+    """
+    left = np.sqrt(max(0, 1 - (1 - correlation**2) * np.exp(2 * luck))) / max(correlation, 1e-9)
+    left = left if luck else 1.0
+    if left < recipe.ENOUGH_TRUST and training.subjects.max() >= recipe.PROXY_FOLDS:
+        left = max(left, _share_that_repeats(training, columns, rng))
+    return float(np.clip(left, recipe.LEAST_TRUST, 1) ** recipe.TRUST_POWER)
+
+
+def correlation(signal: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> float:
+    a, b = (values - np.average(values, axis=0, weights=weights) for values in (signal, outputs))
+    lengths = (weights @ np.square(a)).sum() * (weights @ np.square(b)).sum()
+    return float((weights @ (a * b)).sum() / np.sqrt(lengths + 1e-30))
+
+
+def _share_that_repeats(
+    training: TrainingSet, columns: np.ndarray, rng: np.random.Generator
+) -> float:
+    if (table := training.whole) is None:
+        return 0.0
+    signal, n_rows = training.signal.astype("f4"), len(table)
+    folds = training.deal(recipe.PROXY_FOLDS, rng)
+    seen = training.weights * (folds != np.arange(recipe.PROXY_FOLDS)[:, None])
+    seen = seen[:, :, None]  # the axes are fold, row, column
+
+    def predictions(inputs: np.ndarray) -> np.ndarray:
+        """Of a ridge in each fold, on that fold's inputs."""
+        x = table[:, inputs].transpose(1, 0, 2)
+        x = x - (seen * x).sum(axis=1, keepdims=True) / seen.sum(axis=1, keepdims=True)
+        taught, ridge = (seen * x).mT, recipe.PROXY_RIDGE * n_rows * np.eye(x.shape[2], dtype="f4")
+        return x @ np.linalg.solve(taught @ x + ridge, taught @ signal)
+
+    ours = np.flatnonzero(np.isin(training.schema.column, columns))[: recipe.MOST_PROXY_INPUTS]
+    chosen, fitted = np.zeros((len(seen), 0), int), np.zeros_like(signal)
+    rounds = np.arange(1, recipe.PROXY_ROUNDS + 1) / recipe.PROXY_ROUNDS
+    for size in np.unique(np.ceil(len(ours) * rounds).astype(int)):
+        products = ((signal - fitted) * seen).mT.reshape(-1, n_rows) @ table
+        gains = np.square(products).reshape(len(seen), signal.shape[1], -1).sum(axis=1)
+        np.put_along_axis(gains, chosen, -1, axis=1)
+        more = size - chosen.shape[1]
+        chosen = np.c_[chosen, np.argpartition(-gains, more - 1)[:, :more]]
+        fitted = predictions(chosen)
+    honest, apparent = (
+        correlation(signal, each[folds, np.arange(n_rows)], training.weights)
+        for each in (fitted, predictions(np.tile(ours, (len(seen), 1))))
+    )
+    return honest / max(apparent, 1e-9)
