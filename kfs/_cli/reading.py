@@ -24,7 +24,11 @@ _TRAINING = [
         help="Override the task that is guessed from the target.",
     ),
     _column("--duration", "Survival: the time to the event, or to the end of follow-up."),
-    _column("--event", "Survival: 1 if the event happened, 0 if censored."),
+    click.option(
+        "--event",
+        metavar="COL[=VALUE]",
+        help="Survival: 1 if the event happened and 0 if censored, or say which: status=Dead.",
+    ),
     click.option(
         "--labels",
         type=click.Path(path_type=Path),
@@ -33,6 +37,7 @@ _TRAINING = [
     ),
     _column("--drop", "Columns to leave out. Repeat it, or use commas.", True),
     _column("--categorical", "Columns to read as categories, whatever they look like.", True),
+    _column("--covariates", "Columns such as age,sex that the panel must add to. Not in k.", True),
     _column("--group", "Subject of each row. A subject stays on one side of every split."),
     click.option(
         "--group-pattern",

@@ -71,7 +71,11 @@ def is_streamed(table: Table, n_columns: int) -> bool:
 
 
 def learn_features(
-    table: Table, positions: Sequence[int], categorical: Collection[int], keep: np.ndarray
+    table: Table,
+    positions: Sequence[int],
+    categorical: Collection[int],
+    covariates: Collection[int],
+    keep: np.ndarray,
 ) -> tuple[Features, Matrix, int]:
     """Decide what each column is. Return that, the matrix of the kept rows, and its gap count."""
     sample, local = table, positions
@@ -82,7 +86,7 @@ def learn_features(
     features, kept = Features(), []
     for index, position in enumerate(positions):
         name = table.names[position]
-        reason = reasons.get(index)
+        reason = None if position in covariates else reasons.get(index)
         if position in categorical:
             reason = None
             features.categories[name] = tuple(sorted(table.column(position).counts))

@@ -9,6 +9,7 @@ import pandas as pd
 from kfs._core.errors import InputError, listing
 from kfs._readers.cells import find_names
 from kfs._readers.ids import find_id, is_unique
+from kfs._readers.roles import Roles
 from kfs._readers.table import Table
 
 
@@ -20,7 +21,7 @@ def find_label_id(
         ids = set(data.column(data_id).counts)
         namesake = labels.find(data.names[data_id]) if data.named and labels.named else None
         shared = {}
-        for position in _describing(labels):
+        for position in describing(labels):
             column = labels.column(position)
             is_counting = column.is_numeric and position not in (namesake, 0)
             if position not in taken and (position == namesake or is_unique(column)):
@@ -39,11 +40,11 @@ def find_label_id(
 
 def possible_ids(labels: Table) -> tuple[str, ...]:
     """The values of every column that differs in each row."""
-    columns = map(labels.column, _describing(labels))
+    columns = map(labels.column, describing(labels))
     return tuple(text for column in columns if is_unique(column) for text in column.counts)
 
 
-def _describing(labels: Table) -> range:
+def describing(labels: Table) -> range:
     """All the columns or, of a matrix with annotations, only those."""
     return range(labels.n_candidates, len(labels.names)) or range(len(labels.names))
 
@@ -57,6 +58,22 @@ def shared_key(data: Table, labels: Table, taken: Collection[int]) -> int | None
         if ours is not None and theirs not in taken and is_unique(labels.column(theirs)):
             return ours
     return None
+
+
+def match_rows(
+    roles: Roles, data_id: int | None, id_name: str | None, notes: list[str], warnings: list[str]
+) -> tuple[np.ndarray, int | None, int | None]:
+    """Each row's place in the labels file or -1, and the id columns of the data and the labels."""
+    data, labels = roles.data, roles.labels
+    if labels is None:
+        return np.arange(data.n_rows), data_id, None
+    taken = roles.not_ids(labels)
+    if data_id is None:
+        data_id = shared_key(data, labels, taken)
+    label_id = labels.find(id_name) if id_name else None
+    if label_id is None:
+        label_id = find_label_id(data, data_id, labels, taken)
+    return join_rows(data, data_id, labels, label_id, notes, warnings), data_id, label_id
 
 
 def join_rows(

@@ -8,11 +8,13 @@ import numpy as np
 
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
-from kfs._core.targets import KINDS, Classification, Regression, Survival, Target
-from kfs._readers import features, ids, join, matching, row_facts, targets
+from kfs._core.targets import KINDS, Classification, Regression, Target
+from kfs._readers import covariates, features, ids, join, matching, row_facts, targets
 from kfs._readers.cohort import Cohort
 from kfs._readers.columns import ID, Column, codings, unseen_warning
+from kfs._readers.covariates import Coded
 from kfs._readers.formats import read_table
+from kfs._readers.inserting import inserted
 from kfs._readers.options import ReadOptions
 from kfs._readers.roles import Place, Roles, default_targets, find_roles, unknown_column
 from kfs._readers.table import ABSENT, Table
@@ -28,6 +30,8 @@ class Loaded:
     ids: np.ndarray | None = None
     image_shape: tuple[int, int] | None = None
     reader: dict[str, Any] = field(default_factory=dict)  # for ModelCard.reader
+    covariates: tuple[int, ...] = ()  # positions among the dataset's columns
+    unused: dict[str, Coded] = field(default_factory=dict)  # of the labels file or obs
 
 
 @dataclass(frozen=True)
@@ -37,11 +41,12 @@ class _Labelled:
     roles: Roles
     target: Target
     id_position: int | None
+    label_id: int | None
     keep: np.ndarray  # a mask of the data's rows
-    label_rows: np.ndarray | None  # where the kept rows are in the labels file
+    label_rows: np.ndarray  # where the kept rows are in the labels file
 
     def column(self, place: Place) -> Column:
-        in_data = place.table is self.roles.data or self.label_rows is None
+        in_data = place.table is self.roles.data
         rows = np.flatnonzero(self.keep) if in_data else self.label_rows
         return place.table.column(place.position).take(np.asarray(rows))
 
@@ -59,7 +64,15 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
     reasons = _reasons(labelled, options, categorical)
     taken = reasons.keys() | target_positions
     candidates = [position for position in range(table.n_candidates) if position not in taken]
-    found, X, n_gaps = features.learn_features(table, candidates, categorical, labelled.keep)
+    own = {place.position for place in roles.covariates if roles.is_candidate(place)}
+    found, X, n_gaps = features.learn_features(table, candidates, categorical, own, labelled.keep)
+    for position in own.difference(found.positions):
+        raise covariates.unusable(table.names[position], found.set_aside[table.names[position]])
+    # A streamed file's ids would be the one thing in memory that outgrows its labels.
+    holds_ids = id_place is not None and not isinstance(X, features.ParquetStream)
+    names, described = _described_covariates(labelled, options, found)
+    X = inserted(X, described, has_codes=bool(found.categories))
+    n_gaps += sum(int(np.isnan(values).sum()) for values in described.values())
     set_aside = {table.names[at]: why for at, why in reasons.items() if at not in target_positions}
     set_aside |= found.set_aside
     warnings += found.warnings + _id_warnings(labelled, options, set_aside)
@@ -69,7 +82,7 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
         raise InputError("--group-pattern needs a column to apply to. Name it with --group.")
     dataset = Dataset(
         X,
-        tuple(table.names[position] for position in found.positions),
+        names,
         labelled.target,
         found.categories,
         row_facts.read_groups(labelled.column(group), options.group_pattern) if group else None,
@@ -79,12 +92,12 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
     reader = table.reader | matching.describe_layout(table, found.positions, target_positions)
     reader |= {"id": id_place and id_place.name, "named": table.named, "na": list(options.na)}
     reader |= {"flags": options.layout_flags, "units": found.units}
+    covariate_names = [place.name for place in roles.covariates]
+    reader |= {"covariates": covariate_names} if covariate_names else {}
     if found.units:
         notes.append(f"Read as numbers, without the unit: {listing(found.units)}.")
     if found.categories:
         notes.append(f"Read as categories: {listing(found.categories, 10)}.")
-    # A streamed file's ids would be the one thing in memory that outgrows its labels.
-    holds_ids = id_place is not None and not isinstance(X, features.ParquetStream)
     return Loaded(
         dataset,
         notes,
@@ -92,8 +105,10 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
         set_aside,
         n_gaps,
         labelled.column(id_place).texts() if id_place and holds_ids else None,
-        table.image_shape if len(found.positions) == table.n_candidates else None,
+        table.image_shape if len(found.positions) == len(names) == table.n_candidates else None,
         reader,
+        tuple(sorted(map(names.index, covariate_names))),
+        covariates.code_unused(map(labelled.column, _unused(labelled, options))),
     )
 
 
@@ -110,9 +125,17 @@ def load_cohort(
     table, label_table = _read_files(path, as_trained)
     like.notes.extend(table.notes)
     width = len(trained.names)
-    positions = matching.find_columns(
-        table, trained.names, range(width), width, like.reader, like.notes, may_lack=True
+    positions, described = matching.find_inputs(
+        Roles(table, label_table),
+        trained.names,
+        range(width),
+        width,
+        like.reader,
+        like.notes,
+        "--test-labels",
+        may_lack=True,
     )
+    own = [index for index in range(width) if index not in described]
     if options.labels and labels is None and not table.targets:
         if all(table.find(name) is None for name in trained.target.names):
             raise InputError(f"{table.source} has no labels. Name their file with --test-labels.")
@@ -120,6 +143,7 @@ def load_cohort(
             options = replace(options, target=trained.target.names)
     id_name = options.id if options.id and table.find(options.id) is not None else None
     options = replace(options, labels=labels, id=id_name, group=None, time=None, weight=None)
+    options = replace(options, covariates=tuple(trained.names[index] for index in described))
     labelled = _label(table, label_table, options, type(trained.target), like.notes, like.warnings)
     target = labelled.target
     if isinstance(target, Classification):
@@ -131,10 +155,14 @@ def load_cohort(
         )
     coded = codings(trained.names, trained.categories, like.reader)
     unseen: features.Unseen = {}
-    X, _ = features.read_matrix(table, positions, coded, labelled.keep, unseen)
+    X, _ = features.read_matrix(table, positions, [coded[at] for at in own], labelled.keep, unseen)
+    columns = {index: labelled.column(place) for index, place in described.items()}
+    X = inserted(X, covariates.encode(columns, coded, unseen), has_codes=bool(trained.categories))
     like.warnings.extend(unseen_warning(name, list(found)) for name, found in unseen.items())
     target = replace(target, names=trained.target.names)
-    absent = tuple(name for name, at in zip(trained.names, positions, strict=True) if at == ABSENT)
+    absent = tuple(
+        trained.names[index] for index, at in zip(own, positions, strict=True) if at == ABSENT
+    )
     cohort = Cohort(
         X, trained.names, target, trained.categories, source=table.source, absent=absent
     )
@@ -189,25 +217,18 @@ def _label(
 ) -> _Labelled:
     notes += labels.notes if labels else []
     roles = find_roles(table, labels, options)
-    id_position = _find_id(roles, options)
-
-    rows, label_id = np.arange(table.n_rows), None
-    if labels is not None:
-        taken = roles.not_ids(labels)
-        if id_position is None:
-            id_position = join.shared_key(table, labels, taken)
-        label_id = labels.find(options.id) if options.id else None
-        if label_id is None:
-            label_id = join.find_label_id(table, id_position, labels, taken)
-        rows = join.join_rows(table, id_position, labels, label_id, notes, warnings)
+    data_id = _find_id(roles, options)
+    rows, id_position, label_id = join.match_rows(roles, data_id, options.id, notes, warnings)
     roles.targets = roles.targets or default_targets(roles, label_id)
     keep = rows >= 0
-    joined = _Labelled(roles, Regression(rows, ()), id_position, keep, rows[keep])
+    joined = _Labelled(roles, Regression(rows, ()), id_position, label_id, keep, rows[keep])
     columns = [joined.column(place) for place in roles.targets]
     as_typed = bool({column.name for column in columns} & set(roles.split(options.categorical)))
-    kind = Survival if options.event else kind
-    kind = kind or (Classification if as_typed else targets.guess_kind(columns, notes))
-    target, known = targets.read_target(kind, columns, warnings, as_typed)
+    if options.event:
+        target, known = targets.read_survival(columns, roles.event_value, notes, warnings)
+    else:
+        kind = kind or (Classification if as_typed else targets.guess_kind(columns, notes))
+        target, known = targets.read_target(kind, columns, warnings, as_typed)
     if not known.any():
         raise InputError(f"No row of {table.source} has a value in {listing(target.names)}.")
     if not known.all():
@@ -216,7 +237,41 @@ def _label(
             f"first {columns[0].place(int(np.argmin(known)))}."
         )
     keep[keep] = known
-    return _Labelled(roles, target, id_position, keep, None if labels is None else rows[keep])
+    return replace(joined, target=target, keep=keep, label_rows=rows[keep])
+
+
+def _described_covariates(
+    labelled: _Labelled, options: ReadOptions, found: features.Features
+) -> tuple[tuple[str, ...], dict[int, np.ndarray]]:
+    """All the dataset's names, and the covariates that follow the data's own columns.
+
+    Their levels and units are added to `found`.
+    """
+    roles = labelled.roles
+    names, values = [roles.data.names[position] for position in found.positions], {}
+    categorical = set(map(roles.find, roles.split(options.categorical)))
+    for place in roles.covariates:
+        if not roles.is_candidate(place):
+            column = labelled.column(place)
+            coding = covariates.learn_coding(column, place in categorical)
+            found.categories |= {place.name: tuple(coding.levels)} if coding.levels else {}
+            found.units |= {place.name: coding.unit} if coding.unit else {}
+            values[len(names)] = coding.apply(column)[0]
+            names.append(place.name)
+    return tuple(names), values
+
+
+def _unused(labelled: _Labelled, options: ReadOptions) -> list[Place]:
+    """The columns of the labels file or `obs` that have no role."""
+    roles, table = labelled.roles, labelled.roles.data
+    places = [Place(table, at) for at in range(table.n_candidates, len(table.names))]
+    ids_at = [(table, labelled.id_position), (roles.labels, labelled.label_id)]
+    if roles.labels:
+        places += [Place(roles.labels, at) for at in join.describing(roles.labels)]
+    used = [*roles.targets, *roles.covariates, roles.group, roles.time, roles.weight]
+    used += map(roles.find, roles.split(options.drop))
+    names = {place.name for place in used if place}  # by name, since both files may have one
+    return [p for p in places if p.name not in names and (p.table, p.position) not in ids_at]
 
 
 def _find_id(roles: Roles, options: ReadOptions) -> int | None:
@@ -259,6 +314,11 @@ def _reasons(labelled: _Labelled, options: ReadOptions, categorical: set[int]) -
     for why, place in (("group", roles.group), ("time", roles.time), ("weight", roles.weight)):
         if place and (position := table.find(place.name)) is not None:
             reasons[position] = why
+    for place in roles.covariates:
+        if roles.is_candidate(place):
+            reasons.pop(place.position, None)
+        elif place.name in table.names[: table.n_candidates]:
+            reasons[table.names.index(place.name)] = "namesake of a covariate"
     return reasons | dict.fromkeys(_positions(roles, "--drop", options.drop), "--drop")
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from kfs._core.errors import InputError, listing
 from kfs._readers import cells
+from kfs._readers.roles import Place, Roles
 from kfs._readers.table import ABSENT, Table
 
 
@@ -49,6 +50,41 @@ def find_columns(
             " Its rows have those names: pass --transpose (or leave it out, if you passed it)."
         )
     raise InputError(f"{message} {table.hint}".rstrip())
+
+
+def find_inputs(
+    roles: Roles,
+    names: Sequence[str],
+    positions: Sequence[int],
+    n_columns: int,
+    reader: Mapping[str, Any],
+    notes: list[str],
+    labels_flag: str,
+    may_lack: bool = False,
+) -> tuple[list[int], dict[int, Place]]:
+    """Like `find_columns`, where covariates may be in a labels file or `obs` instead.
+
+    Those come apart, by their positions among `names`.
+    """
+    table, covariates = roles.data, set(reader.get("covariates", ()))
+    n_own = reader["n_features"] if covariates else n_columns
+    described, lacking = {}, []
+    for index, name in enumerate(names):
+        if name in covariates:
+            place = roles.find(name)
+            if place and not roles.is_candidate(place):
+                described[index] = place
+            elif place is None and (table.named or positions[index] >= n_own):
+                lacking.append(name)
+    if lacking:
+        raise InputError(
+            f"The covariates {listing(lacking, 10)} aren't in "
+            f"{' or '.join(each.source for each in roles.tables)}. Add them, or name a file "
+            f"that has them with {labels_flag}."
+        )
+    own = [index for index in range(len(names)) if index not in described]
+    names, positions = [names[at] for at in own], [positions[at] for at in own]
+    return find_columns(table, names, positions, n_own, reader, notes, may_lack), described
 
 
 def by_name(

@@ -18,6 +18,7 @@ class ReadOptions:
     id: str | None = None
     drop: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    covariates: tuple[str, ...] = ()
     group: str | None = None
     group_pattern: str | None = None
     time: str | None = None
@@ -60,8 +61,9 @@ class ReadOptions:
     @property
     def expected(self) -> list[str]:
         """Every name that may be in the header. They help to find it, and the sheet."""
-        lists = _whole_and_split([*self.target, *self.drop, *self.categorical])
+        lists = _whole_and_split([*self.target, *self.drop, *self.categorical, *self.covariates])
         single = [self.duration, self.event, self.id, self.group, self.time, self.weight]
+        single.append(self.event and self.event.partition("=")[0].strip())
         return [name for name in dict.fromkeys([*self.columns, *lists, *single]) if name]
 
     @property

@@ -29,6 +29,8 @@ class Roles:
     data: Table
     labels: Table | None
     targets: list[Place] = field(default_factory=list)  # for survival: the event, the duration
+    event_value: str | None = None  # of --event COL=VALUE
+    covariates: list[Place] = field(default_factory=list)
     group: Place | None = None
     time: Place | None = None
     weight: Place | None = None
@@ -37,11 +39,20 @@ class Roles:
     def tables(self) -> list[Table]:
         return [self.data] if self.labels is None else [self.labels, self.data]
 
-    def locate(self, flag: str, name: str) -> Place:
+    def find(self, name: str) -> Place | None:
         for table in self.tables:
             if (position := table.find(name)) is not None:
                 return Place(table, position)
+        return None
+
+    def locate(self, flag: str, name: str) -> Place:
+        if place := self.find(name):
+            return place
         raise unknown_column(flag, name, self.tables)
+
+    def is_candidate(self, place: Place) -> bool:
+        """False for a column that only describes the rows, in the labels file or `obs`."""
+        return place.table is self.data and place.position < self.data.n_candidates
 
     def split(self, given: Sequence[str]) -> list[str]:
         """Split lists at commas, unless the whole is itself a column's name."""
@@ -53,7 +64,7 @@ class Roles:
 
     def not_ids(self, table: Table) -> set[int]:
         """The columns of this table whose job rules out being its id. A group may be the id."""
-        places = [*self.targets, self.time, self.weight]
+        places = [*self.targets, *self.covariates, self.time, self.weight]
         return {place.position for place in places if place and place.table is table}
 
 
@@ -69,6 +80,17 @@ def find_roles(data: Table, labels: Table | None, options: ReadOptions) -> Roles
                 f"{flag} names {place.name!r}, which is the target. The folds would then be split "
                 "by the outcome. Name another column, or leave the flag out."
             )
+    named = (roles.locate("--covariates", name) for name in roles.split(options.covariates))
+    roles.covariates = list(dict.fromkeys(named))
+    others = dict.fromkeys(map(roles.find, roles.split(options.drop)), "in --drop")
+    others |= {roles.find(options.id): "the id"} if options.id else {}
+    others |= dict.fromkeys(roles.targets, "the target")
+    for place in roles.covariates:
+        if place in others:
+            raise InputError(
+                f"--covariates names {place.name!r}, which is also {others[place]}. "
+                "Give it one role."
+            )
     return roles
 
 
@@ -78,12 +100,13 @@ def _find_targets(roles: Roles, options: ReadOptions) -> list[Place]:
             raise InputError("Survival needs both --duration COL and --event COL.")
         if options.target or options.task not in (None, Survival.task):
             raise InputError("--duration and --event mean survival: leave out --target and --task.")
-        if options.duration == options.event:
+        event = options.event
+        if "=" in event and roles.find(event) is None:
+            event, roles.event_value = map(str.strip, event.split("=", 1))
+        places = [roles.locate("--event", event), roles.locate("--duration", options.duration)]
+        if places[0] == places[1]:
             raise InputError("--duration and --event must name different columns.")
-        return [
-            roles.locate("--event", options.event),
-            roles.locate("--duration", options.duration),
-        ]
+        return places
     holder = roles.tables[0]
     names = roles.split(options.target)
     # An array of several targets, such as Y, stands for its columns Y0, Y1, …

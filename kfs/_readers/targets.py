@@ -8,7 +8,7 @@ import numpy as np
 
 from kfs._core.errors import InputError, listing
 from kfs._core.targets import Classification, Label, Multilabel, Regression, Survival, Target
-from kfs._readers import cells
+from kfs._readers import cells, events
 from kfs._readers.columns import Column, find_levels
 
 _YES_NO = {"yes": 1, "no": 0}
@@ -54,16 +54,27 @@ def read_target(
             return _one_hot_classes(columns)
         codes, classes = _classes(columns[0], warnings, as_typed)
         return Classification(codes[codes >= 0], names, classes), codes >= 0
-    if kind is Survival:
-        event, duration = columns
-        values = np.column_stack([_yes_no(event), duration.numbers()])
-        duration.require(~(values[:, 1] < 0), "is negative, and a duration can't be.")
-    elif kind is Multilabel:
+    if kind is Multilabel:
         values = np.column_stack([_yes_no(column) for column in columns])
     else:
         values = np.column_stack([column.numbers() for column in columns])
     known = ~np.isnan(values).any(axis=1)
     return kind(values[known], names), known
+
+
+def read_survival(
+    columns: Sequence[Column], event_value: str | None, notes: list[str], warnings: list[str]
+) -> tuple[Target, np.ndarray]:
+    """Like `read_target`, for an event and a duration."""
+    event, duration = columns
+    if event_value is None:
+        happened = _yes_no(event, events.advice(event))
+    else:
+        happened = events.marked_events(event, event_value, notes, warnings)
+    values = np.column_stack([happened, duration.numbers()])
+    duration.require(~(values[:, 1] < 0), "is negative, and a duration can't be.")
+    known = ~np.isnan(values).any(axis=1)
+    return Survival(values[known], (event.name, duration.name)), known
 
 
 def with_classes(target: Target, known: Sequence[Label]) -> Target:
@@ -143,8 +154,10 @@ def _is_yes_no(column: Column) -> bool:
     return column.values.nunique() < 20 and None not in _flags(column)
 
 
-def _yes_no(column: Column) -> np.ndarray:
+def _yes_no(
+    column: Column, advice: str = "Code this column as 0 and 1, or false and true."
+) -> np.ndarray:
     flags, codes = _flags(column), column.distinct[0]
     is_valid = np.array([flag is not None for flag in flags])[codes]
-    column.require(is_valid, "is not 0 or 1. Code this column as 0 and 1, or false and true.")
+    column.require(is_valid, f"is not 0 or 1. {advice}")
     return np.array(flags, dtype=np.float64)[codes]
