@@ -1,4 +1,4 @@
-"""`kfs-export`: a run folder or a Keras file in, a verified ONNX file out."""
+"""`kfs-export`: a run folder or a Keras file in, a verified ONNX file or C header out."""
 
 import warnings
 import zipfile
@@ -8,6 +8,7 @@ import click
 
 from kfs._cli.shell import Command, load_tensorflow, out, warn
 from kfs._core.errors import InputError, listing
+from kfs._deploy.c_header import Footprint, is_header, write_panel_header
 from kfs._store import ownership
 
 _FILE = click.Path(path_type=Path)
@@ -20,10 +21,17 @@ _FILE = click.Path(path_type=Path)
     "--output",
     type=_FILE,
     metavar="FILE",
-    help="The ONNX file. By default, model.onnx in the run, or beside the Keras file.",
+    help="NAME.onnx, or NAME.h for a C header. By default, model.onnx in the run, or an ONNX "
+    "file beside the Keras file.",
 )
 @click.option("-k", type=int, metavar="N", help="From a run: another size on its curve.")
 @click.option("--float64", is_flag=True, help="From a run: take the input as float64.")
+@click.option(
+    "--label-index",
+    is_flag=True,
+    help="From a run: give a label as its position in the classes, for runtimes without text.",
+)
+@click.option("--int8", is_flag=True, help="For a C header: store the weights in 8 bits.")
 @click.option(
     "--threshold",
     type=click.FloatRange(min=0),
@@ -43,17 +51,20 @@ def main(
     output: Path | None,
     k: int | None,
     float64: bool,
+    label_index: bool,
+    int8: bool,
     threshold: float,
     feature_names: str | None,
     classes: str | None,
 ) -> None:
-    """Write SOURCE, a run folder or a .keras file, as a compact ONNX model.
+    """Write SOURCE, a run folder or a .keras file, as a compact ONNX model or a C header.
 
     \b
     kfs-export runs/panel -o panel.onnx
+    kfs-export runs/panel -o panel.h --int8
     kfs-export mine.keras -o mine.onnx
 
-    The file is compared with Keras in onnxruntime before it is written.
+    The file's outputs are compared with the model's before it is written.
     """
     if not source.exists():
         raise InputError(f"{source} doesn't exist. Name a run folder or a .keras file.")
@@ -66,19 +77,32 @@ def main(
         output = source / "model.onnx" if source.is_dir() else source.with_suffix(".onnx")
         if output.exists() and not ownership.is_exported(output):
             raise InputError(f"{output} exists, and kfs didn't write it. Name the file with -o.")
+    if label_index and not is_run:
+        raise InputError("--label-index needs a run folder: a Keras file's export has no labels.")
+    if is_header(output) and (float64 or label_index):
+        raise InputError(
+            "A C header takes floats and gives no label. Drop --float64/--label-index."
+        )
+    if int8 and not is_header(output):
+        raise InputError("--int8 is for a C header. Add -o NAME.h.")
     lists = (Path(given) for given in (feature_names, classes) if given and "," not in given)
     ownership.refuse_writing_inputs([output], [source, *lists])
     if output.suffix in (".keras", ".json", ".npz", ".csv", ".html") or output.is_dir():
-        raise InputError(f"-o {output} doesn't name an ONNX file. End it in .onnx.")
+        raise InputError(
+            f"-o {output} doesn't name an ONNX file or a header. End it in .onnx or .h."
+        )
     if not output.parent.is_dir():
         raise InputError(f"Can't write {output}: there is no folder {output.parent}.")
     with warnings.catch_warnings(record=True) as caught:
         if is_run:
+            folder = source if source.is_dir() else source.parent
             lines = _from_run(
-                source if source.is_dir() else source.parent, output, k, float64, threshold
+                folder, output, k, threshold, float64=float64, label_index=label_index, int8=int8
             )
         else:
-            lines = _from_keras(source, output, threshold, _names(feature_names), _names(classes))
+            lines = _from_keras(
+                source, output, threshold, _names(feature_names), _names(classes), int8
+            )
     for warning in caught:
         if warning.category is UserWarning:
             warn(str(warning.message))
@@ -86,11 +110,20 @@ def main(
 
 
 def _from_run(
-    folder: Path, output: Path, size: int | None, float64: bool, threshold: float
+    folder: Path,
+    output: Path,
+    size: int | None,
+    threshold: float,
+    *,
+    float64: bool,
+    label_index: bool,
+    int8: bool,
 ) -> list[str]:
     from kfs._store import run_folder
 
     record, card = run_folder.read_result(folder)
+    if label_index and not card.classes:
+        raise InputError(f"--label-index is for classes, and {folder} is a {card.task} run.")
     model, lines = None, []
     if size is not None and size != record["k"]:
         card, panel = run_folder.read_panel(folder, size)
@@ -103,7 +136,7 @@ def _from_run(
     else:
         _check_archive(folder / ownership.MODEL)
     load_tensorflow()
-    from kfs._network.keras_model import drop_small_rows, export_panel, from_keras
+    from kfs._network.keras_model import drop_small_rows, export_panel, from_keras, probe_inputs
     from kfs._store.keras_file import load_model
 
     assert card.task is not None
@@ -117,34 +150,58 @@ def _from_run(
         card = card.narrowed(staying)
     elif record.get("sparse_rate") == 0:
         warn("No row is zero, so nothing can be dropped. Train with -k, or a larger --alpha.")
-    difference = export_panel(model, card, output, float64)
-    return [*_written(output, card.features, card.n_columns, difference), *lines]
+    if is_header(output):
+        checked = _cost(write_panel_header(model, card, output, probe_inputs(model, card), int8))
+    else:
+        checked = _agreement(export_panel(model, card, output, float64, label_index))
+    return [_written(output, card.features, card.n_columns), checked, *lines]
 
 
 def _from_keras(
-    path: Path, output: Path, threshold: float, names: list[str] | None, classes: list[str] | None
+    path: Path,
+    output: Path,
+    threshold: float,
+    names: list[str] | None,
+    classes: list[str] | None,
+    int8: bool,
 ) -> list[str]:
-
     _check_archive(path)
     load_tensorflow()
     from kfs._store.keras_file import load_model
     from kfs.keras import export
 
     done = export(
-        load_model(path), output, feature_names=names, classes=classes, threshold=threshold
+        load_model(path),
+        output,
+        feature_names=names,
+        classes=classes,
+        threshold=threshold,
+        int8=int8,
     )
     return [
-        *_written(output, list(done.features), done.n_inputs, done.difference),
+        _written(output, list(done.features), done.n_inputs),
+        _cost(done.footprint) if done.footprint else _agreement(done.difference),
         f"Parameters: {done.parameters_before:,} before, {done.parameters_after:,} after.",
     ]
 
 
-def _written(output: Path, features: list[str], n_columns: int, difference: float) -> list[str]:
-    return [
-        f"Wrote {output} ({output.stat().st_size / 1000:,.0f} kB). It reads {len(features):,} of "
-        f"{n_columns:,} columns: {listing(features)}.",
-        f"In onnxruntime it agrees with Keras within {difference:.1g}.",
-    ]
+def _written(output: Path, features: list[str], n_columns: int) -> str:
+    size = "" if is_header(output) else f" ({output.stat().st_size / 1000:,.0f} kB)"
+    return (
+        f"Wrote {output}{size}. It reads {len(features):,} of {n_columns:,} columns: "
+        f"{listing(features)}."
+    )
+
+
+def _agreement(difference: float) -> str:
+    return f"In onnxruntime it agrees with Keras within {difference:.1g}."
+
+
+def _cost(footprint: Footprint) -> str:
+    return (
+        f"It needs {footprint.flash:,} bytes of flash besides its code, and {footprint.ram:,} "
+        f"bytes of RAM. On random rows the outputs moved by up to {footprint.difference:.1g}."
+    )
 
 
 def _check_archive(path: Path) -> None:

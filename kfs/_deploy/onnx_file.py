@@ -1,5 +1,6 @@
 """Writing a Keras model as an ONNX file, once onnxruntime agrees with Keras."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import keras
@@ -7,8 +8,8 @@ import numpy as np
 
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError
-from kfs._deploy.calling import as_input, outputs_of, side_by_side
-from kfs._store.files import atomic_path
+from kfs._deploy.calling import outputs_of, side_by_side
+from kfs._deploy.destination import checked_path, write_file
 
 _RELATIVE_TOLERANCE = 1e-5
 _ABSOLUTE_TOLERANCE = 5e-7  # onnxruntime approximates sigmoid and tanh about this closely
@@ -18,50 +19,52 @@ def write_onnx(
     model: keras.Model,
     path: Path | str,
     card: ModelCard,
-    probe: np.ndarray,
+    probe: np.ndarray | list[np.ndarray],
     expected: np.ndarray | None = None,
 ) -> float:
     """Convert `model`, check it on the rows `probe`, write it, and return the largest difference.
 
-    `model` has one input, float32 or float64 `[batch, k]`, and one output. `card.task` decides
-    the file's outputs. They are compared with `expected`, by default the model's own outputs.
+    Given an array, the file has the one input `features`. Given a list, it has an input for each
+    of the card's features. `card.task` decides its outputs. They are compared with `expected`, by
+    default the model's own outputs.
     """
-    from kfs._deploy.onnx_graph import to_onnx  # loads tf2onnx and onnx
+    from kfs._deploy.onnx_graph import to_onnx, with_nudged_kernels  # loads tf2onnx and onnx
 
-    path = Path(path)
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file, such as {path / 'model.onnx'}.")
-    if not path.parent.is_dir():
-        raise InputError(f"Can't write {path}: there is no folder {path.parent}. Create it first.")
-    probe = np.asarray(probe, model.inputs[0].dtype)
-    content = to_onnx(model, card).SerializeToString(deterministic=True)
+    path = checked_path(path)
+    names, parts = (card.features, probe) if isinstance(probe, list) else (["features"], [probe])
+    feed = {
+        name: part.astype(object if given.dtype == "string" else given.dtype)
+        for name, part, given in zip(names, parts, model.inputs, strict=True)
+    }
+    proto, outputs = to_onnx(model, card, names)
+    content = proto.SerializeToString(deterministic=True)
     if expected is None:
-        expected = outputs_of(model, probe)
-    difference = _compare(_run(content, probe), expected, model, probe)
-    try:
-        with atomic_path(path) as scratch:
-            scratch.write_bytes(content)
-    except OSError as error:
-        raise InputError(f"Can't write {path}: {error.strerror}.") from error
+        expected = outputs_of(model, list(feed.values()))
+    got = _run(content, outputs, feed)
+    difference = _compare(
+        got, expected, lambda: _run(with_nudged_kernels(proto, _RELATIVE_TOLERANCE), outputs, feed)
+    )
+    write_file(path, content)
     return difference
 
 
-def _run(content: bytes, probe: np.ndarray) -> np.ndarray:
+def _run(content: bytes, outputs: list[str], feed: dict[str, np.ndarray]) -> np.ndarray:
     import onnxruntime
 
+    onnxruntime.disable_telemetry_events()  # the user may have imported it before kfs
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # failures arrive as exceptions
     options.intra_op_num_threads = 1
     try:
         session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-        return side_by_side(session.run(None, {"features": probe})[-1])
+        return side_by_side(session.run(outputs, feed))
     except Exception as error:  # onnxruntime's errors share no other base class
         raise InputError(
             f"onnxruntime can't run the converted model, so no file was written: {error}"
         ) from error
 
 
-def _compare(got: np.ndarray, expected: np.ndarray, model: keras.Model, probe: np.ndarray) -> float:
+def _compare(got: np.ndarray, expected: np.ndarray, nudged: Callable[[], np.ndarray]) -> float:
     finite = np.isfinite(expected)
     if not finite.any():
         raise InputError(
@@ -71,7 +74,10 @@ def _compare(got: np.ndarray, expected: np.ndarray, model: keras.Model, probe: n
     difference = float(np.abs(got[finite] - expected[finite]).max())
     allowed = _ABSOLUTE_TOLERANCE + _RELATIVE_TOLERANCE * np.abs(expected[finite]).max()
     if difference > allowed:
-        allowed += _rounding_allowance(model, probe)
+        # Where large terms cancel, as before a confident softmax, rounding is large beside the
+        # outputs. So allow as much as they move when each kernel changes by the tolerance.
+        moved = np.abs(nudged() - got)
+        allowed += moved.max(initial=0, where=np.isfinite(moved))
     if not difference <= allowed:
         raise InputError(
             f"The converted model differs from Keras by {difference:.2g}, where {allowed:.2g} is "
@@ -79,29 +85,3 @@ def _compare(got: np.ndarray, expected: np.ndarray, model: keras.Model, probe: n
             "or for inputs that need more than float32's 7 digits."
         )
     return difference
-
-
-def _rounding_allowance(model: keras.Model, probe: np.ndarray) -> float:
-    """How far the outputs move when each kernel entry changes by the relative tolerance.
-
-    Where large terms cancel, as before a confident softmax, rounding is large beside the outputs.
-    """
-    rng = np.random.default_rng(0)
-
-    def outputs(change: float) -> np.ndarray:
-        def nudged(variable: keras.Variable) -> object:
-            if variable.name != "kernel":
-                return variable.value
-            factors = 1 + change * rng.choice([-1, 1], variable.shape)
-            return variable.value * factors.astype(variable.dtype)
-
-        result, _ = model.stateless_call(
-            [nudged(variable) for variable in model.trainable_variables],
-            [nudged(variable) for variable in model.non_trainable_variables],
-            as_input(model, probe),
-            training=False,
-        )
-        return side_by_side(result)
-
-    moved = np.abs(outputs(_RELATIVE_TOLERANCE) - outputs(0))
-    return float(moved.max(initial=0, where=np.isfinite(moved)))

@@ -1,76 +1,110 @@
 """Keras model to ONNX graph. Importing this module loads tf2onnx and onnx."""
 
 import logging
-import os
-import sys
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+import threading
 from graphlib import TopologicalSorter
-from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import onnx
 import tensorflow as tf
-from onnx import helper
+import tf2onnx
+from onnx import helper, numpy_helper
 
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError, listing
-from kfs._deploy.calling import as_input
+from kfs._deploy import onnx_lookup
+from kfs._deploy.calling import as_inputs, output_names
 from kfs._deploy.onnx_outputs import add_outputs, output_name
 
-OPSET = 15  # with this IR version, it runs in onnxruntime 1.10 and later
+OPSET = 15  # with this IR version, a run's file works in onnxruntime 1.10 and later
 IR_VERSION = 8
 
+_converting = threading.Lock()  # tf2onnx keeps its handlers and its counters in globals
+# Its failures reach the user as our errors. Without a handler, Python would print them as well.
+logging.getLogger("tf2onnx").addHandler(logging.NullHandler())
 
-def to_onnx(model: keras.Model, card: ModelCard) -> onnx.ModelProto:
-    """A checked graph with the input `features`, the outputs of `card.task`, and the metadata."""
-    graph = _convert(model).graph
-    if len(graph.input) != 1:
+
+def to_onnx(
+    model: keras.Model, card: ModelCard, inputs: list[str]
+) -> tuple[onnx.ModelProto, list[str]]:
+    """A checked graph with these inputs, the outputs of `card.task` and the metadata; and the
+    names of the outputs that are the model's own."""
+    with _converting:
+        graph = _convert(model).graph
+    if len(graph.input) != len(inputs):
         raise InputError(
             f"tf2onnx gave the model the inputs {listing(item.name for item in graph.input)}, "
-            "where one was expected. Keep a custom layer's constants in its weights."
+            f"where it has {len(inputs)}. Keep a custom layer's constants in its weights."
         )
-    _tidy(graph, output_name(card))
+    outputs = [output_name(card)] if len(model.outputs) == 1 else output_names(model)
+    outputs = _tidy(graph, [*inputs, *outputs])[len(inputs) :]
     add_outputs(graph, card)
+    opsets = [helper.make_opsetid("", OPSET)]
+    if any(node.domain == onnx_lookup.DOMAIN for node in graph.node):
+        opsets.append(helper.make_opsetid(onnx_lookup.DOMAIN, onnx_lookup.VERSION))
     proto = helper.make_model(
-        graph,
-        opset_imports=[helper.make_opsetid("", OPSET)],
-        ir_version=IR_VERSION,
-        producer_name="kfs",
+        graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="kfs"
     )
     helper.set_model_props(proto, card.to_metadata())
     try:
         onnx.checker.check_model(proto, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         raise _unconvertible(error) from error
-    return proto
+    return proto, outputs
+
+
+def with_nudged_kernels(proto: onnx.ModelProto, change: float) -> bytes:
+    """The file with each entry of each kernel larger or smaller by that share."""
+    rng, nudged = np.random.default_rng(0), onnx.ModelProto()
+    nudged.CopyFrom(proto)
+    for constant in nudged.graph.initializer:
+        values = numpy_helper.to_array(constant)
+        if values.dtype.kind == "f" and values.ndim > 1 and len(values) > 1:
+            values = values * (1 + change * rng.choice([-1, 1], values.shape)).astype(values.dtype)
+            constant.CopyFrom(numpy_helper.from_array(values, constant.name))
+    return nudged.SerializeToString()
 
 
 def _convert(model: keras.Model) -> onnx.ModelProto:
-    shape, dtype = model.inputs[0].shape[1:], model.inputs[0].dtype
-    with _silence():
-        import tf2onnx
-
-        # tf2onnx fails on a Sequential model, so every model goes inside a Functional one.
-        features = keras.Input(shape, dtype=dtype, name="features")
-        (output,) = keras.tree.flatten(model(as_input(model, features), training=False))
-        try:
-            proto, _ = tf2onnx.convert.from_keras(
-                keras.Model(features, output),
-                input_signature=[tf.TensorSpec((None, *shape), dtype, name="features")],
-                opset=OPSET,
-                custom_op_handlers={"Erfc": (_erfc_as_one_minus_erf, [])},
-            )
-        except Exception as error:  # tf2onnx raises whatever its handlers ran into
-            raise _unconvertible(error) from error
+    specs = [
+        tf.TensorSpec((None, *given.shape[1:]), given.dtype, f"input{at}")
+        for at, given in enumerate(model.inputs)
+    ]
+    # tf2onnx fails on a Sequential model, so every model goes inside a Functional one.
+    inputs = [keras.Input(spec.shape[1:], dtype=spec.dtype.name, name=spec.name) for spec in specs]
+    outputs = keras.tree.flatten(model(as_inputs(model, inputs), training=False))
+    ends = [_End(dtype=each.dtype, name=f"output{at}")(each) for at, each in enumerate(outputs)]
+    handlers = {
+        "Erfc": _erfc_as_one_minus_erf,
+        "Expm1": _expm1_as_exp_minus_one,
+        "Log1p": _log1p_as_log_of_sum,
+        "PyFunc": onnx_lookup.convert_lookup,
+    }
+    try:
+        proto, _ = tf2onnx.convert.from_keras(
+            keras.Model(inputs if len(inputs) > 1 else inputs[0], ends),
+            input_signature=[specs] if len(specs) > 1 else specs,
+            opset=OPSET,
+            custom_op_handlers={name: (handler, []) for name, handler in handlers.items()},
+        )
+    except Exception as error:  # tf2onnx raises whatever its handlers ran into
+        raise _unconvertible(error) from error
     return proto
 
 
+class _End(keras.layers.Identity):
+    """Keeps the process's lookup tables out of the trace. TensorFlow would warn of them."""
+
+    def call(self, outputs: tf.Tensor) -> tf.Tensor:
+        if tf.inside_function():
+            outputs.graph.clear_collection("table_initializer")
+        return tf.identity(outputs)
+
+
 def _unconvertible(error: Exception) -> InputError:
-    cause = str(error).strip().partition("\n")[0]
+    cause = str(error).strip().partition("\n")[0].rstrip(".")
     return InputError(
         f"The model can't be converted to ONNX opset {OPSET}, so no file was written: {cause}. "
         "Replace the layer or activation that uses this operation."
@@ -79,41 +113,48 @@ def _unconvertible(error: Exception) -> InputError:
 
 def _erfc_as_one_minus_erf(graph: Any, node: Any, name: str, args: Any) -> None:
     """Exact gelu uses Erfc, which ONNX lacks."""
-    dtype = helper.tensor_dtype_to_np_dtype(graph.get_dtype(node.input[0]))
-    one = graph.make_const(f"{name}/one", np.ones((), dtype))
-    erf = graph.make_node("Erf", [node.input[0]])
     node.type = "Sub"
-    graph.replace_inputs(node, [one.output[0], erf.output[0]])
+    graph.replace_inputs(node, [_one(graph, node), graph.make_node("Erf", node.input).output[0]])
 
 
-@contextmanager
-def _silence() -> Iterator[None]:
-    """Hide the converter's chatter. TensorFlow's C++ logs go straight to file descriptor 2."""
-    sys.stderr.flush()
-    real_stderr, was_disabled = os.dup(2), logging.root.manager.disable
-    with Path(os.devnull).open("w") as void, redirect_stdout(void), redirect_stderr(void):
-        try:
-            os.dup2(void.fileno(), 2)
-            logging.disable()
-            with warnings.catch_warnings(action="ignore"):
-                yield
-        finally:
-            logging.disable(was_disabled)
-            os.dup2(real_stderr, 2)
-            os.close(real_stderr)
+def _expm1_as_exp_minus_one(graph: Any, node: Any, name: str, args: Any) -> None:
+    """celu uses Expm1."""
+    node.type = "Sub"
+    graph.replace_inputs(node, [graph.make_node("Exp", node.input).output[0], _one(graph, node)])
 
 
-def _tidy(graph: onnx.GraphProto, output_name: str) -> None:
-    """Order and name everything by structure. tf2onnx's names come from global counters."""
-    names = {"": "", graph.input[0].name: "features", graph.output[0].name: output_name}
+def _log1p_as_log_of_sum(graph: Any, node: Any, name: str, args: Any) -> None:
+    node.type = "Log"
+    graph.replace_inputs(node, graph.make_node("Add", [*node.input, _one(graph, node)]).output)
+
+
+def _one(graph: Any, node: Any) -> str:
+    dtype = helper.tensor_dtype_to_np_dtype(graph.get_dtype(node.input[0]))
+    return graph.make_const(f"{node.name}/one", np.ones((), dtype)).output[0]
+
+
+def _tidy(graph: onnx.GraphProto, wanted: list[str]) -> list[str]:
+    """Order and name everything by structure, since tf2onnx's names come from global counters.
+
+    The inputs and outputs get the `wanted` names, made distinct. Those are returned.
+    """
+    names = {"": ""}
+    for end, name in zip((*graph.input, *graph.output), wanted, strict=True):
+        while name in names.values():
+            name += "_"
+        names[end.name] = name
+        sizes = end.type.tensor_type.shape.dim
+        for axis, size in enumerate(sizes):
+            if not axis or not size.dim_value:
+                size.dim_param = f"{name}_{axis}" if axis else "batch"
+    given = list(names.values())[1:]
     _rename(graph, names)
-    for end in (*graph.input, *graph.output):
-        end.type.tensor_type.shape.dim[0].dim_param = "batch"
+    return given
 
 
 def _rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
     def renamed(name: str) -> str:
-        return names.setdefault(name, f"t{len(names)}")
+        return names.setdefault(name, f"kfs/{len(names)}")  # a user's input may be called t1
 
     nodes = _in_running_order(graph)
     for node in nodes:
@@ -129,6 +170,10 @@ def _rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
     for field in ("node", "value_info", "doc_string"):
         graph.ClearField(field)
     graph.node.extend(nodes)
+    for end in (*graph.input, *graph.output):
+        for size in end.type.tensor_type.shape.dim:
+            if size.dim_param.startswith("unk__"):  # in a loop's body
+                size.ClearField("dim_param")
     graph.name = "kfs"
 
 

@@ -3,12 +3,23 @@
 Importing this package lets Keras load a saved model that uses them.
 """
 
-# The first checks Keras's backend, and the second registers the layer in a run's model.keras.
-from kfs.keras import _backend, _encode  # noqa: F401
+# The first checks Keras's backend, and the others register the layers in a run's model.keras.
+from kfs.keras import _backend, _counts, _encode  # noqa: F401
+from kfs.keras._callback import LiveInputs
 from kfs.keras._export import export
 from kfs.keras._optimizers import ProximalAdam, ProximalSGD
 from kfs.keras._prune import prune
 from kfs.keras._regularizers import L21, Frobenius, L21m2
 from kfs.keras._select import select
 
-__all__ = ["L21", "Frobenius", "L21m2", "ProximalAdam", "ProximalSGD", "export", "prune", "select"]
+__all__ = [
+    "L21",
+    "Frobenius",
+    "L21m2",
+    "LiveInputs",
+    "ProximalAdam",
+    "ProximalSGD",
+    "export",
+    "prune",
+    "select",
+]

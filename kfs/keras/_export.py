@@ -1,34 +1,41 @@
-"""From a user's own Keras model to a compact, verified ONNX file."""
+"""From a user's own Keras model to a compact, verified ONNX file or C header."""
 
-import math
-from collections import Counter
+import threading
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import keras
-import numpy as np
 
 from kfs._core.card import ModelCard
-from kfs._core.errors import InputError, listing
+from kfs._core.errors import InputError
 from kfs._core.targets import Label
+from kfs._deploy.c_header import Footprint, is_header, write_header
 from kfs._deploy.calling import outputs_of
 from kfs._deploy.onnx_file import write_onnx
-from kfs.keras._probe import flat, probe_rows, without_half_precision
+from kfs.keras._arguments import checked_names, distinct
+from kfs.keras._dense_stack import as_program
+from kfs.keras._origin import Origin
+from kfs.keras._portable import portable
+from kfs.keras._probe import only, probe_rows, without_half_precision
 from kfs.keras._prune import compact_copy, warn_about
+from kfs.keras._structure import Structure
+
+_one_at_a_time = threading.Lock()  # Keras's names and Python's warning filters are global
 
 
 @dataclass(frozen=True)
 class ExportSummary:
     """What `export` wrote."""
 
-    kept: tuple[int, ...]  # ascending positions among the model's `n_inputs` inputs
+    kept: tuple[int, ...]  # ascending positions among `n_inputs`
     features: tuple[str, ...]  # their names
-    n_inputs: int
+    n_inputs: int  # of the model, or of the one that `select` or `prune` cut it from
     parameters_before: int
     parameters_after: int
     difference: float  # the largest between the file and Keras, on random rows
     moved: float  # how far the threshold moved the outputs on those rows
+    footprint: Footprint | None = None  # of a C header
 
 
 def export(
@@ -38,76 +45,75 @@ def export(
     feature_names: Iterable[str] | None = None,
     classes: Iterable[Label] | None = None,
     threshold: float = 0.0,
+    int8: bool = False,
 ) -> ExportSummary:
-    """Prune `model` and write it as an ONNX file that reads only the inputs it kept.
+    """Prune `model` and write it as an ONNX file, or as a C header if `path` ends in `.h`.
 
     >>> summary = export(model, "panel.onnx", feature_names=table.columns)
     >>> summary.features
     ('glucose', 'age')
 
-    The file has the float32 input `features` and the output `output`. It is compared with
-    `model` in onnxruntime first, and a failed export leaves `path` as it was.
+    The file reads only the features that were kept. It is compared with `model` first, and a
+    failed export leaves `path` as it was.
 
-    `feature_names` names all of the model's inputs, by default `x0`, `x1` and so on. `classes`
-    names the columns of a classifier's output. `threshold` is that of `prune`.
+    `feature_names` names all of the model's features. By default they are those that `select`
+    knew, those of named inputs, or `x0`, `x1` and so on. `classes` names the columns of a
+    classifier's output. `threshold` is that of `prune`. `int8` stores a header's weights in 8 bits.
     """
-    compact, kept = compact_copy(model, threshold, in_float32=True)
-    if len(model.outputs) != 1:
-        raise InputError(
-            f"{model.name!r} has {len(model.outputs)} outputs, and the file can have one. "
-            "Export keras.Model(model.input, one_output), or join them with Concatenate."
-        )
-    n_inputs = math.prod(model.inputs[0].shape[1:])
-    names = _checked_names(feature_names, n_inputs)
-    card = ModelCard(
-        features=[names[position] for position in kept],
-        positions=kept.tolist(),
-        n_columns=n_inputs,
-        classes=_checked_classes(classes, model.outputs[0].shape[-1]),
-    )
-    moved = warn_about(model, compact, kept, threshold)
-    probe = probe_rows(model)
-    expected = None if moved else outputs_of(without_half_precision(model), probe)
+    if int8 and not is_header(path):
+        raise InputError(f"int8 is for a C header, and {path} doesn't end in .h.")
+    with _one_at_a_time:
+        structure = Structure(model)
+        compact, kept = compact_copy(structure, threshold)
+        origin = _named(structure.origin, feature_names).narrowed(kept)
+        labels = _checked_classes(classes, model)
+        card = ModelCard(origin.features, origin.positions, origin.n_features, classes=labels)
+        moved = warn_about(structure, compact, kept, threshold)
+        probe = probe_rows(structure)
+        rows, footprint = only(structure, probe, kept), None
+        source, its_rows = (compact, rows) if moved else (structure.model, probe)
+        expected = outputs_of(without_half_precision(source), its_rows)
+        if is_header(path):
+            footprint = write_header(as_program(compact), path, card, rows[0], expected, int8)
+            difference = footprint.difference
+        else:
+            difference = write_onnx(
+                portable(compact, origin.is_named),
+                path,
+                card,
+                rows if origin.is_named else rows[0],
+                expected,
+            )
     return ExportSummary(
         kept=tuple(card.positions),
         features=tuple(card.features),
-        n_inputs=n_inputs,
+        n_inputs=card.n_columns,
         parameters_before=model.count_params(),
         parameters_after=compact.count_params(),
-        difference=write_onnx(compact, path, card, flat(probe)[:, kept], expected),
+        difference=difference,
         moved=moved,
+        footprint=footprint,
     )
 
 
-def _checked_names(feature_names: Iterable[str] | None, n_inputs: int) -> list[str]:
+def _named(origin: Origin, feature_names: Iterable[str] | None) -> Origin:
+    """A compact model takes the names of its own features, or of all that it was cut from."""
     if feature_names is None:
-        return [f"x{position}" for position in range(n_inputs)]
-    names = [str(name) for name in _distinct("feature_names", feature_names)]
-    if len(names) != n_inputs:
-        raise InputError(
-            f"feature_names has {len(names):,} names, and the model has {n_inputs:,} inputs. "
-            "Name every input, in order, including those that will be dropped."
-        )
-    return names
+        return origin
+    names = checked_names(feature_names, len(origin.positions), origin.n_features)
+    is_all = len(names) > len(origin.positions)
+    return replace(origin, names=[names[at] for at in origin.positions] if is_all else names)
 
 
-def _checked_classes(classes: Iterable[Label] | None, n_outputs: int) -> list[Label]:
+def _checked_classes(classes: Iterable[Label] | None, model: keras.Model) -> list[Label]:
     if classes is None:
         return []
-    labels = _distinct("classes", classes)
+    if len(model.outputs) > 1:
+        raise InputError(f"classes names one output, and the model has {len(model.outputs)}.")
+    labels, n_outputs = distinct("classes", classes), model.outputs[0].shape[-1]
     if len(labels) != max(n_outputs, 2):  # one output is the probability of the second class
         raise InputError(
             f"classes has {len(labels):,} labels, and the model's output has {n_outputs:,} "
             "columns. Give one label a column, or two for a single probability."
         )
     return labels
-
-
-def _distinct(argument: str, values: Iterable[Label]) -> list[Label]:
-    """The values as JSON can hold them. Two that read the same couldn't be told apart."""
-    if isinstance(values, str | set) or not isinstance(values, Iterable):
-        raise InputError(f"{argument} must be a list, in order. Got {values!r}.")
-    items = [value.item() if isinstance(value, np.generic) else value for value in values]
-    if repeated := [text for text, count in Counter(map(str, items)).items() if count > 1]:
-        raise InputError(f"{argument} repeats {listing(repeated)}. Make them distinct.")
-    return [item if isinstance(item, Label) else str(item) for item in items]

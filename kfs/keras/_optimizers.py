@@ -1,15 +1,16 @@
 """Optimizers that take a row penalty's proximal step, so that rows become exactly zero."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from kfs._core.errors import InputError
-from kfs.keras._regularizers import RowPenalty
+from kfs.keras._regularizers import RowPenalty, within_a_row
 from kfs.keras._update_rule import Adam, moving_average, proximal_step, total_weight
 
 # One noisy batch would revive a zero row, so it is judged on about the last 100 gradients.
@@ -23,7 +24,9 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
     """
 
     def __init__(self, learning_rate: Any, **kwargs: Any) -> None:
-        super().__init__(learning_rate=learning_rate, **kwargs)
+        # Keras takes only Python's own numbers.
+        settings = {"learning_rate": learning_rate, **kwargs}.items()
+        super().__init__(**{k: v.item() if isinstance(v, np.generic) else v for k, v in settings})
         name = type(self).__name__
         if self.use_ema:
             raise InputError(f"{name}: use_ema would average the zero rows away. Leave it off.")
@@ -36,7 +39,7 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
             )
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
-        if self.built:
+        if self.built or not variables:  # loading an .h5 file offers none
             return
         _check_penalties(type(self).__name__, variables)
         super().build(variables)
@@ -48,6 +51,23 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
             self._slow_gradients.append(slow)
             self._clip_factors.append(self._add_scalar(variable, "ones") if penalty else None)
         self._build_slots(variables)
+        # Plain variables, which Keras doesn't save: steering lasts for one `fit`.
+        with tf.init_scope():
+            self._strength = tf.Variable(1.0, trainable=False)
+            self._open_rows = [
+                penalty and tf.Variable(tf.ones((each.shape[-2], 1), each.dtype), trainable=False)
+                for each, penalty in zip(variables, self._penalties, strict=True)
+            ]
+
+    def steer(self, strength: float, open_rows: Mapping[int, np.ndarray]) -> None:
+        """Multiply the row penalties by `strength`, and hold rows at zero. `open_rows` maps the
+        `id` of a kernel to a mask of the rows that may be anything else; by default all."""
+        if self.built:
+            self._strength.assign(strength)
+            for kernel, slot in zip(self._trainable_variables, self._open_rows, strict=True):
+                if slot is not None:
+                    mask = np.reshape(open_rows.get(id(kernel), True), (-1, 1))
+                    slot.assign(tf.ones_like(slot) * mask)
 
     def apply(self, grads: Sequence[Any], trainable_variables: Any = None) -> None:
         if not self.built and trainable_variables is not None:
@@ -64,12 +84,13 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         gradient = tf.cast(gradient, variable.dtype)
         direction, gain = self._direction(gradient, index)
         step_size = tf.cast(learning_rate, variable.dtype) * gain
+        share = None
         if penalty := self._penalties[index]:
             slow = self._average(self._slow_gradients[index], gradient, _ZERO_ROW_MEMORY)
-            is_zero = tf.reduce_all(tf.equal(variable, 0), axis=1, keepdims=True)
-            direction = tf.where(is_zero, slow, direction)
-        clipped = self._clip_factors[index]
-        self.assign(variable, proximal_step(variable, direction, step_size, penalty, clipped))
+            is_zero = tf.reduce_all(tf.equal(variable, 0), within_a_row(variable), keepdims=True)
+            direction = tf.where(is_zero, slow, direction) * self._open_rows[index]
+            share = self._clip_factors[index] * tf.cast(self._strength, variable.dtype)
+        self.assign(variable, proximal_step(variable, direction, step_size, penalty, share))
 
     def _build_slots(self, variables: Sequence[keras.Variable]) -> None:
         raise NotImplementedError
@@ -211,7 +232,7 @@ def _check_penalties(optimizer: str, variables: Sequence[keras.Variable]) -> Non
     if not any(_row_penalty(variable) for variable in variables):
         warnings.warn(
             f"{optimizer} found no trainable kernel with an L21m2 or L21 penalty, so no row will "
-            "become zero. Pass kernel_regularizer when you create the Dense layer: setting it "
+            "become zero. Pass kernel_regularizer when you create the layer: setting it "
             "on a built layer has no effect.",
             stacklevel=2,
         )

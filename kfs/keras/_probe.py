@@ -1,40 +1,77 @@
 """Comparing a model with its copy when there is no data at hand."""
 
-import math
-
 import keras
 import numpy as np
-from keras import layers
 
-from kfs.keras._rebuild import per_column, rebuild, statistics
-from kfs.keras._structure import all_layers, find_links
+from kfs.keras import _kinds as kinds
+from kfs.keras._graph import Graph, Value, all_layers, has_graph
+from kfs.keras._rebuild import Copier, statistics
+from kfs.keras._structure import Structure
 
-_PROBE_ROWS = 256
-
-
-def probe_rows(model: keras.Model) -> np.ndarray:
-    """Random inputs that reach the first Dense layer at about mean 0 and variance 1."""
-    (features,) = model.inputs
-    shape = features.shape[1:]
-    rows = np.random.default_rng(0).normal(size=(_PROBE_ROWS, math.prod(shape)))
-    for layer in reversed(find_links(model)[0].between):
-        if isinstance(layer, layers.Rescaling):
-            scale = per_column(layer, layer.scale)
-            rows = (rows - per_column(layer, layer.offset)) / np.where(scale == 0, 1, scale)
-        elif isinstance(layer, layers.BatchNormalization) or (
-            isinstance(layer, layers.Normalization) and not layer.invert
-        ):
-            mean, variance = statistics(layer)
-            rows = rows * np.sqrt(variance) + mean
-    dtype = "float64" if features.dtype == "float64" else "float32"
-    return rows.reshape(-1, *shape).astype(features.dtype).astype(dtype)
+_PROBE_ROWS, _PROBE_VALUES = 256, 2**20
+_ANY_LENGTH = 32  # for an axis whose size is left open
 
 
-def flat(rows: np.ndarray) -> np.ndarray:
-    return rows.reshape(len(rows), -1)
+def probe_rows(structure: Structure) -> list[np.ndarray]:
+    """Random rows for each input of `structure.model`, drawn to suit the layers that read it."""
+    graph, rng = structure.graph, np.random.default_rng(0)
+    largest = max(np.prod(_shape(value)) for value in graph.inputs)
+    n_rows = int(np.clip(_PROBE_VALUES // largest, 4, _PROBE_ROWS))
+    rows = [_draw(graph, value, n_rows, rng) for value in graph.inputs]
+    return [_typed(part, value.dtype) for part, value in zip(rows, graph.inputs, strict=True)]
+
+
+def only(structure: Structure, rows: list[np.ndarray], kept: np.ndarray) -> list[np.ndarray]:
+    """The part of these rows that a compact model reads."""
+    return [rows[at] for at in kept] if structure.is_named else [rows[0][..., kept]]
+
+
+def in_float32(model: keras.Model) -> keras.Model:
+    return Copier({}, in_float32=True).model(Graph(model))
 
 
 def without_half_precision(model: keras.Model) -> keras.Model:
     """`model`, or a float32 copy where its 16-bit rounding would hide a real difference."""
     is_half = any("16" in str(layer.compute_dtype) for layer in all_layers(model))
-    return rebuild(model, {}, in_float32=True) if is_half else model
+    return in_float32(model) if is_half else model
+
+
+def _draw(graph: Graph, value: Value, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+    """Known codes, or numbers that reach the first kernel at about mean 0 and variance 1."""
+    shape = (n_rows, *_shape(value))
+    if not graph.readers[value]:
+        return rng.normal(size=shape)
+    step = graph.readers[value][0]
+    layer, kind = step.op, kinds.kind(step.op)
+    if has_graph(layer):
+        inner = Graph(layer)
+        return _draw(inner, inner.inputs[step.inputs.index(value)], n_rows, rng)
+    if hasattr(layer, "get_vocabulary"):
+        return rng.choice(np.array(layer.get_vocabulary(), object), shape)
+    if kind in ("CategoryEncoding", "Embedding"):
+        return rng.integers(getattr(layer, "num_tokens", None) or layer.input_dim, size=shape)
+    if kind == "Discretization":
+        edges = np.array(layer.bin_boundaries or [0.0])
+        return rng.choice(edges, shape) + rng.normal(size=shape) * (np.ptp(edges) or 1) / len(edges)
+    if kinds.is_concatenation(step):
+        first = sum(each.shape[-1] for each in step.inputs[: step.inputs.index(value)])
+        return _draw(graph, step.outputs[0], n_rows, rng)[..., first : first + shape[-1]]
+    if not (kinds.is_elementwise(step) or kind in ("Masking", "Flatten", "Reshape")):
+        return rng.normal(size=shape)
+    rows = np.resize(_draw(graph, step.outputs[0], n_rows, rng), shape)
+    if kind == "Rescaling":
+        return (rows - np.array(layer.offset)) / np.where(np.equal(layer.scale, 0), 1, layer.scale)
+    if kind == "BatchNormalization" or (kind == "Normalization" and not layer.invert):
+        mean, variance = statistics(layer)
+        return (rows * np.sqrt(variance) + mean).reshape(shape)
+    return rows
+
+
+def _shape(value: Value) -> list[int]:
+    return [size or _ANY_LENGTH for size in value.shape[1:]]
+
+
+def _typed(rows: np.ndarray, dtype: str) -> np.ndarray:
+    if dtype == "string":
+        return rows.astype(str).astype(object)
+    return (np.abs(rows) if dtype.startswith("uint") else rows).astype(dtype)

@@ -85,6 +85,11 @@ class RowPenalty(Penalty):
         super().__init__(alpha)
         self._groups = _checked_groups(feature_groups)
 
+    @property
+    def feature_groups(self) -> dict[str, tuple[int, ...]]:
+        """Each group's rows."""
+        return dict(self._groups)
+
     def __call__(self, kernel: tf.Tensor) -> tf.Tensor:
         squares, groups = self._squared_norms(_in_full_precision(kernel))
         value = tf.reduce_sum(_safe_sqrt(squares) * (groups.weights if groups else 1))
@@ -110,14 +115,15 @@ class RowPenalty(Penalty):
 
     def _squared_norms(self, kernel: tf.Tensor) -> tuple[tf.Tensor, RowGroups | None]:
         """Those of the penalised groups, and the groups unless each row is its own."""
-        if len(kernel.shape) != 2 or (self._groups and kernel.shape[0] is None):
+        if len(kernel.shape) < 2 or (self._groups and kernel.shape[-2] is None):
             raise InputError(
-                f"{type(self).__name__} needs a matrix with one row an input, and got shape "
-                f"{tuple(kernel.shape)}. Use it as the kernel_regularizer of a Dense layer."
+                f"{type(self).__name__} needs a kernel with one row an input, and got shape "
+                f"{tuple(kernel.shape)}. Use it as the kernel_regularizer of a Dense, "
+                "convolution or recurrent layer."
             )
-        squares, groups = tf.reduce_sum(tf.square(kernel), axis=1), self._traced_groups
+        squares, groups = row_squares(kernel), self._traced_groups
         if self._groups:
-            groups = RowGroups.of(self._group_of_row(kernel.shape[0]), dtype=kernel.dtype.name)
+            groups = RowGroups.of(self._group_of_row(kernel.shape[-2]), dtype=kernel.dtype.name)
         if groups:
             squares = tf.math.unsorted_segment_sum(squares, groups.of_row, tf.size(groups.weights))
             squares *= groups.penalized
@@ -173,8 +179,9 @@ class L21m2(RowPenalty):
     >>> keras.layers.Dense(120, "relu", kernel_regularizer=L21m2(1e-2))
     >>> L21m2(1e-2, feature_groups={"accelerometer": [0, 1, 2], "gyroscope": [3, 4, 5]})
 
-    A row of a Dense kernel is one input. Rows become exactly zero under `ProximalAdam` or
-    `ProximalSGD`; a stock optimizer only makes them small.
+    A row is the weights of one input: a column for Dense, and a channel for a convolution or a
+    recurrent layer. Rows become exactly zero under `ProximalAdam` or `ProximalSGD`; a stock
+    optimizer only makes them small.
 
     `feature_groups` maps names to row positions, or is a list of lists of positions. A group
     stays or goes whole, and an unlisted row is its own group. A group's norm is weighted by
@@ -189,6 +196,16 @@ def traced(kind: type[Penalty], alpha: tf.Tensor, groups: RowGroups | None) -> P
     penalty = kind(0.0)
     penalty._alpha, penalty._traced_groups = alpha, groups
     return penalty
+
+
+def within_a_row(kernel: tf.Tensor) -> int | list[int]:
+    """The axes that one input's weights span. A convolution's row is an input channel."""
+    rank = len(kernel.shape)
+    return 1 if rank == 2 else [*range(rank - 2), rank - 1]
+
+
+def row_squares(kernel: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.square(kernel), axis=within_a_row(kernel))
 
 
 def _safe_sqrt(squares: tf.Tensor) -> tf.Tensor:

@@ -1,70 +1,114 @@
-"""Finding where a model can lose columns without changing its outputs."""
+"""What a model's features are, and where it can lose them."""
 
-import warnings
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from itertools import takewhile
 from typing import Any
 
 import keras
 import numpy as np
-from keras import layers
 
-from kfs._core.errors import InputError, listing
-
-# Exact types: a subclass may mix columns.
-_COLUMNWISE_LAYERS = (
-    layers.AlphaDropout,
-    layers.Dropout,
-    layers.ELU,
-    layers.GaussianDropout,
-    layers.GaussianNoise,
-    layers.Identity,
-    layers.LeakyReLU,
-    layers.Normalization,
-    layers.ReLU,
-    layers.Rescaling,
-)
-_COLUMNWISE_ACTIVATIONS = [
-    keras.activations.get(name)
-    for name in (
-        *("celu", "elu", "exponential", "gelu", "hard_sigmoid", "hard_silu", "hard_tanh"),
-        *("leaky_relu", "linear", "log_sigmoid", "mish", "relu", "relu6", "selu", "sigmoid"),
-        *("silu", "softplus", "softsign", "tanh"),
-    )
-]
-_OUTPUT = "the model's output"
+from kfs._core.errors import InputError
+from kfs._deploy.calling import input_names
+from kfs.keras import _kinds as kinds
+from kfs.keras._graph import Graph, all_layers, has_graph
+from kfs.keras._lanes import NO_LANE, Lanes, Port
+from kfs.keras._origin import Origin
+from kfs.keras._rebuild import Copier, flattened
 
 
-@dataclass(frozen=True)
-class Link:
-    """Columns that pass, each on its own, from `source` through `between` into `dense` alone."""
+class Structure:
+    """The features are named inputs if there are several, and else the input's last axis.
 
-    source: Any  # a Dense layer, or None for the model's input
-    between: tuple[keras.Layer, ...]
-    dense: layers.Dense
+    A model that starts by flattening its input is first rewritten to take it flat.
+    """
+
+    def __init__(self, model: keras.Model) -> None:
+        _check_model(model)
+        self.original, remembered = model, Origin.of(model)
+        first = model.inputs[0]
+        self.is_named = (
+            len(model.inputs) > 1
+            or first.dtype == "string"
+            or len(first.shape) < 2
+            or first.shape[-1] is None
+            or bool(remembered and remembered.is_named)
+        )
+        self.model, self._originals = (model, {}) if self.is_named else _on_flat_input(model)
+        self.graph, self.lanes = _traced(self.model, self.is_named)
+        self.n_features, self.ports = self.lanes.n_features, self.lanes.ports
+        if remembered and len(remembered.positions) == self.n_features:
+            self.origin = remembered
+        else:
+            names = input_names(model) if self.is_named else None
+            self.origin = Origin(self.n_features, [*range(self.n_features)], names, self.is_named)
+
+    @property
+    def rigid_ports(self) -> list[Port]:
+        """Those of layers that can't do with fewer lanes."""
+        return [port for port in self.ports if not port.has_rows]
+
+    @property
+    def kernels(self) -> list[tuple[keras.Variable, Port]]:
+        """The user's own variables that have rows for lanes."""
+        readers = ((self._originals.get(p.step.op, p.step.op), p) for p in self.ports if p.has_rows)
+        return [(kernel, port) for op, port in readers for kernel, _ in kinds.input_kernels(op)]
+
+    def norms(self) -> np.ndarray:
+        """For each feature, that of its rows in all kernels. It is infinite for a feature that
+        also reaches the outputs in another way."""
+        squares = np.zeros(len(self.lanes.owner))
+        for kernel, port in self.kernels:
+            rows = np.square(kinds.as_rows(kernel.numpy().astype(float))).sum(axis=1)
+            is_lane = port.lanes != NO_LANE
+            np.add.at(squares, port.lanes[is_lane], rows[is_lane])
+        norms = np.sqrt(self.lanes.needs.T @ squares)
+        whole = [port.value for port in self.rigid_ports] + self.graph.outputs
+        norms[self.lanes.features_in(whole)] = np.inf
+        return norms
+
+    def obstacle(self) -> str:
+        """Why some features have an infinite norm."""
+        for step in (port.step for port in self.rigid_ports):
+            if self.graph.n_calls[step.op] > 1:
+                return f"layer {step.op.name!r} is used more than once"
+            return f"{step.label} may mix them, and has no kernel with a row for each"
+        return self.passed_through()
+
+    def passed_through(self) -> str:
+        steps = [step for step in self.graph.steps if set(step.outputs) & set(self.graph.outputs)]
+        last = [step.label for step in steps if step.outputs[0] in self.lanes.of_value]
+        return (
+            f"they reach the output{f' of {last[0]}' if last else ''} with no Dense layer, "
+            "convolution or recurrent layer that mixes them"
+        )
 
 
-def find_links(model: keras.Model) -> list[Link]:
-    """The link from the model's input, which must exist, then those between Dense layers."""
-    _check_model(model)
-    graph = _Graph(model)
-    between, end = graph.follow(graph.input)
-    if not graph.is_plain_dense(end):
-        raise InputError(f"Can't prune the inputs of {model.name!r}: {graph.obstacle(end)}")
-    links = [Link(None, between, graph.layers[end[0]])]
-    for name, source in graph.layers.items():
-        if graph.is_plain_dense([name]) and source.activation in _COLUMNWISE_ACTIVATIONS:
-            between, end = graph.follow(name)
-            if graph.is_plain_dense(end):
-                links.append(Link(source, between, graph.layers[end[0]]))
-    return links
+def _traced(model: keras.Model, is_named: bool) -> tuple[Graph, Lanes]:
+    """Inner models stay whole, unless lanes run into them."""
+    opened: list[keras.Model] = []
+    while True:
+        graph = Graph(model, opened)
+        lanes = Lanes(graph, is_named, merging=True)
+        if not lanes.is_sound:
+            lanes = Lanes(graph, is_named, merging=False)
+        if not (inner := [port.step.op for port in lanes.ports if has_graph(port.step.op)]):
+            return graph, lanes
+        opened += inner
 
 
-def all_layers(model: keras.Model) -> Iterator[keras.Layer]:
-    """The layers of `model` and of the models inside it."""
-    for layer in model.layers:
-        yield from all_layers(layer) if isinstance(layer, keras.Model) else [layer]
+def _on_flat_input(model: keras.Model) -> tuple[keras.Model, dict[Any, Any]]:
+    """The model, or a copy that takes flat rows; and the layer that each copied one stands for."""
+    graph = Graph(model, [layer for layer in model.layers[:2] if has_graph(layer)])
+    (features,) = graph.inputs
+    chain = list(graph.chain(features))
+    before = list(takewhile(kinds.is_elementwise, chain))
+    is_flattened = any(map(kinds.is_flatten, chain[len(before) :][:1]))
+    if len(features.shape) == 2 or None in features.shape[1:] or not is_flattened:
+        return model, {}
+    edits = {step.op: flattened(step.op, features.shape) for step in before}
+    copier = Copier(edits)
+    flat = copier.model(graph, {features: (math.prod(features.shape[1:]),)})
+    return flat, {copy: op for op, copy in copier.copies.items()}
 
 
 def _check_model(model: keras.Model) -> None:
@@ -73,13 +117,8 @@ def _check_model(model: keras.Model) -> None:
             f"Expected a Sequential or Functional Keras model, and got {type(model).__name__}. "
             "Build it as keras.Sequential([...]) or keras.Model(inputs, outputs)."
         )
-    if not getattr(model, "inputs", None):
+    if not has_graph(model):
         raise InputError(f"{model.name!r} is not built. Start it with keras.Input, and train it.")
-    if len(model.inputs) != 1:
-        raise InputError(
-            f"{model.name!r} has the inputs {listing(item.name for item in model.inputs)}. "
-            "Give it one input that holds all the columns."
-        )
     for layer in all_layers(model):
         if getattr(layer, "lora_enabled", False):
             raise InputError(
@@ -95,93 +134,3 @@ def _check_model(model: keras.Model) -> None:
                 f"Layer {layer.name!r} has NaN or infinite weights. Check the training data for "
                 "gaps, or lower the learning rate, and train again."
             )
-
-
-class _Graph:
-    """Which layers read which, by name."""
-
-    def __init__(self, model: keras.Model) -> None:
-        self.layers = {layer.name: layer for layer in model.layers}
-        self.readers: dict[str, list[str]] = defaultdict(list)
-        self.shared: set[str] = set()
-        if isinstance(model, keras.Sequential):
-            self.input = ""
-            names = [layer.name for layer in model.layers]
-            for source, reader in zip([self.input, *names], [*names, _OUTPUT], strict=True):
-                self.readers[source].append(reader)
-            self.shared = {name for name in names if names.count(name) > 1}
-            return
-        config = _config_of(model)
-        self.input = keras.tree.flatten(config["input_layers"])[0]
-        for name in keras.tree.flatten(config["output_layers"])[::3]:  # name, call, tensor
-            self.readers[name].append(_OUTPUT)
-        for entry in config["layers"]:
-            if len(entry["inbound_nodes"]) > 1:
-                self.shared.add(entry["name"])
-            for source in _sources(entry["inbound_nodes"]):
-                self.readers[source].append(entry["name"])
-
-    def follow(self, name: str) -> tuple[tuple[keras.Layer, ...], list[str]]:
-        """The columnwise layers behind `name`, and the names of whatever reads the last of them."""
-        between = []
-        readers = self.readers[name]
-        while (layer := self._only(readers)) is not None and _is_columnwise(layer):
-            between.append(layer)
-            readers = self.readers[layer.name]
-        return tuple(between), readers
-
-    def is_plain_dense(self, names: list[str]) -> bool:
-        layer = self._only(names)
-        return layer is not None and type(layer) is layers.Dense and len(layer.input.shape) == 2
-
-    def obstacle(self, names: list[str]) -> str:
-        if len(names) > 1:
-            return f"{listing(names)} all read them. Let only one Dense layer read the inputs."
-        (name,) = names
-        if name == _OUTPUT:
-            return "it has no Dense layer. Pruning removes rows of the first Dense kernel."
-        if name in self.shared:
-            return f"layer {name!r} is used more than once. Give the inputs a layer of their own."
-        if type(self.layers.get(name)) is layers.Dense:
-            return f"layer {name!r} gets more than a row of columns. Put Flatten before it."
-        kind = type(self.layers[name]).__name__ if name in self.layers else "an operation"
-        return (
-            f"layer {name!r} ({kind}) comes before the first Dense layer and may mix columns. "
-            "Only Normalization, BatchNormalization, Rescaling, Flatten, dropout, noise and "
-            "elementwise activations can go there."
-        )
-
-    def _only(self, names: list[str]) -> keras.Layer | None:
-        is_alone = len(names) == 1 and names[0] not in self.shared
-        return self.layers.get(names[0]) if is_alone else None
-
-
-def _config_of(model: keras.Model) -> dict[str, Any]:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # Keras warns when it serializes a lambda
-            # A plain view, because a subclass's own config may leave the graph out.
-            return keras.Model(model.input, model.output).get_config()
-    except NotImplementedError as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"Can't copy {model.name!r}: {cause} Give it a get_config.") from error
-
-
-def _sources(config: Any) -> Iterator[str]:
-    if isinstance(config, dict):
-        if "keras_history" in config:
-            yield config["keras_history"][0]
-        config = list(config.values())
-    if isinstance(config, list | tuple):
-        for item in config:
-            yield from _sources(item)
-
-
-def _is_columnwise(layer: keras.Layer) -> bool:
-    kind = type(layer)
-    if kind is layers.Activation:
-        return layer.activation in _COLUMNWISE_ACTIVATIONS
-    if kind is layers.BatchNormalization:
-        return layer.axis in (-1, len(layer.input.shape) - 1)
-    if kind is layers.Flatten:
-        return layer.data_format == "channels_last"
-    return kind in _COLUMNWISE_LAYERS

@@ -1,9 +1,12 @@
 """Exporting a user's own model, checked with a bare onnxruntime session."""
 
 import json
-import os
+import logging
 import subprocess
 import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 
 import keras
 import numpy as np
@@ -11,7 +14,7 @@ import onnxruntime
 import pytest
 from keras import layers
 
-from kfs.keras import L21m2, export
+from kfs.keras import Frobenius, L21m2, ProximalAdam, export, prune
 
 X = (np.random.default_rng(0).normal(size=(50, 5)) * [1, 10, 100, 0, 1e4] + 7).astype("float32")
 KEPT = [1, 2, 4]
@@ -37,7 +40,7 @@ def metadata(path):
     return {key: json.loads(value) for key, value in stored.items()}
 
 
-@pytest.mark.parametrize("activation", ["relu", "gelu", "silu"])
+@pytest.mark.parametrize("activation", ["relu", "gelu", "silu", "celu"])
 def test_the_file_reads_only_the_kept_raw_columns(tmp_path, activation):
     model, path = network(activation), tmp_path / "m.onnx"
     summary = export(model, path, feature_names=np.array([*"abcd猫"]), classes=np.array([3, 5, 7]))
@@ -112,7 +115,7 @@ def test_bad_arguments_are_refused(tmp_path):
         ({"classes": ["no", "yes"]}, "2 labels, and the model's output has 3"),
         ({"path": tmp_path}, "is a folder"),
         ({"path": tmp_path / "missing" / "m.onnx"}, "no folder"),
-        ({"model": keras.Model(model.inputs[0], [model.layers[-1].output] * 2)}, "2 outputs"),
+        ({"int8": True}, "int8 is for a C header"),
     ]:
         with pytest.raises(ValueError, match=message):
             export(**{"model": model, "path": tmp_path / "m.onnx", **arguments})
@@ -132,9 +135,50 @@ def test_a_fresh_process_writes_the_same_bytes_in_silence(tmp_path):
     model = network("gelu")
     model.save(tmp_path / "m.keras")
     export(model, tmp_path / "here.onnx")
-    environment = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "0"}
     command = [sys.executable, "-c", FRESH_PROCESS]
-    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
     assert done.stderr.endswith("exporting\n")
     assert (tmp_path / "fresh.onnx").read_bytes() == (tmp_path / "here.onnx").read_bytes()
+
+
+def test_two_threads_export_at_once_and_leave_the_process_alone(tmp_path, capfd):
+    models, paths = [network("relu"), network("tanh")], [tmp_path / "a.onnx", tmp_path / "b.onnx"]
+    export(models[0], paths[0])
+    streams, filters = (sys.stdout, sys.stderr), list(warnings.filters)
+    with ThreadPoolExecutor(2) as pool:
+        jobs, n_lines = list(map(partial(pool.submit, export), models, paths)), 0
+        while wait(jobs, timeout=0.02).not_done:
+            print("still here", file=sys.stderr)
+            n_lines += 1
+            assert not logging.root.manager.disable
+    for job, model, path in zip(jobs, models, paths, strict=True):
+        np.testing.assert_allclose(run(path, X[:, job.result().kept]), model(X), atol=1e-5)
+    assert (sys.stdout, sys.stderr) == streams and warnings.filters == filters
+    assert capfd.readouterr() == ("", "still here\n" * n_lines)
+
+
+def test_a_model_that_small_class_weights_collapsed_is_told_why(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(640, 8)).astype("f4")
+    labels = (rows[:, 1] + rows[:, 4] > 1).astype(int)
+    keras.utils.set_random_seed(0)
+    first = layers.Dense(16, "relu", kernel_regularizer=L21m2(1e-2))
+    last = layers.Dense(2, "softmax", kernel_regularizer=Frobenius(1e-2))
+    model = keras.Sequential([keras.Input((8,)), first, last])
+    model.compile(
+        ProximalAdam(np.float32(0.01), np.float32(0.9)),
+        "sparse_categorical_crossentropy",
+        steps_per_execution=20,
+    )
+    weights = dict(enumerate(1 / np.bincount(labels)))
+    model.fit(rows, labels, epochs=10, class_weight=weights, verbose=0)
+    for attempt in (prune, partial(export, path=tmp_path / "m.onnx")):
+        with pytest.warns(UserWarning, match="has collapsed.*weights, scale them to a mean of 1"):
+            attempt(model)
+
+
+def test_onnxruntime_is_told_to_send_no_telemetry(tmp_path, monkeypatch):
+    calls = []
+    monkeypatch.setattr(onnxruntime, "disable_telemetry_events", lambda: calls.append(1))
+    export(network(), tmp_path / "m.onnx")
+    assert calls

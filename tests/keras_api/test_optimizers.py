@@ -167,3 +167,13 @@ def test_numpy_scalars_are_numbers():
 )
 def test_keras_still_has_the_private_names_that_we_use(name):
     assert hasattr(keras.optimizers.SGD(), name)
+
+
+def test_loading_an_h5_file_gives_no_false_warning(tmp_path, recwarn):
+    dense = keras.layers.Dense(2, kernel_regularizer=L21m2(0.1))
+    model = keras.Sequential([keras.Input((3,)), dense])
+    model.compile(ProximalAdam(), keras.losses.MeanSquaredError())
+    model.train_on_batch(np.eye(3), np.ones((3, 2)))
+    model.save(tmp_path / "m.h5")
+    keras.saving.load_model(tmp_path / "m.h5").train_on_batch(np.eye(3), np.ones((3, 2)))
+    assert not [each for each in recwarn if "no trainable kernel" in str(each.message)]

@@ -197,9 +197,8 @@ def test_other_kinds_of_model_are_refused():
         (Subclassed(), "Sequential or Functional"),
         ("model.keras", "Sequential or Functional"),
         (keras.Sequential([layers.Dense(2)]), "not built"),
-        (keras.Model(pair, layers.Add()(pair)), "Give it one input"),
+        (keras.Model(pair, layers.Add()(pair)), r"\(Add\) may mix them.*select"),
         (keras.Sequential([keras.Input((2,)), layers.ReLU()]), "no Dense layer"),
-        (keras.Sequential([keras.Input((4, 2)), layers.Dense(2)]), "Put Flatten before it"),
     ]:
         with pytest.raises(ValueError, match=message):
             prune(model)

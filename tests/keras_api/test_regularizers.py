@@ -136,6 +136,12 @@ def test_bad_groups_are_refused(groups, message):
         L21(0.1, feature_groups=groups)(KERNEL)
 
 
-def test_a_convolution_kernel_is_refused():
-    with pytest.raises(ValueError, match="Dense"):
-        L21(0.1)(np.ones((3, 3, 2, 4)))
+@pytest.mark.parametrize("kind", [L21, L21m2])
+def test_a_convolution_kernel_has_a_row_for_each_input_channel(kind):
+    kernel = np.random.default_rng(0).normal(size=(3, 2, 6, 4)).astype("f4")
+    rows, penalty = kernel.transpose(2, 0, 1, 3).reshape(6, -1), kind(0.5, feature_groups=GROUPS)
+    np.testing.assert_allclose(penalty(kernel), penalty(rows), rtol=1e-5)
+    shrunk = penalty.proximal(kernel, 9.0).numpy().transpose(2, 0, 1, 3).reshape(6, -1)
+    np.testing.assert_allclose(shrunk, penalty.proximal(rows, 9.0), atol=1e-5)
+    with pytest.raises(ValueError, match="kernel_regularizer"):
+        penalty(np.ones(6))

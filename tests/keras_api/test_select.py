@@ -2,12 +2,15 @@
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 from keras import layers
 from sklearn.metrics import r2_score
 
-from kfs.keras import L21m2, ProximalAdam, select
+from kfs import Predictor
+from kfs._core import recipe
+from kfs.keras import L21m2, ProximalAdam, export, select
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(400, 20)).astype("float32")
@@ -115,3 +118,56 @@ def test_bad_arguments_are_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             select(*arguments)
+
+
+@pytest.fixture
+def linear(monkeypatch):
+    monkeypatch.setattr(recipe, "TUNING_REFIT_STEPS", (300, 300))
+    return trained([layers.Dense(1)], steps=0)
+
+
+def test_the_export_of_a_compact_model_reads_the_original_positions(linear, tmp_path, recwarn):
+    compact, _ = select(linear, X, Y, np.int64(3), random_state=np.int32(1))
+    summary = export(compact, tmp_path / "m.onnx", threshold=np.float32(0))
+    assert summary.features == ("x3", "x11", "x17") and summary.n_inputs == 20
+    assert r2_score(Y, Predictor(tmp_path / "m.onnx").predict(X)) > 0.98
+    for names in ([f"n{at}" for at in range(20)], ["n3", "n11", "n17"]):
+        assert export(compact, tmp_path / "m.onnx", feature_names=names).features[1] == "n11"
+    assert not [each for each in recwarn if each.category is UserWarning]
+
+
+def test_names_groups_and_kept_columns_are_remembered_through_save(linear, tmp_path, capsys):
+    names = [f"TNF-α/{at}.0_%" for at in range(20)]
+    groups = {"pair": [names[3], names[5]]}
+    table = pd.DataFrame(X, columns=names)
+    compact, kept = select(linear, table, Y, 3, feature_groups=groups, keep=np.int64(7), verbose=1)
+    assert kept.tolist() == [3, 5, 7, 11]
+    assert capsys.readouterr().out.startswith("19 left: loss")
+    compact.save(tmp_path / "m.keras")
+    loaded = keras.saving.load_model(tmp_path / "m.keras")
+    loaded.compile(loss="mse")
+    again, places = select(loaded, X[:, kept], Y, 2)
+    summary = export(again, tmp_path / "m.onnx")
+    assert (places.tolist(), summary.kept) == ([0, 3], (3, 11))
+    assert summary.features == (names[3], names[11]) and not capsys.readouterr().out
+
+
+def test_a_budget_buys_the_best_that_it_can(linear):
+    costs = dict.fromkeys(range(20), 1.0) | {3: 2.0, 11: 9.0}
+    assert select(linear, X, Y, feature_costs=costs, max_cost=3)[1].tolist() == [3, 17]
+
+
+def test_a_dataset_is_streamed_and_all_of_it_counts(linear, monkeypatch):
+    """Column 8 matters only in rows that the first pool doesn't hold."""
+    monkeypatch.setattr("kfs.keras._rows._POOL_ROWS", 128)
+    target = X[:, 2] + np.where(np.arange(400) < 128, 0, 3 * X[:, 8])
+    batches = tf.data.Dataset.from_tensor_slices((X, target, np.ones(400))).batch(64)
+    assert select(linear, batches, None, 1)[1].tolist() == [8]
+    for wrong, y, message in [
+        (batches, Y, "Pass y=None"),
+        (batches.unbatch(), None, r"X\.batch"),
+        (batches.take(0), None, "is empty"),
+        (tf.data.Dataset.from_tensors(X), None, r"batches of \(x, y\)"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            select(linear, wrong, y, 1)

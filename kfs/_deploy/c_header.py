@@ -1,0 +1,73 @@
+"""Writing a model as one C header, once its arithmetic agrees with the model's."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from kfs._core.card import ModelCard
+from kfs._core.errors import InputError
+from kfs._core.model import Model
+from kfs._deploy.c_program import Program
+from kfs._deploy.c_source import Source
+from kfs._deploy.destination import checked_path, write_file
+
+_TOLERANCE = 1e-3  # of the largest output: the reference may have been computed in float32
+
+
+@dataclass(frozen=True)
+class Footprint:
+    flash: int  # bytes of constants
+    ram: int  # bytes of stack for the layers' values
+    difference: float  # the largest from the model's outputs, on random rows
+
+
+def is_header(path: Path | str) -> bool:
+    return Path(path).suffix.lower() == ".h"
+
+
+def write_panel_header(
+    model: Model, card: ModelCard, path: Path | str, probe: np.ndarray, int8: bool = False
+) -> Footprint:
+    """The header of one of kfs's own models. `probe` has rows of the card's features."""
+    exact, rounded = card.normalised(probe), card.normalised(probe.astype("f4"))
+    expected = model.predict(rounded)
+    if np.abs(model.predict(exact) - expected).max() > _TOLERANCE * np.abs(expected).max():
+        errors = np.abs(model.schema.encode(exact) - model.schema.encode(rounded)).max(axis=0)
+        warnings.warn(
+            f"C's float loses detail in {card.features[model.schema.source[errors.argmax()]]!r}, "
+            "whose values are large beside their spread. Subtract a constant, and train again.",
+            stacklevel=4,
+        )
+    return write_header(Program.of(model, card.is_count), path, card, probe, expected, int8)
+
+
+def write_header(
+    program: Program,
+    path: Path | str,
+    card: ModelCard,
+    probe: np.ndarray,
+    expected: np.ndarray,
+    int8: bool,
+) -> Footprint:
+    """`expected` has the model's own outputs for the rows `probe`."""
+    path, expected = checked_path(path), expected.reshape(len(probe), -1)
+    difference = float(np.abs(program(probe) - expected).max())
+    if not difference <= _TOLERANCE * np.abs(expected).max():
+        raise InputError(
+            f"The header would differ from the model by {difference:.2g}, so no file was written. "
+            "Look for inputs that need more than float32's 7 digits."
+        )
+    if int8:
+        difference = float(np.abs(program(probe, int8) - expected).max())
+    source = Source(program, card, identifier(path), int8)
+    write_file(path, source.text.encode())
+    return Footprint(source.flash, source.ram, difference)
+
+
+def identifier(path: Path) -> str:
+    """The file's name, as C can spell it."""
+    name = re.sub(r"\W", "_", path.stem, flags=re.ASCII)
+    return name if name[0].isalpha() else f"model_{name}"

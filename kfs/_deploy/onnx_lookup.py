@@ -1,0 +1,37 @@
+"""A lookup table that converts to ONNX, whatever its keys."""
+
+import json
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+DOMAIN, VERSION = "ai.onnx.ml", 2
+
+
+class Lookup(keras.layers.Layer):
+    """Text or whole numbers in, int64 codes out. It exists to be converted, and can't be run.
+
+    It leaves a mark in TensorFlow's graph, which `convert_lookup` replaces.
+    """
+
+    def __init__(self, table: dict[Any, int], unknown: int) -> None:
+        super().__init__()
+        self._mark = json.dumps([list(table), list(table.values()), unknown])
+
+    def call(self, keys: tf.Tensor) -> tf.Tensor:
+        keys = keys if keys.dtype == tf.string else tf.cast(keys, tf.int64)
+        (codes,) = tf.raw_ops.PyFunc(input=[keys], token=self._mark, Tout=[tf.int64])
+        return tf.reshape(codes, tf.shape(keys))  # or tf2onnx wouldn't know the shape
+
+    def compute_output_spec(self, keys: keras.KerasTensor) -> keras.KerasTensor:
+        return keras.KerasTensor(keys.shape, "int64")
+
+
+def convert_lookup(graph: Any, node: Any, name: str, args: Any) -> None:
+    keys, codes, unknown = json.loads(node.get_attr_value("token"))
+    node.attr.clear()
+    node.type, node.domain = "LabelEncoder", DOMAIN
+    node.set_attr("keys_strings" if isinstance(keys[0], str) else "keys_int64s", keys)
+    node.set_attr("values_int64s", codes)
+    node.set_attr("default_int64", unknown)

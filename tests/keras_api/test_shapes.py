@@ -1,0 +1,177 @@
+"""`select`, `prune` and `export` on the shapes of model that people build."""
+
+import json
+import warnings
+
+import keras
+import numpy as np
+import onnxruntime
+import pytest
+from keras import layers
+from support import ROOT
+
+from kfs._core import recipe
+from kfs.keras import export, prune, select
+
+rng = np.random.default_rng(0)
+
+
+@pytest.fixture
+def shapes(monkeypatch):
+    """The benchmark's models. A short refit is enough here."""
+    monkeypatch.syspath_prepend(ROOT / "tools")
+    monkeypatch.setattr(recipe, "TUNING_REFIT_STEPS", (300, 300))
+    keras.utils.set_random_seed(0)
+    import keras_shapes
+
+    return keras_shapes
+
+
+def outputs(model, X):
+    given = keras.tree.map_structure(
+        lambda part: part.reshape(len(part), -1) if part.ndim == 1 else part, X
+    )
+    return [
+        np.asarray(part)
+        for part in keras.tree.flatten(
+            model(keras.tree.map_structure(keras.ops.convert_to_tensor, given))
+        )
+    ]
+
+
+def in_onnxruntime(path, X):
+    session = onnxruntime.InferenceSession(path)
+    names = [each.name for each in session.get_inputs()]
+    parts = [X[name][:, None] for name in names] if isinstance(X, dict) else keras.tree.flatten(X)
+    types = ({"tensor(int32)": "i4"}.get(each.type) for each in session.get_inputs())
+    feed = {
+        name: np.asarray(part, kind) for name, part, kind in zip(names, parts, types, strict=True)
+    }
+    return session.run(None, feed), session
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        *("wide and deep", "deep and cross", "two outputs", "list of inputs", "FeatureSpace"),
+        *("lookups and embeddings", "Conv2D", "GRU", "LayerNormalization"),
+    ],
+)
+def test_the_planted_inputs_survive_select_save_and_export(shapes, shape, tmp_path):
+    model, X, y, planted = shapes.SHAPES[shape](np.random.default_rng(0), 800)
+    before = model.to_json(), model.get_weights()
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        compact, kept = select(model, X, y, 3)
+        compact.save(tmp_path / "m.keras")
+        compact = keras.saving.load_model(tmp_path / "m.keras")
+        summary = export(compact, tmp_path / "m.onnx")
+    assert kept.tolist() == planted == list(summary.kept)
+    assert model.to_json() == before[0] and all(map(np.array_equal, model.get_weights(), before[1]))
+    assert "kfs" not in compact.to_json()
+
+    said = [str(each.message) for each in caught if each.category is UserWarning]
+    if shape == "LayerNormalization":
+        assert len(said) == 1 and "LayerNormalization" in said[0] and "not compute" in said[0]
+    else:
+        assert not said and compact.count_params() < model.count_params()
+    rows = shapes.part(X, kept)
+    found, _ = in_onnxruntime(tmp_path / "m.onnx", rows)
+    for ours, theirs, truth in zip(
+        found, outputs(compact, rows), keras.tree.flatten(y), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+        assert np.corrcoef(ours[:, 0], truth)[0, 1] > 0.85
+
+
+def test_unknown_categories_and_several_outputs_keep_their_meaning_and_names(tmp_path):
+    inputs = {"word": keras.Input((1,), dtype="string", name="word")}
+    inputs["t1"] = keras.Input((1,), dtype="int64", name="t1")
+    word = layers.StringLookup(vocabulary=["a", "猫"], mask_token="", output_mode="multi_hot")
+    number = layers.IntegerLookup(vocabulary=[5, 2**40], output_mode="one_hot")
+    joined = layers.Concatenate()([word(inputs["word"]), number(inputs["t1"])])
+    model = keras.Model(inputs, [layers.Dense(2, name=name)(joined) for name in ("zeta", "alpha")])
+    with pytest.warns(UserWarning, match="No input can be dropped"):
+        export(model, tmp_path / "m.onnx")
+    X = {
+        "word": np.array(["猫", "new", "", "a"], object),
+        "t1": np.array([2**40, 2**40 + 1, -1, 5]),
+    }
+    found, session = in_onnxruntime(tmp_path / "m.onnx", X)
+    np.testing.assert_allclose(found, outputs(model, X), atol=1e-6)
+    assert [each.name for each in session.get_outputs()] == ["zeta", "alpha"]
+    assert json.loads(session.get_modelmeta().custom_metadata_map["kfs.features"]) == ["t1", "word"]
+
+
+def cross(x):
+    return layers.Dense(1)(x * layers.Dense(4, name="read")(x) + x)
+
+
+def inner_models(x):
+    scaled = keras.Sequential([layers.BatchNormalization(), layers.Dropout(0.5)])(x)
+    first, second = (keras.Sequential([layers.Dense(3, name="twin")]) for _ in range(2))
+    return first(scaled) * second(x)
+
+
+@pytest.mark.parametrize(
+    ("shape", "network"),
+    [
+        ((4,), cross),
+        ((4,), inner_models),
+        ((4,), lambda x: layers.Dense(1)(layers.Concatenate()([layers.Dense(3)(x / 2), x]))),
+        ((4,), lambda x: layers.Dense(1)(layers.Flatten()(layers.Embedding(9, 2)(x)))),
+        ((None, 4), lambda x: layers.LSTM(3)(layers.MaxPooling1D()(x))),
+        ((6, 4), lambda x: layers.Dense(1)(layers.Flatten()(layers.AveragePooling1D(3)(x)))),
+        ((6, 4), lambda x: layers.TimeDistributed(layers.Dense(2))(x)),
+        ((6, 6, 4), lambda x: layers.Conv2D(2, 3)(layers.Conv2D(4, 3, padding="same")(x) + x)),
+    ],
+)
+def test_prune_is_exact_once_nothing_reads_an_input(shape, network):
+    inputs = keras.Input(shape)
+    model = keras.Model(inputs, network(inputs))
+    X = rng.uniform(0, 9, (5, *(size or 6 for size in shape))).astype("f4")
+    for kernel in (weight for weight in model.weights if weight.name == "kernel"):
+        values, n_rows = kernel.numpy(), kernel.shape[-2]
+        has_embedding = any(isinstance(layer, layers.Embedding) for layer in model.layers)
+        values[..., [2, 3] if has_embedding else {4: [1], 7: [4], 8: [1, 5]}[n_rows], :] = 0
+        kernel.assign(values)
+    compact, kept = prune(model)
+    assert kept.tolist() == [0, 2, 3]
+    np.testing.assert_allclose(compact(X[..., kept]), model(X), rtol=1e-4, atol=1e-4)
+
+
+def test_padded_sequences_keep_their_mask(shapes, recwarn):
+    X = rng.normal(3, 1, (300, 4, 5)).astype("f4")
+    lengths = rng.integers(1, 5, 300)
+    X *= (np.arange(4) < lengths[:, None])[..., None]
+    y = X[np.arange(300), lengths - 1, 2]
+    model = keras.Sequential(
+        [keras.Input((None, 5)), layers.Masking(), layers.SimpleRNN(8), layers.Dense(1)]
+    )
+    model.compile(loss="mse")
+    compact, kept = select(model, X, y, 1)
+    assert kept.tolist() == [2] and not any("constants" in str(each.message) for each in recwarn)
+    longer = np.pad(X, ((0, 0), (0, 3), (0, 0)))
+    assert np.corrcoef(compact(longer[..., kept])[:, 0], y)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("dtype", "stack"),
+    [
+        ("int32", lambda: [layers.Embedding(9, 2, name="odd"), layers.GlobalAveragePooling1D()]),
+        ("float32", lambda: [layers.Discretization([0.0], output_mode="count", name="odd")]),
+    ],
+)
+def test_codes_that_cannot_be_followed_are_refused_by_name(dtype, stack):
+    model = keras.Sequential([keras.Input((4,), dtype=dtype), *stack(), layers.Dense(1)])
+    model.compile(loss="mse")
+    with pytest.raises(ValueError, match=r"layer 'odd'.*its own keras\.Input"):
+        select(model, rng.integers(9, size=(20, 4)), np.zeros(20), 2)
+
+
+def test_a_hash_is_refused_by_name_in_an_export(tmp_path):
+    word = keras.Input((1,), dtype="string")
+    model = keras.Model(
+        word, layers.Dense(1)(layers.Hashing(4, output_mode="one_hot", name="odd")(word))
+    )
+    with pytest.raises(ValueError, match="layer 'odd'"), warnings.catch_warnings(action="ignore"):
+        export(model, tmp_path / "m.onnx")
