@@ -4,17 +4,26 @@
 
 # The sizes that the curve scores and that `-k auto` chooses from.
 CURVE_SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 75, 100, 150, 200, 300, 500)
-REMOVAL = 0.1  # the share that one step removes, so that the model can recover in between
-EARLY_REMOVAL = 0.25  # beyond the curve, where most columns are plainly useless
+REMOVAL = 0.25  # the share that one step removes; finer steps gain nothing
+EARLY_REMOVAL, MANY_GROUPS = 0.5, 150  # among more than that, most are plainly useless
 SCREENED = 1000  # a wider table starts from this many groups, which bounds the time
 SAME_COLUMN = 0.9999  # columns this correlated are one, and would split their weight
 NEAR_COPY = 0.97  # a cheaper column this correlated replaces a dearer one
-MOST_CORRELATED = 150  # above this many inputs, their correlations cost more than they tell
+FEW_GROUPS, MOST_CORRELATED = 50, 400  # among more groups or inputs, correlations tell too little
 RIDGE, LEAST_RIDGE = 0.4, 0.01  # on the correlations, for noise that no column makes up for
-SENSITIVITY_FLOOR = 0.3  # so that a weak curved effect still counts
-STATISTICS_ROWS = 3000  # enough for correlations
-PRIOR_POWER = 3.0  # on the widest tables, saliency is multiplied by this power of the F-ratio
-SALIENCY_FLOOR = 1.0  # and every input gets this many times the average
+NOVELTY_POWER = 0.75  # under 1, since near-copies also average their noise away
+STATISTICS_ROWS, CORRELATION_ROWS = 3000, 1000  # enough for quantiles and copies; for each step
+LEAST_SPREAD = 0.05  # of an input, as a sample can miss a rare value
+
+# The evidence beside the network
+
+FEW_ROWS_FOR_A_NETWORK = 100  # beyond this, the next two fade as 1 / rows
+F_POWER = 0.7  # saliency is multiplied by this power of the F-ratio
+SALIENCY_FLOOR = 0.5  # and has this share of the average added, so that the network has no veto
+TREES, TREE_ROWS = 6, 600  # at each step; more cost time, and gain little
+TREE_SHARE, TREE_LEAF = 0.4, 3  # the inputs tried at a split, and the fewest rows in a leaf
+TREE_MEMORY = 0.7  # the earlier steps' trees still count, as each step has so few
+TREE_FLOOR = 0.3  # as SALIENCY_FLOOR
 
 # Every network
 
@@ -23,22 +32,16 @@ MOMENTUM, SQUARE_DECAY = 0.9, 0.99  # Adam's; the second is short, as the stretc
 
 # The path's network
 
-PATH_HIDDEN = (100,)
-PATH_RATE = 5e-3
-PATH_EPOCHS = 4  # between two removals, within the bounds below
-MOST_STEPS = (100, 350)  # up to PLENTY_OF_ROWS, and on far taller tables
-SQUARE_STEPS = 25  # the fewest on a square table; a wide one fits chance patterns sooner
-FEWEST_STEPS = (6, 45)  # on the widest and the tallest
+PATH_BINS = 3  # a column's, so that the network sees thresholds and U-shapes as trees do
+CLIP = 4.0  # in standard deviations, so that an outlier can't outweigh its column
+PATH_HIDDEN = (64,)
+PATH_RATE = 1e-2
+PATH_EPOCHS, PATH_STEPS = 4, (10, 100)  # between two removals; longer fits chance patterns
 WARM_UP = 3  # the first stretch starts from nothing, so it is this many times as long
-PLENTY_OF_ROWS = 10_000  # beyond this, noise and smoothing fade
 FIRST_GAIN = 0.3  # small first weights, so that chance doesn't pick the columns
-HEAD_START = 1.0  # the first norm of a U-shaped column, which has no gradient at small weights
 ALPHA = 0.9  # times the residuals over √rows: the gradient that a useless column gets by chance
 PATH_DECAY = 2.0  # over the rows. Without it, the network escapes the penalty by rescaling
-PATH_NOISE = 0.4  # on the inputs, so that columns which back each other up both stay
-SMOOTHING = 0.1  # of class labels, so that a few hard rows don't pick the columns
 CLASS_RESIDUAL = 1 / 3  # typical of probabilities
-CLIP = 4.0  # in standard deviations, so that an outlier can't outweigh its column
 
 # The final model's inputs
 

@@ -1,7 +1,7 @@
 """How raw columns become a network's inputs: filling, scaling and one-hot coding."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -60,6 +60,9 @@ class Schema:
         )
         clip = self.limits[:, inputs] if np.ndim(self.clip) else self.clip
         return Schema(column, level, mean, gain, clip)
+
+    def scaled(self, factors: np.ndarray | float) -> "Schema":
+        return replace(self, gain=self.gain * factors, clip=self.limits * factors)
 
     def encode(self, raw: np.ndarray) -> np.ndarray:
         """Turn raw values of `columns` into inputs, in the precision that they came in."""

@@ -1,6 +1,7 @@
 """The feature groups still in the running, and which of them go next."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 
@@ -53,6 +54,20 @@ class Candidates:
         groups = self._groups.of_column[self._column_of_input[self.inputs]]
         return np.searchsorted(self.members, groups)
 
+    @property
+    def required_inputs(self) -> np.ndarray:
+        return self.required[self.group_of_input]
+
+    @property
+    def n_columns(self) -> np.ndarray:
+        """Of each member."""
+        columns = np.unique(self._column_of_input[self.inputs])
+        return np.bincount(np.searchsorted(self.members, self._groups.of_column[columns]))
+
+    def recode(self, column_of_input: np.ndarray) -> None:
+        """Go on with other inputs for the same columns."""
+        self._column_of_input, self.inputs = column_of_input, np.arange(len(column_of_input))
+
     def selection(self, strengths: np.ndarray) -> Selection:
         """The members as they stand, given how strongly each input drives the outputs."""
         columns, column_of = np.unique(self._column_of_input[self.inputs], return_inverse=True)
@@ -66,20 +81,25 @@ class Candidates:
         np.maximum.at(best, self.group_of_input, values)
         return best
 
-    def screen(self, relevance: np.ndarray) -> np.ndarray:
+    def screen(self, relevance: np.ndarray, most: int = 0) -> np.ndarray:
         """Cut a very wide table to the groups whose inputs explain most on their own."""
-        excess = self.size - max(recipe.SCREENED, 2 * (self._wanted or 0))
+        excess = self.size - max(recipe.SCREENED, most, 2 * (self._wanted or 0))
         return self._drop(excess, self.largest(relevance), np.ones(self.size, bool))
 
-    def drop_copies(self, x: np.ndarray) -> np.ndarray:
-        """Drop groups that repeat a kept, cheaper or earlier one, as far as k allows."""
-        is_copy = self._copies(x)
+    def drop_copies(self, x: np.ndarray, compared: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Drop groups that repeat a kept, cheaper or earlier one, as far as k allows.
+
+        `x` holds rows of the inputs, of which only the `compared` ones count.
+        """
+        is_copy = self._copies(x[:, compared], self.group_of_input[compared])
         return self._drop(
             min(is_copy.sum(), self.size - (self._wanted or self._fewest)), 1.0 - is_copy, is_copy
         )
 
-    def shrink(self, saliency: Saliency) -> np.ndarray:
-        """Take one step down."""
+    def shrink(
+        self, saliency: Saliency, worth: Callable[[np.ndarray], np.ndarray] | None = None
+    ) -> np.ndarray:
+        """Take one step down, by saliency or by the `worth` of the members in a mask."""
         alive, goal, was_affordable = (
             np.ones(self.size, bool),
             self._next_size(),
@@ -88,7 +108,8 @@ class Candidates:
         optional = ~self._protected(saliency.gains)
         while (excess := alive.sum() - goal) > 0 and (alive & optional).any():
             count = 1 if saliency.compensates else excess
-            for group in self._least_valuable(count, saliency.values(), alive & optional).tolist():
+            values = worth(alive) if worth else saliency.values()
+            for group in self._least_valuable(count, values, alive & optional).tolist():
                 saliency.remove(group)
                 alive[group] = False
             if not was_affordable and self._groups.cost(self.members[alive]) <= self._groups.budget:
@@ -109,7 +130,7 @@ class Candidates:
         on_curve = (size + self._groups.n_uncounted for size in recipe.CURVE_SIZES)
         stops = (*on_curve, self._wanted or 1, self._fewest)
         next_stop = max(stop for stop in stops if stop < self.size)
-        share = recipe.REMOVAL if self.size <= max(recipe.CURVE_SIZES) else recipe.EARLY_REMOVAL
+        share = recipe.REMOVAL if self.size <= recipe.MANY_GROUPS else recipe.EARLY_REMOVAL
         n_steps = np.ceil(np.log(next_stop / self.size) / np.log(1 - share) - 0.25)
         even_step = round(self.size * (next_stop / self.size) ** (1 / max(n_steps, 1)))
         return min(even_step, self.size - 1)
@@ -138,9 +159,9 @@ class Candidates:
         costs = self._groups.costs
         return np.zeros(self.size) if costs is None else costs[self.members]
 
-    def _copies(self, x: np.ndarray) -> np.ndarray:
+    def _copies(self, x: np.ndarray, group_of: np.ndarray) -> np.ndarray:
         """The members of which one preferred member repeats every input that varies in `x`."""
-        group_of, costs, required = self.group_of_input, self._costs, self.required
+        costs, required = self._costs, self.required
         rank = np.argsort(np.lexsort((costs, ~required)))
         least = recipe.NEAR_COPY if costs.any() else recipe.SAME_COLUMN
         repeated: dict[int, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))

@@ -1,13 +1,16 @@
-"""Backward elimination: train a little, remove the least salient groups, and go on from there."""
+"""Backward elimination: train a little, remove the least useful groups, and go on from there."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from kfs._core import recipe
 from kfs._core.selection import Selection
 from kfs._elimination.candidates import Candidates
+from kfs._elimination.evidence import Evidence
+from kfs._elimination.redundancy import Redundancy
 from kfs._elimination.saliency import Saliency
 
 
@@ -15,8 +18,8 @@ class Trained(NamedTuple):
     """A model after a stretch of training, as far as elimination needs to know it."""
 
     kernel: np.ndarray  # a row for each of the candidates' inputs
-    sensitivity: np.ndarray  # see `Saliency`
-    x: np.ndarray  # a sample of the standardised inputs
+    sensitivity: Any  # see `Saliency`
+    x: np.ndarray  # a sample of the inputs
     noisiness: float  # from 0 for an exact fit, to 1
 
 
@@ -30,30 +33,36 @@ class Learner(Protocol):
 
 
 def eliminate(
-    candidates: Candidates, learner: Learner, prior: np.ndarray | None = None, floor: float = 0.0
+    candidates: Candidates, learner: Learner, evidence: Evidence | None = None
 ) -> Iterator[Selection]:
-    """Yield ever smaller selections within the budget. The caller stops when it has its sizes.
-
-    `prior` has a factor for each of the candidates' members. It and `floor` are `Saliency`'s.
-    """
-    first_members = candidates.members
+    """Yield ever smaller selections within the budget. The caller stops when it has its sizes."""
     while True:
         kernel, sensitivity, x, noisiness = learner.train(candidates)
-        is_few = x.shape[1] <= recipe.MOST_CORRELATED
-        saliency = Saliency(
-            kernel,
-            candidates.group_of_input,
-            np.atleast_2d(np.cov(x.T, bias=True)) if is_few else None,
-            sensitivity,
-            1.0 if prior is None else prior[np.searchsorted(first_members, candidates.members)],
-            floor,
-            ridge=max(noisiness**2 * recipe.RIDGE, recipe.LEAST_RIDGE),
-        )
+        spread = x.std(axis=0).clip(recipe.LEAST_SPREAD)
+        x, covariance = (x - x.mean(axis=0)) / spread, None
+        is_few = candidates.size <= recipe.FEW_GROUPS or not candidates.is_affordable
+        if is_few and x.shape[1] <= recipe.MOST_CORRELATED:
+            covariance = (x.T @ x / len(x)).astype(float)
+        ridge = max(noisiness**2 * recipe.RIDGE, recipe.LEAST_RIDGE)
+        groups = candidates.group_of_input
+        saliency = Saliency(kernel * spread[:, None], groups, covariance, sensitivity, ridge)
         if candidates.is_affordable:
             yield candidates.selection(saliency.strengths())
         if not candidates.can_shrink:
             return
-        learner.narrow(candidates.shrink(saliency), saliency.kernel)
+        floor, factors = 0.0, np.ones(candidates.size)
+        if evidence:
+            floor = recipe.SALIENCY_FLOOR * evidence.weight * saliency.values().mean()
+            factors = evidence.factors(candidates)
+        worth = partial(_worth, saliency, floor, factors, Redundancy(candidates, x))
+        learner.narrow(candidates.shrink(saliency, worth), saliency.kernel / spread[:, None])
+
+
+def _worth(
+    saliency: Saliency, floor: float, factors: np.ndarray, redundancy: Redundancy, alive: np.ndarray
+) -> np.ndarray:
+    worth = (saliency.values() + floor) * factors
+    return worth * redundancy.novelty(worth, alive) ** recipe.NOVELTY_POWER
 
 
 def by_ranking(candidates: Candidates, scores: np.ndarray) -> Iterator[Selection]:

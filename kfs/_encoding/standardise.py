@@ -8,7 +8,6 @@ from kfs._core import recipe
 from kfs._core.dataset import Dataset
 from kfs._core.matrix import blocks
 from kfs._core.schema import NUMERIC, Schema
-from kfs._core.targets import Regression
 
 
 def learn_schema(data: Dataset, rows: np.ndarray) -> Schema:
@@ -34,9 +33,7 @@ def learn_schema(data: Dataset, rows: np.ndarray) -> Schema:
     spread = np.sqrt(variance)
     varies = spread > 1e-12 * np.abs(mean)  # less is rounding in the mean
     gain = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
-    # Clipping would stop a regression from following a trend to its extremes.
-    clip = np.inf if isinstance(data.target, Regression) else recipe.CLIP
-    return Schema(column, level, mean, gain, clip)
+    return Schema(column, level, mean, gain, recipe.CLIP)
 
 
 def varying_columns(data: Dataset) -> np.ndarray:

@@ -2,21 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import prod
 
 import numpy as np
-from scipy.stats import chi2
 
+from kfs._core import recipe
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
-from kfs._core.matrix import blocks, dense_blocks, sample_rows
+from kfs._core.matrix import dense_blocks, sample_rows
 from kfs._core.model import Model, Network
 from kfs._core.schema import Schema
 from kfs._core.settings import Settings
 from kfs._core.targets.base import Encoded
+from kfs._encoding.relevance import explained_variance, orthonormal
 from kfs._encoding.standardise import learn_schema
 
-# The most cells of a sparse or streamed table that a fit holds as a dense array (64 MB).
+# The most encoded values that a fit holds at once (64 MB).
 HELD_CELLS = 16_000_000
 
 
@@ -27,14 +27,15 @@ class EncodedRows:
     x: np.ndarray
     y: np.ndarray
     weights: np.ndarray
+    positions: np.ndarray  # among the training set's rows
     is_sample: bool
 
     def narrowed(self, positions: np.ndarray) -> "EncodedRows":
         return replace(self, x=self.x.take(positions, axis=1))
 
     def sample(self, most: int, rng: np.random.Generator) -> np.ndarray:
-        """Up to `most` rows of `x`, in random order."""
-        return self.x[rng.choice(len(self.x), min(most, len(self.x)), replace=False)]
+        """Up to `most` rows of `x`."""
+        return self.x if len(self.x) <= most else self.x[sample_rows(len(self.x), most, rng)]
 
 
 @dataclass(frozen=True)
@@ -58,33 +59,27 @@ class TrainingSet:
 
     def encode(self, inputs: np.ndarray, rng: np.random.Generator) -> EncodedRows:
         """Encode these inputs of the schema."""
-        chosen = sample_rows(len(self.rows), self._most_rows(inputs), rng)
+        chosen = sample_rows(len(self.rows), max(HELD_CELLS // max(len(inputs), 1), 64), rng)
         schema, x, start = self.schema.take(inputs), np.empty((len(chosen), len(inputs)), "f4"), 0
         for raw in dense_blocks(self.data.X, self.rows[chosen], schema.columns):
             x[start : start + len(raw)] = schema.encode(raw)
             start += len(raw)
         is_sample = len(chosen) < len(self.rows)
-        return EncodedRows(x, self.targets.y[chosen], self.weights[chosen], is_sample)
+        return EncodedRows(x, self.targets.y[chosen], self.weights[chosen], chosen, is_sample)
 
-    def relevance(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each input, the variance that the target explains in it, from all the rows.
+    def relevance(self, inputs: np.ndarray, signal: np.ndarray | None = None) -> np.ndarray:
+        """The `explained_variance` of these inputs, by the centred targets or another `signal`."""
+        basis = orthonormal(self.signal if signal is None else signal, self.weights)
+        return explained_variance(self.data.X, self.rows, self.schema.take(inputs), basis)
 
-        The second array has the same for its distance from its mean, which shows a U-shaped
-        effect. It is 0 unless it is the larger, and more than chance gives among all the inputs.
-        """
-        schema, start, n_rows = self.schema.take(inputs), 0, len(self.rows)
-        signal = self._basis()
-        products = np.zeros((2, len(inputs), signal.shape[1]))
-        for raw in blocks(self.data.X, self.rows, schema.columns):
-            part, start = signal[start : start + raw.shape[0]], start + raw.shape[0]
-            if isinstance(raw, np.ndarray):
-                x = schema.encode(raw)
-                products += x.T @ part, np.abs(x).T @ part
-            else:  # the signal sums to 0, so the input that a zero gives drops out
-                products += [schema.encode_sparse(raw, f).T @ part for f in (np.positive, np.abs)]
-        straight, bent = np.square(products).sum(axis=2) / n_rows
-        by_chance = chi2.isf(0.05 / len(self.schema.column), max(signal.shape[1], 1)) / n_rows
-        return straight, bent * (bent > np.maximum(straight, (1 - 2 / np.pi) * by_chance))
+    def schema_of(self, columns: np.ndarray) -> Schema:
+        """Of very many levels, it has only each column's first and the most relevant."""
+        inputs = np.flatnonzero(np.isin(self.schema.column, columns))
+        levels = inputs[self.schema.level[inputs] > 0]
+        if len(levels) > recipe.MOST_LEVELS:
+            order = np.argsort(-self.relevance(levels)[0], kind="stable")
+            inputs = np.setdiff1d(inputs, levels[order[recipe.MOST_LEVELS :]])
+        return self.schema.take(inputs)
 
     def model(self, schema: Schema, network: Network) -> Model:
         """Join a network to the schema of its inputs, in the target's own units."""
@@ -121,22 +116,12 @@ class TrainingSet:
         return y - np.average(y, axis=0, weights=self.weights.astype(float))
 
     @cached_property
-    def whole(self) -> np.ndarray | None:
-        """Every input of every row, if they can be held."""
-        inputs = np.arange(len(self.schema.column))
-        if self._most_rows(inputs) < len(self.rows):
-            return None
+    def most_relevant(self) -> np.ndarray:
+        """Every row of all the inputs, or of as many of the most relevant as can be held."""
+        inputs, most = np.flatnonzero(self.schema.gain), HELD_CELLS // len(self.rows)
+        if len(inputs) > most:
+            inputs = np.sort(inputs[np.argsort(-self.relevance(inputs)[0], kind="stable")[:most]])
         return self.encode(inputs, np.random.default_rng(0)).x
-
-    def _most_rows(self, inputs: np.ndarray) -> int:
-        """A dense table is in memory already, so a few times as many inputs can be too."""
-        is_dense = isinstance(self.data.X, np.ndarray)
-        return max(max(HELD_CELLS, 4 * is_dense * prod(self.data.X.shape)) // len(inputs), 64)
-
-    def _basis(self) -> np.ndarray:
-        """An orthonormal basis for the centred targets."""
-        basis, sizes, _ = np.linalg.svd(self.signal * self.weights[:, None], full_matrices=False)
-        return basis[:, sizes > 1e-5 * sizes[0]].astype("f4")
 
 
 def row_weights(data: Dataset, rows: np.ndarray, settings: Settings) -> np.ndarray:

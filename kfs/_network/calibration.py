@@ -6,7 +6,7 @@ from scipy.special import gammaln
 
 from kfs._core import recipe
 from kfs._core.groups import FeatureGroups
-from kfs._encoding.training_set import TrainingSet
+from kfs._encoding.training_set import HELD_CELLS, TrainingSet
 
 
 def stack(held: TrainingSet, parts: np.ndarray, base: np.ndarray, scale: float) -> np.ndarray:
@@ -71,21 +71,21 @@ def correlation(signal: np.ndarray, outputs: np.ndarray, weights: np.ndarray) ->
 def _share_that_repeats(
     training: TrainingSet, columns: np.ndarray, rng: np.random.Generator
 ) -> float:
-    if (table := training.whole) is None:
+    ours = np.flatnonzero(np.isin(training.schema.column, columns) & (training.schema.gain > 0))
+    ours = ours[: min(recipe.MOST_PROXY_INPUTS, HELD_CELLS // len(training.rows))]
+    if not len(ours):
         return 0.0
-    signal, n_rows = training.signal.astype("f4"), len(table)
+    table, signal, n_rows = training.most_relevant, training.signal.astype("f4"), len(training.rows)
     folds = training.deal(recipe.PROXY_FOLDS, rng)
     seen = training.weights * (folds != np.arange(recipe.PROXY_FOLDS)[:, None])
     seen = seen[:, :, None]  # the axes are fold, row, column
 
-    def predictions(inputs: np.ndarray) -> np.ndarray:
+    def predictions(x: np.ndarray) -> np.ndarray:
         """Of a ridge in each fold, on that fold's inputs."""
-        x = table[:, inputs].transpose(1, 0, 2)
         x = x - (seen * x).sum(axis=1, keepdims=True) / seen.sum(axis=1, keepdims=True)
         taught, ridge = (seen * x).mT, recipe.PROXY_RIDGE * n_rows * np.eye(x.shape[2], dtype="f4")
         return x @ np.linalg.solve(taught @ x + ridge, taught @ signal)
 
-    ours = np.flatnonzero(np.isin(training.schema.column, columns))[: recipe.MOST_PROXY_INPUTS]
     chosen, fitted = np.zeros((len(seen), 0), int), np.zeros_like(signal)
     rounds = np.arange(1, recipe.PROXY_ROUNDS + 1) / recipe.PROXY_ROUNDS
     for size in np.unique(np.ceil(len(ours) * rounds).astype(int)):
@@ -94,9 +94,9 @@ def _share_that_repeats(
         np.put_along_axis(gains, chosen, -1, axis=1)
         more = size - chosen.shape[1]
         chosen = np.c_[chosen, np.argpartition(-gains, more - 1)[:, :more]]
-        fitted = predictions(chosen)
+        fitted = predictions(table[:, chosen].transpose(1, 0, 2))
     honest, apparent = (
         correlation(signal, each[folds, np.arange(n_rows)], training.weights)
-        for each in (fitted, predictions(np.tile(ours, (len(seen), 1))))
+        for each in (fitted, predictions(training.encode(ours, rng).x[None]))
     )
     return honest / max(apparent, 1e-9)

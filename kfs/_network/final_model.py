@@ -25,7 +25,7 @@ def fit_model(
     training: TrainingSet, columns: np.ndarray, settings: Settings, seed: int, brief: bool = False
 ) -> Model:
     rng, target = np.random.default_rng(seed), training.data.target
-    plain = _with_fewer_levels(training, np.flatnonzero(np.isin(training.schema.column, columns)))
+    plain = training.schema_of(columns)
     folds = training.deal(int(np.clip(len(training.rows) // recipe.HELD_ROWS, *recipe.FOLDS)), rng)
     # All but the networks learn from a sample of the rows.
     most = np.clip(recipe.SAMPLED_CELLS // len(plain.column), *recipe.SAMPLED_ROWS)
@@ -71,24 +71,15 @@ def fit_model(
     return training.model(schema, network)
 
 
-def _with_fewer_levels(training: TrainingSet, inputs: np.ndarray) -> Schema:
-    """The schema of these inputs, with only the most relevant of very many levels."""
-    schema = training.schema.take(inputs)
-    levels = np.flatnonzero((schema.level >= 0) & (np.diff(schema.column, prepend=-1) == 0))
-    if len(levels) <= recipe.MOST_LEVELS:
-        return schema
-    order = np.argsort(-training.relevance(inputs[levels])[0], kind="stable")
-    return training.schema.take(np.delete(inputs, levels[order[recipe.MOST_LEVELS :]]))
-
-
 def _inputs_and_ridge(
     raw: np.ndarray, plain: Schema, task: RidgeTask, may_have_long_tails: bool
 ) -> tuple[Schema, Ridge]:
     """Far values count as outliers, unless a straight line plainly goes on through them."""
-    fenced = learn_inputs(raw, plain)
+    n_bins = min(recipe.BINS, recipe.MOST_BINS // len(plain.columns))
+    fenced = learn_inputs(raw, plain, n_bins)
     fitted = task.straight_ridge(fenced, raw)
     if may_have_long_tails:
-        unfenced = learn_inputs(raw, plain, fence=np.inf)
+        unfenced = learn_inputs(raw, plain, n_bins, fence=np.inf)
         if not np.array_equal(unfenced.mean, fenced.mean):
             rival = task.straight_ridge(unfenced, raw)
             if task.error(rival.held_out) < recipe.LONG_TAIL * task.error(fitted.held_out):

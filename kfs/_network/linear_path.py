@@ -42,7 +42,8 @@ class RidgeTask(NamedTuple):
 
     def straight_ridge(self, schema: Schema, raw: np.ndarray) -> Ridge:
         """A ridge that reads the columns' values alone."""
-        values, kernel = value_inputs(schema), np.zeros((len(schema.column), self.y.shape[1]))
+        values = np.flatnonzero(value_inputs(schema))
+        kernel = np.zeros((len(schema.column), self.y.shape[1]))
         fitted = self.ridge(schema.take(values).encode(raw))
         kernel[values] = fitted.kernel
         return fitted._replace(kernel=kernel)

@@ -67,7 +67,6 @@ class Trainer:
         penalties: Sequence[Penalty | None],
         groups: RowGroups | None = None,
         noise: np.ndarray | float = 0.0,
-        smoothing: float = 0.0,
     ) -> None:
         """Take one step for each of Adam's learning rates. Plain SGD has its own.
 
@@ -85,7 +84,7 @@ class Trainer:
             if self._steps_left_on_rows() <= 0:
                 self.rows, rows = self._training.encode(self._inputs, self._rng), None
                 self._steps_on_rows = 0
-            rows = rows or self._tensors(noise, smoothing)
+            rows = rows or self._tensors(noise)
             now, rates = np.split(rates, [self._steps_left_on_rows()])
             self._state = run_steps(signature, self._state, rows, self._steps(now), alphas, groups)
             self._steps_on_rows += len(now)
@@ -108,8 +107,8 @@ class Trainer:
         allowed = EPOCHS_A_SAMPLE * len(self.rows.x) // self.batch_size
         return min(MOST_STEPS_A_CALL, max(allowed, 1) - self._steps_on_rows)
 
-    def _tensors(self, noise: np.ndarray | float, smoothing: float) -> Rows:
-        x, y = self.rows.x, self._training.data.target.smoothed(self.rows.y, smoothing)
+    def _tensors(self, noise: np.ndarray | float) -> Rows:
+        x, y = self.rows.x, self.rows.y
         bank = _noise(int(np.ceil(np.log2(self.batch_size * x.shape[1] + NOISE_OFFSETS))))
         scale = np.broadcast_to(noise, x.shape[1]).astype("f4")
         return Rows(*map(tf.convert_to_tensor, (x, y, self.rows.weights[:, None], bank, scale)))
@@ -156,14 +155,3 @@ def initial_network(
 def falling_rates(peak: float, n_steps: int) -> np.ndarray:
     """Half a cosine wave, from `peak` down to zero."""
     return peak * np.cos(np.linspace(0, np.pi / 2, n_steps, endpoint=False)) ** 2
-
-
-def input_noise(x: np.ndarray, n_rows: int, falloff: float = 1.0) -> np.ndarray:
-    """A scale for the noise on each input, from a sample of the rows.
-
-    Like a kernel's bandwidth, it falls with the rows, and faster in few dimensions. It is also
-    small for a column that is mostly zeros, such as a word count, which noise would drown.
-    """
-    x = x[:: len(x) // 300 + 1]
-    deviation = np.abs(x - np.median(x, axis=0)).mean(axis=0) * np.sqrt(np.pi / 2)  # 1 if normal
-    return np.minimum(deviation, 1) * n_rows ** (-falloff / (x.shape[1] + 4))

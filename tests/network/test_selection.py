@@ -1,5 +1,7 @@
 """Which columns are selected."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -192,3 +194,54 @@ def test_one_class_and_a_rare_class_are_named():
     y[:2] = "odd"
     with pytest.raises(ValueError, match="'odd' has only 2"):
         KFSClassifier(cv=5).fit(X, y)
+
+
+def test_a_gap_that_tells_the_class_is_found_and_exported(tmp_path):
+    X, y = noise(400, 30), np.arange(400) % 2
+    X.loc[(y == 1) & (X.c0 > -1), "c5"] = np.nan
+    model = KFSClassifier(1, random_state=0).fit(X, y)
+    assert selected(model) == {"c5"}
+    model.export(tmp_path / "gap.onnx")
+    assert (bare_session(tmp_path / "gap.onnx")[0](X)["label"] == y).mean() > 0.88
+
+
+def test_heavy_tails_and_the_presence_of_a_count_are_seen():
+    X = noise(200, 300)
+    y = (X.c3 + 2 * (X.c8 > 0.7) > 0.5).astype(int)
+    X = np.exp(3 * X).where((X > 0.7) | (np.arange(300) % 2 == 1), 0)
+    assert selected(KFSClassifier(2, random_state=0).fit(X, y)) == {"c3", "c8"}
+
+
+def test_one_row_of_error_codes_does_not_make_the_columns_copies():
+    X, y = planted()
+    X.iloc[0] = -9999
+    assert selected(KFSRegressor(3, random_state=0).fit(X, y)) == {"c1", "c4", "c7"}
+
+
+def test_of_two_text_columns_with_hundreds_of_levels_the_telling_one_is_taken():
+    X, rng = noise(3000, 10), np.random.default_rng(1)
+    codes = rng.integers(400, size=(2, 3000))
+    X["idle"], X["telling"] = (pd.Categorical(each) for each in codes)
+    y = np.where(rng.random(3000) < 0.9, rng.integers(2, size=400)[codes[1]], X.c0 > 0)
+    model = KFSClassifier(1, random_state=0).fit(X[:2400], y[:2400])
+    assert selected(model) == {"telling"}
+    assert model.score(X[2400:], y[2400:]) > 0.88
+
+
+def test_memory_does_not_grow_with_rows_times_levels():
+    codes = np.random.default_rng(0).integers(900, size=(5000, 30))
+    X = pd.DataFrame(codes).add_prefix("t").astype("category")
+    KFSClassifier(1).fit(*planted_classes(20))  # loads TensorFlow before the count starts
+    tracemalloc.start()
+    model = KFSClassifier(2, random_state=0).fit(X, codes[:, 7] % 2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "t7" in selected(model)
+    assert peak < 5000 * 27_000 * 4 / 2
+
+
+def test_columns_are_chosen_for_what_they_add_to_a_kept_one():
+    X = noise(120, 2000)
+    y = 2 * X.c0 + X.c1999 + 0.3 * noise(120, 1, seed=1).c0
+    X.iloc[:, 1:31] = 0.5 * X.iloc[:, 1:31].add(2 * X.c0, axis=0)
+    assert selected(KFSRegressor(2, keep="c0", random_state=0).fit(X, y)) == {"c0", "c1999"}

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from scipy import stats
-from support import bare_session, planted_classes, record, run, save_table, trained
+from support import bare_session, noise, planted_classes, record, run, save_table, trained
 
 from kfs._core.dataset import Dataset
 from kfs._core.groups import FeatureGroups
@@ -131,3 +131,9 @@ def test_the_comparison_and_its_tests(table, workdir):
     tried = {path.stem for path in workdir.glob("run/checkpoints/fold1-fixed-l21m2-*")}
     assert {"fold1-fixed-l21m2-0.066", "fold1-fixed-l21m2-0.054"} <= tried
     assert "The penalties compared" in (workdir / "run/report.html").read_text("utf-8")
+
+
+def test_a_kept_noise_column_is_the_least_important(workdir):
+    X = noise(150, 8)
+    save_table(X, (X.c1 + X.c4 > 0).astype(int))
+    assert trained("table.csv --target label --cv 2 --alpha 0.05 --keep c7")["selected"][-1] == "c7"

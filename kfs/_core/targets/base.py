@@ -75,10 +75,6 @@ class Target:
         """Encoded rows as columns that a least-squares fit can use."""
         return y
 
-    def smoothed(self, y: np.ndarray, share: float) -> np.ndarray:
-        """Encoded rows with label smoothing, for a kind that has it."""
-        return y
-
     def residual(self, y: np.ndarray, outputs: Callable[[], np.ndarray]) -> float:
         """The typical size of the gradient that one of these rows sends back."""
         return recipe.CLASS_RESIDUAL

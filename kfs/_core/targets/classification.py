@@ -102,9 +102,6 @@ class Classification(Target):
     def encode(self, rows: np.ndarray) -> Encoded:
         return Encoded((self.values[rows, None] == np.arange(self.n_outputs)).astype("f4"))
 
-    def smoothed(self, y: np.ndarray, share: float) -> np.ndarray:
-        return y + share * (y.mean(axis=0) - y) if share else y
-
     def constant_output(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.log(super().constant_output(y, weights).clip(0.1 / len(y)))
 
