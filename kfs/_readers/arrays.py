@@ -1,6 +1,6 @@
 """NumPy files, and the rule that finds features and labels among a file's named arrays."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -46,6 +46,24 @@ def read_npz(path: Path, options: ReadOptions) -> Table:
         return from_arrays(path.name, arrays, options)
 
 
+def read_unflattened(path: Path, names: Sequence[str] | None) -> np.ndarray | dict[str, np.ndarray]:
+    """The features in their own shape or, given the `names` of a model's inputs, those arrays."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    if path.suffix.lower() not in ((".npz",) if names else (".npy", ".npz")):
+        wanted = f".npz, with the arrays {listing(names)}" if names else ".npy or .npz"
+        raise InputError(f"This model takes arrays, which {path.name} can't hold. Use {wanted}.")
+    with limits.refusing_damage(path.name, "a NumPy file"), _without_pickles(path.name):
+        limits.check_bytes(path.name, path.stat().st_size)
+        if isinstance(arrays := np.load(path), np.ndarray):
+            return arrays
+        with arrays:
+            limits.check_zip(path)
+            if names:
+                return {name: arrays[name] for name in names if name in arrays}
+            return arrays[_features_key(path.name, arrays, list(arrays))]
+
+
 @contextmanager
 def _without_pickles(source: str) -> Iterator[None]:
     """NumPy refuses pickles, but advises allowing them."""
@@ -62,7 +80,8 @@ def _without_pickles(source: str) -> Iterator[None]:
 
 def from_arrays(source: str, arrays: Mapping[str, Any], options: ReadOptions) -> Table:
     """Build a table from a file's arrays. Those without a role needn't be readable."""
-    asked = [key for key in arrays if key in options.expected and key not in options.columns]
+    named = {*options.expected} - {*options.columns} | {*options.trained.get("covariates", ())}
+    asked = [key for key in arrays if key in named]
     key = _features_key(source, arrays, [key for key in arrays if key not in asked])
     matrix = arrays[key]
     image_shape = matrix.shape[1:3] if matrix.shape[3:] in ((), (1,)) and matrix.ndim > 2 else None

@@ -13,6 +13,7 @@ from kfs._readers import covariates, features, ids, join, matching, row_facts, t
 from kfs._readers.cohort import Cohort
 from kfs._readers.columns import ID, Column, codings, unseen_warning
 from kfs._readers.covariates import Coded
+from kfs._readers.files import read_files
 from kfs._readers.formats import read_table
 from kfs._readers.inserting import inserted
 from kfs._readers.options import ReadOptions
@@ -52,8 +53,8 @@ class _Labelled:
 
 
 def load_dataset(path: Path, options: ReadOptions) -> Loaded:
-    table, labels = _read_files(path, options)
-    notes, warnings = list(table.notes), list[str]()
+    table, labels = read_files(path, options)
+    notes, warnings = list(table.notes), list(table.warnings)
     labelled = _label(table, labels, options, KINDS.get(options.task or ""), notes, warnings)
     labelled.target.check(table.source)
     roles, id_position = labelled.roles, labelled.id_position
@@ -122,8 +123,9 @@ def load_cohort(
     """
     trained = like.dataset
     as_trained = replace(options, labels=labels, columns=trained.names, reader=like.reader)
-    table, label_table = _read_files(path, as_trained)
+    table, label_table = read_files(path, as_trained)
     like.notes.extend(table.notes)
+    like.warnings.extend(table.warnings)
     width = len(trained.names)
     positions, described = matching.find_inputs(
         Roles(table, label_table),
@@ -193,20 +195,6 @@ def read_pairs(path: Path) -> list[tuple[str, str]]:
     return list(zip(first.texts(), values, strict=True))
 
 
-def _read_files(path: Path, options: ReadOptions) -> tuple[Table, Table | None]:
-    """The data, and the labels file if there is one."""
-    if options.labels is None:
-        return read_table(path, options), None
-    # The layout flags describe the data file. Only these can hold for both.
-    shared = ReadOptions(target=options.target, encoding=options.encoding, na=options.na)
-    roles = replace(options, columns=()).expected
-    labels = read_table(options.labels, replace(shared, columns=tuple(roles)))
-    labels.decimal = labels.decimal or options.decimal
-    if options.transpose:
-        options = replace(options, samples=join.possible_ids(labels))
-    return read_table(path, options), labels
-
-
 def _label(
     table: Table,
     labels: Table | None,
@@ -216,6 +204,7 @@ def _label(
     warnings: list[str],
 ) -> _Labelled:
     notes += labels.notes if labels else []
+    warnings += labels.warnings if labels else []
     roles = find_roles(table, labels, options)
     data_id = _find_id(roles, options)
     rows, id_position, label_id = join.match_rows(roles, data_id, options.id, notes, warnings)

@@ -31,6 +31,7 @@ class Table(ABC):
     image_shape: tuple[int, int] | None = None
     reader: dict[str, Any] = field(default_factory=dict)  # what reading a similar file needs
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     hint: str = ""  # why a column may seem to be missing
 
     def __post_init__(self) -> None:

@@ -21,8 +21,12 @@ from kfs._readers.layout import Row
 from kfs._readers.options import ReadOptions
 
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
-# With more code pages to choose from, a few accents among numbers are often guessed wrongly.
+# With Cyrillic or CJK code pages to choose from, chardet misreads a third of Western tables.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_NAME_ENCODING = (
+    "Name its code page with --encoding, such as cp1252 (Western), cp1250 (Central European), "
+    "cp1251 (Cyrillic), cp932 (Japanese), gbk or big5 (Chinese) or cp949 (Korean)."
+)
 _SEPARATORS = "\t;|, "  # in a tie the first wins, since commas and spaces also occur in values
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
 _CHUNK = 2**25
@@ -55,15 +59,17 @@ def read_text(path: Path, options: ReadOptions) -> grid.Grid:
 
 def text_blocks(path: Path, options: ReadOptions) -> Iterator[grid.Grid]:
     with open_bytes(path) as file:
-        found = chardet.detect(file.read(_CHUNK), max_bytes=_CHUNK, include_encodings=_ENCODINGS)
-    looks = found["encoding"]
+        start = file.read(_CHUNK)
+    looks = chardet.detect(start, max_bytes=_CHUNK, include_encodings=_ENCODINGS)["encoding"]
     is_like_training = looks in ("Windows-1252", options.trained.get("looks_encoded"))
     given = options.encoding or (options.trained_flag("encoding") if is_like_training else None)
     if not (encoding := given or ("utf-8" if looks == "ascii" else looks)):
         raise InputError(f"{path.name} is not a table in a format that kfs reads.")
     is_sure = options.encoding or encoding.lower().startswith("utf")
-    hint = "" if is_sure else f"{path.name} was read as {encoding}; --encoding overrides that."
-    notes = [hint] if hint else []
+    hint = "" if is_sure else _how_decoded(path.name, start, encoding)
+    notes = [hint] if hint and given else []
+    warnings = [hint] if hint and not given else []
+    del start
 
     lines = _lines(path, encoding)
     top = grid.take_sample(lines, lambda line: len(line) // 10)
@@ -81,10 +87,23 @@ def text_blocks(path: Path, options: ReadOptions) -> Iterator[grid.Grid]:
         notes.append(f"{path.name} was read with decimal commas.")
     for block in grid.read_blocks(path.name, sample, rows, replace(options, decimal=decimal)):
         block.reader = {"sep": separator, "decimal": decimal, "looks_encoded": looks}
-        block.hint = hint
+        block.hint, block.warnings = hint, warnings
         block.notes += notes
         notes.clear()
         yield block
+
+
+def _how_decoded(source: str, start: bytes, encoding: str) -> str:
+    """It quotes a word, since only the user can tell Größe from gibberish."""
+    text = start.decode(encoding, errors="replace")
+    at = found.start() if (found := re.search(r"[^\0-\x7f]", text)) else 0
+    before, after = (
+        re.split(r'[\t\r\n,;|"]', x) for x in (text[max(0, at - 15) : at], text[at : at + 20])
+    )
+    return (
+        f"{source} isn't Unicode, and was read as {encoding}, which gives "
+        f"{before[-1] + after[0]!r}. {_NAME_ENCODING}"
+    )
 
 
 def _lines(path: Path, encoding: str) -> Iterator[str]:
@@ -97,8 +116,7 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
     except LookupError:
         raise InputError(f"--encoding {encoding} is unknown. Try cp1252 or utf-16.") from None
     except UnicodeError:
-        fix = "Name its encoding with --encoding, such as cp1252 or shift-jis."
-        raise InputError(f"{path.name} is not valid {encoding} text. {fix}") from None
+        raise InputError(f"{path.name} is not valid {encoding} text. {_NAME_ENCODING}") from None
 
 
 def _separator(top: list[str], options: ReadOptions, path: Path) -> str:

@@ -404,3 +404,142 @@ def test_predicting_imports_neither_tensorflow_nor_scikit_learn(model, tmp_path)
     )
     command = [sys.executable, "-c", script, model(), tmp_path / "new.csv"]
     assert subprocess.check_output(command, text=True) == "prediction\n12.0\n34.0\nset()\n"
+
+
+COVARIATE = {"categories": {"b": ["F", "M"]}, "reader": {"covariates": ["b"], "n_features": 2}}
+
+
+def test_covariates_come_from_the_data_a_labels_file_or_an_array(model, run, tmp_path):
+    path, labels = model(**COVARIATE), tmp_path / "labels.csv"
+    assert predictions(run(path, "a,b\n1,M\n3,F\n")) == [11, 30]
+    assert "--labels" in run(path, "id,a\nS1,1\nS2,3\n").stderr
+    labels.write_text("id,b\nS2,F\nS9,F\nS1,M\n")
+    result = run(path, "id,a\nS1,1\nS3,5\nS2,3\n", "--labels", labels)
+    assert result.stdout == "id,prediction\nS1,11.0\nS3,nan\nS2,30.0\n" and "'S3'" in result.stderr
+    assert "overwritten" in run(path, "id,a\nS1,1\n", "--labels", labels, "-o", labels).stderr
+
+    labels.write_text("b\nM\nF\n")
+    sparse.save_npz(tmp_path / "X.npz", sparse.csr_array(FULL[:, :2]))
+    assert predictions(run(path, tmp_path / "X.npz", "--labels", labels)) == [11, 30]
+    np.savez(tmp_path / "both.npz", X=FULL[:, :2], b=["M", "F"])
+    assert predictions(run(path, tmp_path / "both.npz")) == [11, 30]
+    assert "Leave out --labels" in run(model(), "a,b\n1,2\n3,4\n", "--labels", labels).stderr
+
+
+@pytest.fixture
+def counts(model):
+    """b + 1000 times the total of a, z and b. The fourth column is no count."""
+    card = {"features": ["b", "total_counts"], "positions": [2, 4], "n_columns": 4}
+    return model(weights=[[1], [1000]], counts={"a": 0, "z": 1, "b": 2}, **card)
+
+
+COUNTS = pd.DataFrame({"a": [1, 0], "z": [2, np.nan], "b": [3, 4], "age": [50, 60]})
+PANEL = pd.DataFrame({"b": [3, 4], "total_counts": [6, 4]})
+
+
+@pytest.mark.parametrize("frame", [COUNTS, PANEL], ids=["summed", "given"])
+def test_a_total_is_given_or_summed(counts, run, frame):
+    array = frame.to_numpy()
+    for rows in (frame, frame.to_dict("list"), array, sparse.csr_array(array)):
+        assert Predictor(counts).predict(rows).tolist() == [6003, 4004]
+    for header in (True, False):
+        assert predictions(run(counts, frame.to_csv(index=False, header=header))) == [6003, 4004]
+
+
+def test_a_total_from_elsewhere_serves_only_where_columns_are_missing(counts, run, tmp_path):
+    (labels := tmp_path / "labels.csv").write_text("total_counts\n9\n")
+    assert predictions(run(counts, "a,b\n1,3\n", "--labels", labels)) == [9003]
+    assert "'total_counts', or give all 3" in run(counts, "a,b\n1,3\n").stderr
+    with pytest.raises(ValueError, match=r"'total_counts', or give all 3.*'z'"):
+        Predictor(counts).predict(COUNTS.drop(columns="z"))
+    with pytest.raises(ValueError, match="raw counts"):
+        Predictor(counts).predict(-PANEL)
+
+
+def test_rows_on_another_scale_get_a_warning(model, run, recwarn):
+    path = model(ranges={"a": [0, 5], "b": [0, 5]})
+    Predictor(path).predict(FULL)
+    assert not recwarn and run(path, "a,b\n1,2\n").stderr == ""
+    with pytest.warns(UserWarning, match="training range in 'a' "):
+        Predictor(path).predict(FRAME.assign(a=1000))
+    assert "new.csv lie far outside" in run(path, "a,b\n1000,2\n").stderr
+
+
+def test_survival_at_given_times(model, run):
+    path = model(task="survival", times=[1, 2], baseline_hazard=np.log([2, 4]).tolist())
+    expected = np.array([[1, 0.5, 0.25], [1, 0.25, 0.0625]])
+    assert_allclose(
+        Predictor(path).predict_survival([[0, 0], [np.log(2), 0]], [0, 1.5, 9]), expected
+    )
+    table = pd.read_csv(io.StringIO(run(path, "a,b\n0,0\n").stdout))
+    assert table[["prediction", "survival_1", "survival_2"]].values.tolist() == [[0, 0.5, 0.25]]
+    with pytest.raises(ValueError, match="not a survival model"):
+        Predictor(model()).predict_survival(FULL, [1])
+
+
+def test_a_label_that_is_an_index_is_named_and_a_cut_off_is_told(model, run):
+    path = model(task="classification", weights=np.eye(2), classes=[0, 1])
+    graph = onnx.load(path)
+    details = {"classes": ["ill", "well"], "label_index": True, "positive": 0, "cutoff": 0.5}
+    card = ModelCard(["b", "a"], [2, 0], 3, "classification", **details)
+    helper.set_model_props(graph, card.to_metadata())
+    onnx.save(graph, path)
+    assert Predictor(path).predict([[2, 1], [0, 1]]).tolist() == ["ill", "well"]
+    assert "'ill' from a probability of 0.5" in run(path, "a,b\n1,2\n").stderr
+
+
+def own_model(path, text, **card):
+    header = '<ir_version: 8, opset_import: ["" : 15]>'
+    graph = onnx.parser.parse_model(f"{header} own {text}")
+    helper.set_model_props(graph, ModelCard(**card).to_metadata())
+    onnx.save(graph, path)
+    return path
+
+
+def test_sequences_keep_their_shape(tmp_path, run):
+    text = """(float[batch, steps, 2] features) => (float[batch, 2] output) {
+        mean = ReduceMean <axes = [1], keepdims = 0> (features)
+        output = Softmax(mean) }"""
+    card = {"features": ["x0", "x2"], "positions": [0, 2], "n_columns": 3, "classes": ["u", "v"]}
+    path = own_model(tmp_path / "m.onnx", text, **card)
+    X = np.random.default_rng(0).normal(size=(5, 4, 3))
+    odds = np.exp(X[..., [0, 2]].mean(axis=1))
+    expected = odds / odds.sum(axis=1, keepdims=True)
+    for rows in (X, X[..., [0, 2]]):
+        assert_allclose(Predictor(path).predict_proba(rows), expected, rtol=1e-5)
+    np.savez(tmp_path / "X.npz", X=X, y=np.arange(5))
+    table = pd.read_csv(io.StringIO(run(path, tmp_path / "X.npz").stdout))
+    assert_allclose(table[["probability_u", "probability_v"]], expected, rtol=1e-5)
+    assert ".npy or .npz" in run(path, "x0,x2\n1,2\n").stderr
+    assert "--transpose" in run(path, tmp_path / "X.npz", "--transpose").stderr
+    with pytest.raises(ValueError, match=r"\(rows, any, 2 or 3\).*\(5, 3, 4\)"):
+        Predictor(path).predict(X.swapaxes(1, 2))
+
+
+def test_named_inputs_and_several_outputs(tmp_path, run):
+    text = """(int64[batch, 1] n, string[batch] city, float[batch] x)
+        => (int64[batch, 2] pair, string[batch] same, float[batch] minus) {
+        pair = Concat <axis = 1> (n, n)
+        same = Identity(city)
+        minus = Neg(x) }"""
+    card = {"features": ["n", "city", "x"], "positions": [0, 1, 3], "n_columns": 4}
+    path = own_model(tmp_path / "m.onnx", text, **card)
+    frame = pd.DataFrame({"x": [0.5, 2], "junk": "?", "city": ["007", "Oslo"], "n": [3, 4]})
+    for rows in (frame, frame.to_dict("list"), frame.to_dict("records")):
+        found = {name: values.tolist() for name, values in Predictor(path).predict(rows).items()}
+        assert found == {"pair": [[3, 3], [4, 4]], "same": ["007", "Oslo"], "minus": [-0.5, -2]}
+    assert_array_equal(Predictor(path).predict(frame[:0])["pair"], np.empty((0, 2)))
+    assert run(path, frame.to_csv(index=False)).stdout.splitlines() == [
+        "prediction_pair_0,prediction_pair_1,prediction_same,prediction_minus",
+        "3,3,007,-0.5",
+        "4,4,Oslo,-2.0",
+    ]
+    for rows, message in [
+        (frame.assign(n=[3, 4.5]), r"Row 1, column 'n': 4\.5 can't be read as int64"),
+        (frame.assign(x=np.nan), "can't fill gaps"),
+        (frame.drop(columns="city"), "lack 1 of the inputs: 'city'"),
+        ({"n": [1], "city": ["a"], "x": [1, 2]}, "same number of rows"),
+        (frame.to_numpy(), "named inputs"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            Predictor(path).predict(rows)

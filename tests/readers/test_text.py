@@ -90,9 +90,30 @@ def test_a_dialect_reads_like_the_clean_file(load, dialect):
     assert dataset.target.values.tolist() == [0, 1, 0, 1]
 
 
-def test_a_clean_file_gets_no_note_and_a_guessed_encoding_does(load):
+def test_a_clean_file_gets_no_note_and_a_guessed_encoding_a_warning(load):
     assert load("a,class\n1,x\n2,y\n").notes == load("é,class\n1,x\n2,y\n").notes == []
-    assert "Windows-1252" in load(DIALECTS["windows-1252"]).notes[0]
+    assert "Windows-1252, which gives 'Größe'" in load(DIALECTS["windows-1252"]).warnings[0]
+    assert load(DIALECTS["windows-1252"], encoding="cp1252").warnings == []
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("вес", "cp1251"),
+        ("血圧、", "cp932"),
+        ("体重", "gbk"),
+        ("체중", "cp949"),
+        ("płeć", "cp1250"),
+    ],
+)
+def test_another_code_page_is_never_misread_in_silence(load, name, encoding):
+    content = f"{name},class\n1,x\n2,y\n".encode(encoding)
+    try:
+        (said,) = load(content).warnings
+    except InputError as error:
+        said = str(error)
+    assert "--encoding" in said and encoding in said
+    assert load(content, encoding=encoding).dataset.names == (name,)
 
 
 def test_skipped_rows_are_reported(load):

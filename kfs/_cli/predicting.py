@@ -1,0 +1,107 @@
+"""The work of kfs-predict: from a file to a table of predictions, a block at a time."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+from scipy import sparse
+
+from kfs._core.card import ModelCard
+from kfs._core.errors import InputError
+from kfs._core.ranges import RangeWatch
+from kfs._deploy.predictor import Predictor
+from kfs._deploy.session import Inputs, Outputs
+from kfs._readers.arrays import read_unflattened
+from kfs._readers.columns import Column
+from kfs._readers.new_rows import read_new_rows
+from kfs._readers.options import ReadOptions
+from kfs._store.files import spreadsheet_safe
+
+
+def write_predictions(
+    file: TextIO,
+    predictor: Predictor,
+    data: Path,
+    options: ReadOptions,
+    notes: list[str],
+    warnings: list[str],
+) -> int:
+    """Return the number of rows."""
+    card, writer = predictor._card, csv.writer(file, lineterminator="\n")
+    watch, n_rows = RangeWatch(card), 0
+    for inputs, ids in _blocks(predictor, data, options, notes, warnings):
+        header, columns = _table(card, predictor._session.run(inputs, watch, first_row=n_rows + 1))
+        if ids is not None:
+            header.insert(0, "id" if ids.name in header else ids.name)
+            columns.insert(0, replace(ids, na=()).texts())
+        if n_rows == 0:
+            writer.writerow(map(spreadsheet_safe, header))
+        writer.writerows(zip(*map(_cells, columns), strict=True))
+        n_rows += len(columns[0])
+    if card.cutoff is not None and card.positive is not None:
+        positive = card.classes[card.positive]
+        notes.append(f"The prediction is {positive!r} from a probability of {card.cutoff:.3g} up.")
+    if far := watch.warning(f"The rows of {data.name}"):
+        warnings.append(far)
+    return n_rows
+
+
+def _blocks(
+    predictor: Predictor, data: Path, options: ReadOptions, notes: list[str], warnings: list[str]
+) -> Iterator[tuple[Inputs, Column | None]]:
+    """The model's inputs for some rows, and their ids."""
+    session = predictor._session
+    if not session.is_flat or (session.is_named and data.suffix.lower() == ".npz"):
+        for flag in (
+            item for item in fields(options) if getattr(options, item.name) != item.default
+        ):
+            raise InputError(f"--{flag.name} is for tables, and these are arrays. Leave it out.")
+        rows = read_unflattened(data, predictor.features if session.is_named else None)
+        yield predictor._inputs(rows), None
+        return
+    texts = [name for name, given in session.inputs.items() if given.dtype.hasobject]
+    for block in read_new_rows(data, options, session.card, notes, warnings, texts):
+        if session.is_named:
+            numbers = [name for name in session.inputs if name not in texts]
+            X = block.X.toarray() if isinstance(block.X, sparse.csr_array) else block.X
+            yield predictor._inputs(dict(zip(numbers, X.T, strict=True)) | block.texts), block.ids
+        else:
+            yield {"features": block.X}, block.ids
+
+
+def _table(card: ModelCard, outputs: Outputs) -> tuple[list[str], list[np.ndarray]]:
+    """A header and its columns."""
+    prediction, probabilities = outputs
+    if isinstance(prediction, dict):
+        named = [
+            (f"prediction_{name}" + f"_{index}" * (values.ndim > 1), column)
+            for name, values in prediction.items()
+            for index, column in enumerate(_columns(values))
+        ]
+        return [name for name, _ in named], [column for _, column in named]
+    columns = _columns(prediction)
+    # With a class for each step of a sequence, the probabilities don't fit a table.
+    likely = [] if probabilities is None or probabilities.ndim > 2 else _columns(probabilities)
+    header = _header(card, len(columns), bool(likely))
+    if card.horizons:
+        likely += _columns(card.survival(prediction, card.horizons).astype(np.float32))
+    return header, columns + likely
+
+
+def _columns(values: np.ndarray) -> list[np.ndarray]:
+    return list(values.reshape(len(values), np.prod(values.shape[1:], dtype=int)).T)
+
+
+def _header(card: ModelCard, n_predicted: int, has_probabilities: bool) -> list[str]:
+    targets = card.targets if len(card.targets) == n_predicted else range(n_predicted)
+    header = ["prediction"] if n_predicted == 1 else [f"prediction_{name}" for name in targets]
+    header += [f"probability_{name}" for name in card.classes or targets if has_probabilities]
+    return header + [f"survival_{time:g}" for time in card.horizons]
+
+
+def _cells(column: np.ndarray) -> Iterable[str]:
+    """Numbers with the fewest digits that give them back, and text that stays text."""
+    return map(spreadsheet_safe, column) if column.dtype == object else map(str, column)
