@@ -15,11 +15,12 @@ from kfs._cli.shell import err, out
 from kfs._core.errors import listing
 from kfs._core.result import Arm, Score, Stability
 from kfs._core.run import Run
+from kfs._core.verdict import remarks, verdict
 from kfs._readers.load import Loaded
 from kfs._store.ownership import FEATURES, REPORT
 from kfs._validation.folds import Folds
 
-MOST_NAMES = 50
+MOST_NAMES = 30
 
 
 def understood(source: str, loaded: Loaded, folds: Folds) -> None:
@@ -58,29 +59,58 @@ def progress(quiet: bool) -> Iterator[Callable[[str, int, int], None]]:
 
 def summary(run: Run, folder: Path) -> None:
     result, names = run.result, run.ranked_names(run.result.panel)
-    heading = f"Selected {len(names):,} of {len(run.data.names):,} columns"
-    if result.panel.size != len(names):
-        heading += f" in {result.panel.size:,} groups"
-    if run.settings.feature_groups.costs is not None:
-        heading += f", costing {result.panel.cost:g}"
-    if result.alpha is not None:
-        heading += f" at alpha {result.alpha:g}"
-    out.print(f"{heading}, most important first:")
-    _print_names(names)
-    for score in run.shown_scores:
-        beside = f"   ({run.baseline_name}: {result.baseline})" if score is result.score else ""
-        out.print(f"{score.metric} {score}{beside}", style="bold" if beside else None)
-    if run.settings.size is None and result.alpha is None:
-        sizes = ", ".join(str(fold.size) for fold in result.folds)
-        out.print(f"The score is nested: each fold chose its own k ({sizes}).")
+    first, *others = verdict(run)
+    out.print(first, style="bold")
+    for sentence in others:
+        out.print(sentence)
+    if names:
+        out.print(f"\n{_heading(run, len(names))}, most important first:")
+        _print_names(names)
+    if text := [name for name in names if name in run.data.categories]:
+        out.print(f"Read as categories: {listing(text)}.")
+    out.print()
+    _print_scores(run)
+    out.print()
+    for remark in remarks(run):
+        out.print(remark)
     if result.test_scores:
-        scores = ", ".join(f"{name} {value:.3f}" for name, value in result.test_scores.items())
-        out.print(f"Test cohort: {scores}")
+        scores = (f"{name} {score.with_interval()}" for name, score in result.test_scores.items())
+        out.print(f"Test cohort: {', '.join(scores)}")
     if result.comparison:
         out.print(_comparison(result.comparison, result.score.metric))
     if result.stability:
         _print_stability(result.stability, run.data.names)
-    _print_next_steps(folder)
+    _print_next_steps(folder, bool(run.card.features))
+
+
+def _heading(run: Run, n_selected: int) -> str:
+    panel, alpha = run.result.panel, run.result.alpha
+    heading = f"Selected {n_selected:,} of {run.n_candidates:,} columns"
+    if panel.size != n_selected:
+        heading += f" in {panel.size:,} groups"
+    if run.settings.feature_groups.costs is not None:
+        heading += f", costing {panel.cost:g}"
+    if run.settings.fdr:
+        heading += f" at a false discovery rate of {run.settings.fdr:g}"
+    return heading if alpha is None else f"{heading} at alpha {alpha:g}"
+
+
+def _print_scores(run: Run) -> None:
+    """The panel's scores, then the baselines under the one that they are compared in."""
+    evidence, rows = run.evidence, [("Held-out score", "(95% interval)", "")]
+    for score in run.shown_scores:
+        beside = f"{run.baseline_name}: {run.result.baseline.mean:.3f}"
+        rows.append((score.metric, score.with_interval(), beside * (score is run.result.score)))
+    rows.append((f"Baseline's {evidence.metric}", "", "the panel's lead"))
+    for name, baseline in evidence.baselines.items():
+        lead = baseline.differences[evidence.metric].with_interval("+")
+        rows.append((name, baseline.scores[evidence.metric].with_interval(), lead))
+    widths = [max(len(row[place]) for row in rows) + 3 for place in (0, 1)]
+    for name, value, beside in rows:
+        is_heading = name.startswith(("Held-out", "Baseline's"))
+        label = name if is_heading else f"  {name}"
+        line = f"{label:{widths[0] + 1}}{value:{widths[1]}}{beside}".rstrip()
+        out.print(line, style="dim" if is_heading else None)
 
 
 def stored_summary(record: dict[str, Any], folder: Path) -> None:
@@ -88,12 +118,13 @@ def stored_summary(record: dict[str, Any], folder: Path) -> None:
     _print_names(record["selected"])
     folds = (np.nan if fold is None else fold for fold in record["score"]["folds"])
     out.print(f"{record['score']['metric']} {Score.of('', folds)}")
-    _print_next_steps(folder)
+    _print_next_steps(folder, bool(record["model"]["features"]))
 
 
-def _print_next_steps(folder: Path) -> None:
+def _print_next_steps(folder: Path, has_model: bool) -> None:
     out.print(f"Report: {folder / REPORT}")
-    out.print(f"Next: kfs-export {shlex.quote(str(folder))} -o panel.onnx")
+    if has_model:
+        out.print(f"Next: kfs-export {shlex.quote(str(folder))} -o panel.onnx")
 
 
 def _print_names(names: Iterable[str]) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from kfs._core.errors import InputError
+from kfs._readers.options import ReadOptions
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Flags:
     costs: Path | None
     max_cost: float | None
     stability: int | None
+    positive: str | None
+    sensitivity: float | None
+    counts: bool
+    fdr: float | None
     method: Literal["neural", "orthogonal"]
     penalty: Literal["none", "frobenius", "l21", "l21m2"]
     alpha: tuple[float, ...]
@@ -46,7 +51,7 @@ class Flags:
         asked = bool(self.alpha) or self.compare or self.penalty == "none"
         return asked and self.k is None and self.method == "neural"
 
-    def check(self) -> None:
+    def check(self, reading: ReadOptions) -> None:
         fixed = self.fixed_strength
         mistakes = {
             "Name one data file, or use --example digits.": bool(self.data) == bool(self.example),
@@ -65,6 +70,22 @@ class Flags:
             ),
             "Costs can't steer a fixed --alpha. Add -k, or leave out --alpha.": (
                 fixed and self.costs is not None
+            ),
+            "--fdr decides how many columns stay. Leave out -k, --alpha, --compare and "
+            "--penalty none.": self.fdr is not None and (self.k is not None or fixed),
+            "--fdr selects every column that passes, whatever it costs. Leave out --costs.": (
+                self.fdr is not None and self.costs is not None
+            ),
+            "--penalty none has no strength to set. Leave out --alpha.": (
+                self.penalty == "none" and bool(self.alpha) and not self.compare
+            ),
+            "--no-shuffle changes nothing, as --time already orders the folds. Leave it out.": (
+                self.no_shuffle and reading.time is not None
+            ),
+            "--jobs counts this machine's cores, and --scheduler uses the cluster's. "
+            "Leave one out.": self.scheduler is not None and self.jobs != -1,
+            "--example brings its own target. Leave out the flags that read a file.": (
+                self.data is None and reading != ReadOptions()
             ),
             "--test-labels needs --test.": bool(self.test_labels and not self.test),
             "--jobs can't be 0. Give a count, or -1 for every core.": self.jobs == 0,

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from kfs import __version__
@@ -12,11 +12,14 @@ from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
 from kfs._core.groups import Column, FeatureGroups
 from kfs._core.settings import Settings
-from kfs._core.targets import Label
+from kfs._core.targets import Classification, Label
 from kfs._encoding.standardise import varying_columns
+from kfs._readers.cells import find_names
 from kfs._readers.load import Loaded, read_pairs
 from kfs._readers.options import ReadOptions
 from kfs._store.checkpoints import VERSION, Identity, fingerprint
+from kfs._validation.cutoff import check_sensitivity
+from kfs._validation.discoveries import check_level
 from kfs._validation.metrics import checked_metric
 
 # These don't change the result, or count through the data that they name.
@@ -24,18 +27,40 @@ _INCIDENTAL = {"data", "example", "labels", "test", "test_labels", "feature_grou
 _INCIDENTAL |= {"output", "overwrite", "jobs", "scheduler", "quiet"}
 
 
+def with_positive(loaded: Loaded, label: str | None) -> Loaded:
+    """Settle which of two classes is the one of interest."""
+    target = loaded.dataset.target
+    if not isinstance(target, Classification) or target.n_outputs != 2:
+        if label is not None:
+            raise InputError(f"--positive needs two classes, and this is {target.describe()}.")
+        return loaded
+    names = [str(each) for each in target.classes]
+    positive = target.likely_positive if label is None else find_names([label], names)[0]
+    if positive is None:
+        raise InputError(f"--positive names {label!r}, but the classes are {listing(names)}.")
+    target = replace(target, positive=positive)
+    return replace(loaded, dataset=replace(loaded.dataset, target=target))
+
+
 def make_settings(flags: Flags, loaded: Loaded) -> Settings:
-    data = loaded.dataset
+    data, covariates = loaded.dataset, covariate_columns(loaded)
+    if flags.sensitivity is not None:
+        check_sensitivity(data, flags.sensitivity)
+    if flags.fdr is not None:
+        check_level(flags.fdr)
     groups = _groups(flags.feature_groups, data.names) if flags.feature_groups else {}
-    known = {*data.names, *groups}
+    known = {name.casefold() for name in (*data.names, *groups)}
     keep = [
         part.strip()
         for name in flags.keep
-        for part in ([name] if name in known else name.split(","))
+        for part in ([name] if name.casefold() in known else name.split(","))
     ]
-    for name in loaded.set_aside.keys() & keep:
-        raise InputError(f"--keep names {name!r}, which was set aside: {loaded.set_aside[name]}.")
-    costs = _costs(flags.costs, known, loaded.set_aside) if flags.costs else None
+    aside = {name.casefold(): why for name, why in loaded.set_aside.items()}
+    aside = {name: why for name, why in aside.items() if name not in known}
+    for name in keep:
+        if why := aside.get(name.casefold()):
+            raise InputError(f"--keep names {name!r}, which was set aside: {why}.")
+    costs = _costs(flags.costs, known, aside) if flags.costs else None
     feature_groups = FeatureGroups.resolve(data.names, keep, groups, costs, flags.max_cost)
     feature_groups.check_size(flags.k, varying_columns(data))
     return Settings(
@@ -53,7 +78,14 @@ def make_settings(flags: Flags, loaded: Loaded) -> Settings:
         class_weight=_class_weight(flags.class_weight, data) if flags.class_weight else None,
         seed=flags.seed,
         metric_is_given=flags.metric is not None,
+        covariates=covariates,
+        sensitivity=flags.sensitivity,
+        fdr=flags.fdr,
     )
+
+
+def covariate_columns(loaded: Loaded) -> tuple[int, ...]:
+    return ()
 
 
 def identify(flags: Flags, reading: ReadOptions, data: Dataset, cohort: Dataset | None) -> Identity:
@@ -70,10 +102,11 @@ def identify(flags: Flags, reading: ReadOptions, data: Dataset, cohort: Dataset 
 
 
 def _groups(path: Path, columns: Sequence[str]) -> dict[str, list[Column]]:
-    pairs, names = read_pairs(path), set(columns)
-    if pairs and not names & set(pairs[0]):
+    pairs, names = read_pairs(path), {name.casefold() for name in columns}
+    is_column = [[cell.casefold() in names for cell in pair] for pair in pairs]
+    if pairs and not any(is_column[0]):
         pairs = pairs[1:]  # a header
-    if sum(a in names for a, _ in pairs) < sum(b in names for _, b in pairs):
+    if sum(a for a, _ in is_column) < sum(b for _, b in is_column):
         pairs = [(column, group) for group, column in pairs]
     groups: dict[str, list[Column]] = {}
     for column, group in pairs:
@@ -90,11 +123,11 @@ def _costs(path: Path, known: set[str], set_aside: dict[str, str]) -> dict[Colum
         try:
             costs[name] = float(text)
         except ValueError:
-            if row > 0 or name in known:  # else a header
+            if row > 0 or name.casefold() in known:  # else a header
                 raise InputError(
                     f"{path}: the cost of {name!r} is {text!r}. Write a plain number, such as 12.5."
                 ) from None
-    return {name: cost for name, cost in costs.items() if name not in set_aside}
+    return {name: cost for name, cost in costs.items() if str(name).casefold() not in set_aside}
 
 
 def _class_weight(text: str, data: Dataset) -> str | dict[Label, float]:

@@ -14,6 +14,7 @@ from kfs._cli.shell import Command, err
 
 _FILE = click.Path(path_type=Path)
 _POSITIVE = click.IntRange(min=1)
+_SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 
 def _size(context: click.Context, flag: click.Parameter, text: str) -> int | None:
@@ -55,6 +56,20 @@ def _numbers(kind: click.ParamType) -> Callable[..., tuple[Any, ...]]:
 @click.option("--no-shuffle", is_flag=True, help="Deal the rows to the folds in file order.")
 @click.option("--metric", metavar="NAME", help="A scikit-learn scorer, such as roc_auc.")
 @click.option("--class-weight", metavar="balanced|LABEL=W,...", help="Weights of the classes.")
+@click.option("--positive", metavar="LABEL", help="Of two classes, the one of interest.")
+@click.option(
+    "--sensitivity",
+    type=_SHARE,
+    metavar="X",
+    help="Set the cut-off to find this share of the positive class, such as 0.9.",
+)
+@click.option("--counts", is_flag=True, help="The columns are counts: take log counts per million.")
+@click.option(
+    "--fdr",
+    type=_SHARE,
+    metavar="Q",
+    help="In place of -k: select the columns whose q-value is Q or less, such as 0.1.",
+)
 @click.option("--test", type=_FILE, metavar="FILE", help="An outside cohort to score.")
 @click.option("--test-labels", type=_FILE, metavar="FILE", help="Its labels, like --labels.")
 @click.option(
@@ -140,7 +155,7 @@ def main(**given: Any) -> None:
     """
     reading = take_read_options(given)
     flags = Flags(**given)
-    flags.check()
+    flags.check(reading)
     # One thread a fit, so that sums don't depend on the machine's cores. Fits run side by side.
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     try:

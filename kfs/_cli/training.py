@@ -11,44 +11,43 @@ from pathlib import Path
 
 from kfs._cli import display
 from kfs._cli.flags import Flags
-from kfs._cli.planning import identify, make_settings
+from kfs._cli.planning import covariate_columns, identify, make_settings, with_positive
 from kfs._cli.shell import load_tensorflow, warn
+from kfs._core.counts import as_counts
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
 from kfs._core.result import Result
 from kfs._core.run import Run
-from kfs._core.targets import Classification
-from kfs._readers.load import load_cohort, load_dataset, load_example
+from kfs._readers.cohort import Cohort
+from kfs._readers.load import Loaded, load_cohort, load_dataset, load_example
 from kfs._readers.options import ReadOptions
 from kfs._store import checkpoints, ownership, run_folder
 from kfs._store.files import atomic_path
 from kfs._validation import stability
+from kfs._validation.cards import result_cards
 from kfs._validation.compare import ALPHA_GRID, compare
+from kfs._validation.confounders import depth_warnings
+from kfs._validation.discoveries import HALVES, run_at_level
+from kfs._validation.evidence import weigh, with_cohort
 from kfs._validation.folds import Folds
 from kfs._validation.methods import check_method
-from kfs._validation.metrics import cohort_scores
 from kfs._validation.runner import Runner, Workers, joblib_workers
 from kfs._validation.search import Search
 from kfs._validation.suspicions import result_warnings, suspicions
 
 
 def train(flags: Flags, reading: ReadOptions) -> None:
-    if flags.data is None and reading != ReadOptions():
-        raise InputError("--example brings its own target. Leave out the flags that read a file.")
     loaded = load_dataset(flags.data, reading) if flags.data else load_example(str(flags.example))
-    if isinstance(target := loaded.dataset.target, Classification) and target.n_outputs == 2:
-        target = replace(target, positive=target.likely_positive)
-        loaded = replace(loaded, dataset=replace(loaded.dataset, target=target))
-        loaded.notes.append(
-            f"The positive class is {listing([target.classes[target.likely_positive]])}."
-        )
-    data, source = loaded.dataset, flags.data.name if flags.data else str(flags.example)
+    loaded = with_positive(loaded, flags.positive)
+    source = flags.data.name if flags.data else str(flags.example)
     cohort = load_cohort(flags.test, reading, loaded, flags.test_labels) if flags.test else None
     folds = Folds(flags.cv, shuffle=not flags.no_shuffle, seed=flags.seed)
-    folds.check(data)
-    settings = make_settings(flags, loaded)
+    folds.check(loaded.dataset)
+    identity = identify(flags, reading, loaded.dataset, cohort)
+    if flags.counts:
+        loaded, cohort = _as_counts(loaded, cohort)
+    data, settings = loaded.dataset, make_settings(flags, loaded)
     check_method(data, settings)
-    identity = identify(flags, reading, data, cohort)
     folder = flags.output or Path("runs", f"{Path(source).stem}-{checkpoints.digest(identity)[:6]}")
     tables = (flags.data, reading.labels, flags.test, flags.test_labels)
     ownership.refuse_writing_inputs(
@@ -57,10 +56,11 @@ def train(flags: Flags, reading: ReadOptions) -> None:
     is_finished = (folder / ownership.RESULT).exists() and not flags.overwrite
     if is_finished and (earlier := checkpoints.other_version(folder, identity)):
         warn(f"kfs {earlier} finished this run, so it is left as it is. --overwrite trains again.")
-        display.stored_summary(run_folder.read_result(folder)[0], folder)
+        display.stored_summary(run_folder.read_record(folder)[0], folder)
         return
 
     warnings = loaded.warnings + suspicions(data, loaded.ids)
+    warnings += depth_warnings(data, settings.covariates)
     if not flags.quiet:
         display.understood(source, loaded, folds)
     for warning in warnings:
@@ -72,15 +72,23 @@ def train(flags: Flags, reading: ReadOptions) -> None:
         load_tensorflow()
         with display.progress(flags.quiet) as progress:
             result = _search(Search(data, settings, folds, Runner(workers, store, progress)), flags)
-        if cohort:
-            scores = cohort_scores(settings.metric, result.panel.model, cohort)
-            result = replace(result, test_scores=scores)
+        result, evidence = weigh(data, settings, result)
+        card, *other_cards = result_cards(data, settings, result, loaded.reader)
+        if cohort and card.features:
+            cohort.require(data.names[column] for column in result.panel.model.columns)
+            result = with_cohort(result, settings.metric, card, cohort, cohort.source)
+        elif cohort:
+            unscored = f"No column was selected, so there is no model to score on {cohort.source}."
+            result = replace(result, warnings=(*result.warnings, unscored))
         for warning in result.warnings:
             warn(warning)
         run = Run(
             data,
             settings,
             result,
+            evidence,
+            card,
+            other_cards,
             source=source,
             command=shlex.join(["kfs-train", *sys.argv[1:]]),
             folds=folds.describe(data),
@@ -88,15 +96,28 @@ def train(flags: Flags, reading: ReadOptions) -> None:
             notes=loaded.notes,
             warnings=[*warnings, *result.warnings],
             set_aside=loaded.set_aside,
-            reader=loaded.reader,
+            ids=loaded.ids,
         )
         _write(folder, run, loaded.image_shape)
     display.summary(run, folder)
 
 
+def _as_counts(loaded: Loaded, cohort: Cohort | None) -> tuple[Loaded, Cohort | None]:
+    covariates = covariate_columns(loaded)
+    if cohort and cohort.absent:
+        raise InputError(
+            f"Under --counts a row's total needs every column, and {cohort.source} lacks "
+            f"{listing(cohort.absent)}. Add them, or export the model and use kfs-predict."
+        )
+    loaded = replace(loaded, dataset=as_counts(loaded.dataset, covariates))
+    return loaded, cohort and as_counts(cohort, covariates)
+
+
 def _search(search: Search, flags: Flags) -> Result:
     if flags.compare:
         result = compare(search, flags.alpha or ALPHA_GRID)
+    elif flags.fdr:
+        result = run_at_level(search, flags.fdr, flags.stability or HALVES)
     else:
         result = search.run(
             [0.0] if flags.penalty == "none" and flags.fixed_strength else flags.alpha
@@ -104,7 +125,7 @@ def _search(search: Search, flags: Flags) -> Result:
     result = replace(
         result, warnings=(*result_warnings(search.data, search.settings, result), *result.warnings)
     )
-    if flags.stability:
+    if flags.stability and result.panel.size:
         result = replace(result, stability=stability.assess(search, result, flags.stability))
     return result
 
@@ -130,8 +151,9 @@ def _write(folder: Path, run: Run, image_shape: tuple[int, int] | None) -> None:
     from kfs._network.keras_model import to_keras
     from kfs._report import render
 
-    with atomic_path(folder / ownership.MODEL) as scratch:
-        to_keras(run.result.panel.model).save(scratch)
+    if run.card.features:
+        with atomic_path(folder / ownership.MODEL) as scratch:
+            to_keras(run.result.panel.model, is_count=run.card.is_count).save(scratch)
     run_folder.write_run(folder, run, render(run, image_shape))
 
 

@@ -71,6 +71,9 @@ class ModelCard:
         columns, totals = inputs[:, :-1], inputs[:, -1:]
         return np.where(self.is_count, log_per_million(columns, totals), columns)
 
+    def with_hazard(self, times: np.ndarray, cumulative: np.ndarray) -> "ModelCard":
+        return replace(self, times=times.tolist(), baseline_hazard=cumulative.tolist())
+
     def survival(self, risks: np.ndarray, times: ArrayLike) -> np.ndarray:
         """The probability of no event up to each time, as rows × times."""
         if not self.times:
@@ -93,6 +96,13 @@ class ModelCard:
         steps = 10 ** np.floor(np.log10(last)) * np.array([0.2, 0.5, 1, 2])
         step = steps[last // steps <= _MOST_HORIZONS][0]
         return [float(f"{step * n:.3g}") for n in range(1, int(last // step) + 1)]
+
+    def prediction_header(self, n_predicted: int, has_probabilities: bool) -> list[str]:
+        """The columns of a table of predictions."""
+        targets = self.targets if len(self.targets) == n_predicted else range(n_predicted)
+        header = ["prediction"] if n_predicted == 1 else [f"prediction_{name}" for name in targets]
+        header += [f"probability_{name}" for name in self.classes or targets if has_probabilities]
+        return header + [f"survival_{time:g}" for time in self.horizons]
 
     def narrowed(self, staying: Iterable[int]) -> "ModelCard":
         """The card of a model that keeps only these of the features."""

@@ -2,18 +2,32 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
 from kfs._core.model import Panel
+from kfs._core.targets import Target
 
 # The models whose held-out outputs a fit returns.
 PANEL, ALL_COLUMNS, UNPRUNED = "panel", "all columns", "unpruned"
+CHANCE, COVARIATES, LASSO, FOREST = BASELINES = "chance", "covariates", "lasso", "forest"
 
+Interval: TypeAlias = tuple[float, float]  # at 95%
+NO_INTERVAL = (np.nan, np.nan)
 _Option = TypeVar("_Option")
+
+
+def sized(size: int) -> str:
+    """The name of a model on the curve."""
+    return f"{PANEL} of {size}"
+
+
+def baseline_rows(data: Dataset) -> int:
+    """How many rows the lasso and the forest train on at most, which bounds their time."""
+    return int(np.clip(5_000_000 // len(data.names), 1000, 4000))
 
 
 def baseline_limit(data: Dataset) -> int | None:
@@ -22,6 +36,15 @@ def baseline_limit(data: Dataset) -> int | None:
     Training reads dense batches, which for a huge sparse or streamed table would take hours.
     """
     return 1500 if not isinstance(data.X, np.ndarray) and len(data.names) > 10_000 else None
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """What a survival model's training rows add to its risk scores."""
+
+    times: np.ndarray
+    cumulative: np.ndarray  # at a risk of 0
+    median_risk: float
 
 
 @dataclass(frozen=True)
@@ -36,6 +59,7 @@ class FitResult:
     # Only the fit on every row returns models.
     chosen: Panel | None = None
     panels: tuple[Panel, ...] = ()
+    hazard: Hazard | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +68,7 @@ class Score:
 
     metric: str
     folds: tuple[float, ...]
+    interval: Interval = NO_INTERVAL
 
     @classmethod
     def of(cls, metric: str, folds: Iterable[float]) -> "Score":
@@ -51,6 +76,11 @@ class Score:
 
     def __str__(self) -> str:
         return f"{self.mean:.3f} ± {self.std:.3f}"
+
+    def with_interval(self, sign: str = "") -> str:
+        """`sign` is "+" for a difference."""
+        mean, low, high = (f"{value:{sign}.3f}" for value in (self.mean, *self.interval))
+        return f"{mean} ({low} to {high})" if self.interval[0] < self.interval[1] else mean
 
     @property
     def mean(self) -> float:
@@ -133,8 +163,10 @@ class Result:
     sparse_rate: float = 0.0
     comparison: dict[str, Arm] = field(default_factory=dict)
     stability: Stability | None = None
-    test_scores: dict[str, float] = field(default_factory=dict)
+    test_scores: dict[str, Score] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    fold_cutoffs: tuple[float, ...] = ()  # under a wanted sensitivity
+    q_values: np.ndarray | None = None  # one a column
 
     @property
     def score(self) -> Score:
@@ -144,6 +176,23 @@ class Result:
         """Every fold's test rows, and that model's outputs for them."""
         rows = np.concatenate([fold.rows for fold in self.folds])
         return rows, np.concatenate([fold.outputs[model] for fold in self.folds])
+
+    def decisions(self, target: Target) -> np.ndarray:
+        """What the held-out rows are predicted to be, each at its own fold's cut-off."""
+        outputs, positive = self.held_out()[1], getattr(target, "positive", None)
+        if not self.fold_cutoffs or positive is None:
+            return target.decide(outputs)
+        cutoffs = np.repeat(self.fold_cutoffs, [len(fold.rows) for fold in self.folds])
+        return np.where(outputs[:, positive] >= cutoffs, positive, 1 - positive)
+
+    def is_high_risk(self) -> np.ndarray:
+        """For each held-out row, whether its risk is above the median of its training rows."""
+        return np.concatenate(
+            [
+                fold.outputs[PANEL][:, 0] > (fold.hazard.median_risk if fold.hazard else np.inf)
+                for fold in self.folds
+            ]
+        )
 
     def folds_choosing(self, column: int) -> int:
         return sum(column in fold.columns for fold in self.folds)

@@ -1,13 +1,16 @@
 """A finished `kfs-train`: the result, and all that is needed to describe it."""
 
 from dataclasses import dataclass, field
-from typing import Any
+
+import numpy as np
 
 from kfs._core.card import ModelCard
 from kfs._core.dataset import Dataset
+from kfs._core.evidence import Evidence
 from kfs._core.model import Panel
 from kfs._core.result import Result, Score, baseline_limit
 from kfs._core.settings import Settings
+from kfs._core.targets import Label
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,10 @@ class Feature:
     """One selected column."""
 
     name: str
+    column: int
     importance: float
+    direction: str
+    q_value: float | None
     folds: int  # how many folds chose it too
     group: str | None
     cost: float | None  # of its whole group, if it has one
@@ -28,6 +34,9 @@ class Run:
     data: Dataset
     settings: Settings
     result: Result
+    evidence: Evidence
+    card: ModelCard
+    other_cards: list[ModelCard]  # of the result's other panels
     source: str
     command: str
     folds: str  # how the rows were split, in words
@@ -35,27 +44,46 @@ class Run:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     set_aside: dict[str, str] = field(default_factory=dict)
-    reader: dict[str, Any] = field(default_factory=dict)
-
-    def card(self, panel: Panel) -> ModelCard:
-        return ModelCard.of(self.data, panel.model.columns, self.reader)
+    ids: np.ndarray | None = None
 
     def ranked_names(self, panel: Panel) -> list[str]:
-        return [self.data.names[column] for column in panel.model.columns[panel.ranked]]
+        return [self.data.names[column] for column in panel.model.columns[self._ranked(panel)]]
+
+    def _ranked(self, panel: Panel) -> np.ndarray:
+        """The covariates are in the model, but not of the panel."""
+        return panel.ranked[~np.isin(panel.model.columns[panel.ranked], self.settings.covariates)]
+
+    @property
+    def covariates(self) -> list[str]:
+        return [self.data.names[column] for column in self.settings.covariates]
+
+    @property
+    def n_candidates(self) -> int:
+        return len(self.data.names) - len(self.settings.covariates)
+
+    @property
+    def positive(self) -> Label | None:
+        return None if self.card.positive is None else self.card.classes[self.card.positive]
 
     @property
     def features(self) -> list[Feature]:
         """The panel, most important first."""
         names, groups, panel = self.data.names, self.settings.feature_groups, self.result.panel
-        stability, features = self.result.stability, []
-        for position in panel.ranked:
+        stability, q_values, features = self.result.stability, self.result.q_values, []
+        ranked = self._ranked(panel)
+        total = panel.importance[ranked].sum()
+        for position in ranked:
             column = int(panel.model.columns[position])
             group = groups.of_column[column]
             stand_ins = stability.stand_ins[column] if stability else []
+            q_value = np.nan if q_values is None else float(q_values[column])
             features.append(
                 Feature(
                     name=names[column],
-                    importance=float(panel.importance[position]),
+                    column=column,
+                    importance=float(panel.importance[position] / total),
+                    direction=self.evidence.effects[column].direction,
+                    q_value=None if np.isnan(q_value) else q_value,
                     folds=self.result.folds_choosing(column),
                     group=groups.names[group] if groups.names[group] != names[column] else None,
                     cost=None if groups.costs is None else float(groups.costs[group]),
@@ -73,5 +101,6 @@ class Run:
     @property
     def shown_scores(self) -> tuple[Score, ...]:
         by_name = {score.metric: score for score in self.result.scores}
-        names = dict.fromkeys((*self.data.target.headline, self.result.score.metric))
+        leading = (*self.data.target.headline, self.result.score.metric)
+        names = dict.fromkeys((*leading, self.evidence.ranking_metric))
         return tuple(by_name[name] for name in names)

@@ -30,7 +30,10 @@ class Settings:
     class_weight: str | Mapping[Label, float] | None = None  # the one string is "balanced"
     seed: int = 0
     metric_is_given: bool = False  # then it chooses k, in place of the target's proper metric
+    covariates: tuple[int, ...] = ()  # columns in every model, which `feature_groups` requires
+    sensitivity: float | None = None  # sets the cut-off
+    fdr: float | None = None  # selects by q-value, in place of k
 
     @property
     def chooses_size(self) -> bool:
-        return self.size is None and self.method != "fixed"
+        return self.size is None and self.method != "fixed" and self.fdr is None

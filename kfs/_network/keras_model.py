@@ -110,8 +110,9 @@ def probe_inputs(model: Model, card: ModelCard) -> np.ndarray:
 
 
 def _imprecise_columns(schema: Schema) -> np.ndarray:
-    rounding = np.abs(schema.mean) * np.finfo("f4").eps * schema.gain
-    return np.unique(schema.source[rounding > _TOLERATED_ROUNDING])
+    first = np.unique(schema.source, return_index=True)[1]  # the input that is the column's value
+    rounding = (np.abs(schema.mean) * np.finfo("f4").eps * schema.gain)[first]
+    return np.flatnonzero((rounding > _TOLERATED_ROUNDING) & (schema.level[first] == NUMERIC))
 
 
 def _probe(schema: Schema) -> np.ndarray:

@@ -6,10 +6,10 @@ import warnings
 from collections.abc import Callable
 
 import matplotlib
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 BLUE, ORANGE, GREY = "#2563a8", "#d9730d", "#6b7280"
+SMALL = 3.0, 2.8  # inches, for figures that stand four in a row
 _STYLE = {
     "svg.fonttype": "none",  # the browser draws the text, so any script shows
     "svg.hashsalt": "kfs",
@@ -22,12 +22,20 @@ _STYLE = {
 }
 
 
-def svg(draw: Callable[[Axes], None], width: float = 5.2, height: float = 3.3) -> str:
-    """Draw on fresh axes. matplotlib escapes the text, so the markup is safe to inline."""
+def svg(
+    draw: Callable[..., None],
+    width: float = 5.2,
+    height: float = 3.3,
+    heights: tuple[int, ...] = (1,),
+) -> str:
+    """Draw on fresh axes, one above the other for each of `heights`.
+
+    matplotlib escapes the text, so the markup is safe to inline.
+    """
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")
         figure = Figure((width, height), layout="constrained")
-        draw(figure.subplots())
+        draw(*figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False).flat)
         text = io.StringIO()
         figure.savefig(
             text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))

@@ -8,17 +8,19 @@ from scipy import stats
 from sklearn.metrics import confusion_matrix
 
 from kfs._core.matrix import sample_rows
-from kfs._core.result import PANEL, Result
+from kfs._core.run import Run
 from kfs._core.targets import Classification, Multilabel, Survival, Target
-from kfs._report.drawing import BLUE, GREY, ORANGE, short, svg
+from kfs._report.drawing import BLUE, GREY, ORANGE, SMALL, short, svg
+from kfs._report.probability_figures import probability_figures
 
 LABELLED_CLASSES, NUMBERED_CLASSES, DRAWN_TARGETS, DRAWN_ROWS = 30, 12, 6, 2000
+DRAWN_STEPS = 500
 
 
 @singledispatch
-def error_figures(target: Target, result: Result) -> dict[str, str]:
+def error_figures(target: Target, run: Run) -> dict[str, str]:
     """Title -> figure. Any row of numbers can show its residuals."""
-    rows, outputs = result.held_out()
+    rows, outputs = run.result.held_out()
     shown = sample_rows(len(rows), DRAWN_ROWS, np.random.default_rng(0))
     columns = zip(
         target.names[:DRAWN_TARGETS], target.values[rows[shown]].T, outputs[shown].T, strict=False
@@ -27,31 +29,30 @@ def error_figures(target: Target, result: Result) -> dict[str, str]:
 
 
 @error_figures.register
-def _(target: Classification, result: Result) -> dict[str, str]:
-    rows, outputs = result.held_out()
-    labels = [short(label, 14) for label in target.classes]
-    return {"Confusion matrix": _confusion(target.values[rows], target.decide(outputs), labels)}
+def _(target: Classification, run: Run) -> dict[str, str]:
+    rows, outputs = run.result.held_out()
+    labels, actual = [short(label, 14) for label in target.classes], target.values[rows]
+    drawn = list(range(target.n_outputs)) if target.positive is None else [target.positive]
+    names = [labels[code] for code in drawn]
+    figures = probability_figures(actual[:, None] == drawn, outputs[:, drawn], names, run.evidence)
+    return figures | {"Confusion matrix": _confusion(actual, run.result.decisions(target), labels)}
 
 
 @error_figures.register
-def _(target: Multilabel, result: Result) -> dict[str, str]:
-    rows, outputs = result.held_out()
-    columns = zip(
-        target.names[:DRAWN_TARGETS], target.values[rows].T, target.decide(outputs).T, strict=False
-    )
-    return {
+def _(target: Multilabel, run: Run) -> dict[str, str]:
+    rows, outputs = run.result.held_out()
+    actual = target.values[rows]
+    columns = zip(target.names[:DRAWN_TARGETS], actual.T, target.decide(outputs).T, strict=False)
+    return probability_figures(actual > 0, outputs, target.names, run.evidence) | {
         f"Confusion matrix of {name}": _confusion(y, guess, ["0", "1"])
         for name, y, guess in columns
     }
 
 
 @error_figures.register
-def _(target: Survival, result: Result) -> dict[str, str]:
-    risks = (fold.outputs[PANEL][:, 0] for fold in result.folds)  # each on a scale of its own
-    is_high = np.concatenate([risk > np.median(risk) for risk in risks])
-    rows = result.held_out()[0]
-    shown = sample_rows(len(rows), DRAWN_ROWS, np.random.default_rng(0))
-    return {"Survival by predicted risk": _kaplan_meier(target.values[rows[shown]], is_high[shown])}
+def _(target: Survival, run: Run) -> dict[str, str]:
+    actual, is_high = target.values[run.result.held_out()[0]], run.result.is_high_risk()
+    return {"Survival by predicted risk": _kaplan_meier(actual, is_high, run)}
 
 
 def _confusion(actual: np.ndarray, predicted: np.ndarray, labels: list[str]) -> str:
@@ -72,7 +73,7 @@ def _confusion(actual: np.ndarray, predicted: np.ndarray, labels: list[str]) -> 
                 text = str(counts[row, column])
                 axes.text(column, row, text, color=color, ha="center", va="center", fontsize=7)
 
-    return svg(draw)
+    return svg(draw, *SMALL)
 
 
 def _residuals(actual: np.ndarray, predicted: np.ndarray) -> str:
@@ -84,15 +85,29 @@ def _residuals(actual: np.ndarray, predicted: np.ndarray) -> str:
     return svg(draw)
 
 
-def _kaplan_meier(actual: np.ndarray, is_high: np.ndarray) -> str:
-    def draw(axes: Axes) -> None:
-        for half, color, name in ((~is_high, BLUE, "lower"), (is_high, ORANGE, "higher")):
-            if half.any():
-                event, time = actual[half].T
-                curve = stats.ecdf(stats.CensoredData.right_censored(time, event == 0)).sf
-                x, y = np.r_[0, curve.quantiles], np.r_[1, curve.probabilities]
-                axes.step(x, y, where="post", color=color, label=f"{name}-risk half")
-        axes.set(xlabel="time", ylabel="share without the event", ylim=(0, 1.02))
-        axes.legend()
+def _kaplan_meier(actual: np.ndarray, is_high: np.ndarray, run: Run) -> str:
+    halves = ((~is_high, BLUE, "lower risk"), (is_high, ORANGE, "higher risk"))
+    ticks, ratio = [0, *run.card.horizons], run.evidence.hazard_ratio
 
-    return svg(draw)
+    def draw(axes: Axes, table: Axes) -> None:
+        for line, (half, color, name) in enumerate(halves):
+            event, time = actual[half].T
+            for tick in ticks:
+                at_risk = f"{np.count_nonzero(time >= tick):,}"
+                table.text(tick, -line, at_risk, color=color, ha="center", va="center", fontsize=8)
+            if half.any():
+                curve = stats.ecdf(stats.CensoredData.right_censored(time, event == 0)).sf
+                x = curve.quantiles[:: len(curve.quantiles) // DRAWN_STEPS + 1]
+                x = np.r_[0, x, time.max()]
+                axes.step(x, curve.evaluate(x), where="post", color=color, label=name)
+                band = curve.confidence_interval()
+                low, high = band.low.evaluate(x), band.high.evaluate(x)
+                axes.fill_between(x, low, high, step="post", color=color, alpha=0.15, lw=0)
+        axes.set(ylabel="share without the event", ylim=(0, 1.02), xticks=ticks)
+        axes.legend(title=ratio and f"hazard ratio {ratio}", loc="best", alignment="left")
+        table.set(xlabel=short(run.data.target.names[-1]), ylim=(-1.7, 0.7))
+        table.set_yticks([-0.5], ["at risk"])
+        table.tick_params(axis="y", length=0)
+        table.spines["left"].set_visible(False)
+
+    return svg(draw, height=3.8, heights=(6, 1))

@@ -5,20 +5,19 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 
 from kfs._core.run import Run
+from kfs._core.verdict import remarks, verdict
 from kfs._report import selection_figures
+from kfs._report.effect_figures import effect_figures
 from kfs._report.error_figures import error_figures
 
 
 def render(run: Run, image_shape: tuple[int, int] | None = None) -> str:
-    result, figures = run.result, {}
+    result, sizes = run.result, {}
     if result.curve:
-        figures["Score against size"] = selection_figures.score_curve(run)
+        sizes["Score against size"] = selection_figures.score_curve(run)
         if run.settings.feature_groups.costs is not None:
-            figures["Score against cost"] = selection_figures.score_curve(run, against_cost=True)
-        figures["The path of the selected columns"] = selection_figures.path(run)
-    figures |= error_figures(run.data.target, result)
-    if pixels := selection_figures.pixel_map(run, image_shape):
-        figures["Selected pixels"] = pixels
+            sizes["Score against cost"] = selection_figures.score_curve(run, against_cost=True)
+        sizes["The path of the selected columns"] = selection_figures.path(run)
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -29,6 +28,12 @@ def render(run: Run, image_shape: tuple[int, int] | None = None) -> str:
         settings=run.settings,
         result=result,
         features=run.features,
-        figures=figures,
+        evidence=run.evidence,
+        verdict=verdict(run),
+        remarks=remarks(run),
+        errors=error_figures(run.data.target, run) if run.card.features else {},
+        effects=effect_figures(run),
+        pixels=selection_figures.pixel_map(run, image_shape) if run.card.features else None,
+        sizes=sizes,
         panels={panel.size: run.ranked_names(panel) for panel in result.other_panels},
     )

@@ -42,7 +42,7 @@ def path(run: Run) -> str:
 
     def draw(axes: Axes) -> None:
         lines, names = [], []
-        for rank, column in enumerate(chosen.model.columns[chosen.ranked][:DRAWN_PATHS]):
+        for rank, column in enumerate(each.column for each in run.features[:DRAWN_PATHS]):
             # Beside the panel's average column, since every share grows as the panel shrinks.
             values = [share.get(column, np.nan) * len(share) for share in shares]
             if rank < NAMED_PATHS:

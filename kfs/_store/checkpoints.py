@@ -91,7 +91,8 @@ def other_version(folder: Path, identity: Identity) -> str | None:
     """The version of kfs that began this same run in the folder, if it isn't this one."""
     recorded = _recorded_identity(folder) or {}
     is_same_run = digest(recorded | {VERSION: identity.get(VERSION)}) == digest(identity)
-    return recorded[VERSION] if is_same_run and recorded[VERSION] != identity[VERSION] else None
+    version = recorded.get(VERSION)
+    return version if is_same_run and version != identity.get(VERSION) else None
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Telling the files that kfs wrote from a user's own, which it never changes or deletes."""
 
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,14 +9,15 @@ from kfs._core.errors import InputError, listing
 
 RESULT, FEATURES, MODEL = "result.json", "features.csv", "model.keras"
 PANELS, REPORT, IDENTITY = "panels.npz", "report.html", "run.json"
-CHECKPOINTS = "checkpoints"
+PREDICTIONS, CHECKPOINTS = "predictions.csv", "checkpoints"
 
 _PACKED = b"structure.npy"
-# What stands near the start of each file, in every format version.
+# A pattern that stands near the start of each file, in every format version.
 _SIGNS = {
-    RESULT: b'"selected": [',
+    RESULT: rb'"selected": \[',
     FEATURES: b"feature,rank,importance",
-    MODEL: b'"class_name": "Encode"',
+    PREDICTIONS: rb"\A[^\n]*,fold,truth(,prediction|_)",
+    MODEL: b'"class_name": "(Encode|LogPerMillion)"',
     PANELS: _PACKED,
     REPORT: b"<title>kfs: ",
     IDENTITY: b'"kfs\'s version"',
@@ -76,4 +78,4 @@ def _has(path: Path, sign: bytes) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return sign in file.read(4096)
+        return bool(re.search(sign, file.read(4096)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from kfs._core.card import CARD_KEYS, ModelCard
 from kfs._core.model import Model, Network, Panel
-from kfs._core.result import FitResult
+from kfs._core.result import FitResult, Hazard
 from kfs._core.schema import Schema
 from kfs._store.files import atomic_path
 
@@ -18,8 +18,19 @@ from kfs._store.files import atomic_path
 _STORED: dict[type, tuple[str, tuple[str, ...]]] = {
     FitResult: (
         "FitResult",
-        ("size", "columns", "sparse_rate", "rows", "outputs", "curve", "chosen", "panels"),
+        (
+            "size",
+            "columns",
+            "sparse_rate",
+            "rows",
+            "outputs",
+            "curve",
+            "chosen",
+            "panels",
+            "hazard",
+        ),
     ),
+    Hazard: ("Hazard", ("times", "cumulative", "median_risk")),
     Model: ("Model", ("task", "schema", "network")),
     ModelCard: ("ModelCard", CARD_KEYS),
     Network: ("Network", ("kernels", "biases", "skip")),

@@ -8,12 +8,15 @@ from typing import Any
 
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError
+from kfs._core.evidence import Baseline, Estimate, Rate
 from kfs._core.model import Panel
 from kfs._core.result import Arm, Score, Stability
 from kfs._core.run import Run
+from kfs._core.verdict import verdict
 from kfs._store import packing
 from kfs._store.files import atomic_path, spreadsheet_safe
-from kfs._store.ownership import FEATURES, PANELS, REPORT, RESULT
+from kfs._store.ownership import FEATURES, PANELS, PREDICTIONS, REPORT, RESULT
+from kfs._store.predictions import write_predictions
 
 FORMAT = 2
 
@@ -21,7 +24,8 @@ FORMAT = 2
 def write_run(folder: Path, run: Run, report: str) -> None:
     """Write all but the Keras model. result.json comes last: it marks the run as finished."""
     _write_features(folder / FEATURES, run)
-    packing.save(folder / PANELS, [(run.card(each), each) for each in run.result.other_panels])
+    write_predictions(folder / PREDICTIONS, run)
+    packing.save(folder / PANELS, list(zip(run.other_cards, run.result.other_panels, strict=True)))
     record = json.dumps(_without_nan(_record(run)), indent=2, ensure_ascii=False)
     for name, text in ((REPORT, report), (RESULT, record + "\n")):
         with atomic_path(folder / name) as scratch:
@@ -29,6 +33,17 @@ def write_run(folder: Path, run: Run, report: str) -> None:
 
 
 def read_result(folder: Path) -> tuple[dict[str, Any], ModelCard]:
+    """The record and the card of a run that has a model."""
+    record, card = read_record(folder)
+    if not card.features:
+        raise InputError(
+            f"The run in {folder} selected no column, so it has no model. For the best few "
+            "columns regardless, run kfs-train with -k in place of --fdr."
+        )
+    return record, card
+
+
+def read_record(folder: Path) -> tuple[dict[str, Any], ModelCard]:
     path = folder / RESULT
     if not path.is_file():
         raise InputError(
@@ -71,12 +86,13 @@ def _record(run: Run) -> dict[str, Any]:
         "selected": run.ranked_names(result.panel),
         "k": result.panel.size,
         "n_samples": run.data.n_rows,
-        "n_features": len(run.data.names),
+        "n_features": run.n_candidates,
         "task": run.data.target.task,
         "method": settings.method,
         "score": _score(result.score),
         "all_features_score": _score(result.baseline) | {"of": run.baseline_name},
         "other_scores": {score.metric: _score(score) for score in result.scores[1:]},
+        **_evidence(run),
         "fold_sizes": [fold.size for fold in result.folds],
         "n_parameters": result.panel.model.network.n_parameters,
         "curve": [
@@ -94,7 +110,11 @@ def _record(run: Run) -> dict[str, Any]:
     if result.stability:
         record["stability"] = _stability(result.stability, run.data.names)
     if result.test_scores:
-        record["test_scores"] = result.test_scores
+        record["test_scores"] = {name: each.mean for name, each in result.test_scores.items()}
+        record["test_intervals"] = {name: s.interval for name, s in result.test_scores.items()}
+    if result.q_values is not None:
+        q_values = zip(run.data.names, result.q_values.tolist(), strict=True)
+        record |= {"fdr": settings.fdr, "q_values": {name: q for name, q in q_values if q < 1}}
     return record | {
         "folds": run.folds,
         "notes": run.notes,
@@ -103,12 +123,54 @@ def _record(run: Run) -> dict[str, Any]:
         "command": run.command,
         "seed": settings.seed,
         "versions": run.versions,
-        "model": run.card(result.panel).to_record(),
+        "model": run.card.to_record(),
     }
 
 
 def _score(score: Score) -> dict[str, Any]:
-    return {"metric": score.metric, "mean": score.mean, "std": score.std, "folds": score.folds}
+    return {
+        "metric": score.metric,
+        "mean": score.mean,
+        "std": score.std,
+        "interval": score.interval,
+        "folds": score.folds,
+    }
+
+
+def _evidence(run: Run) -> dict[str, Any]:
+    evidence, main = run.evidence, run.result.score.metric
+    record: dict[str, Any] = {
+        "verdict": verdict(run),
+        "baselines": {name: _baseline(each, main) for name, each in evidence.baselines.items()},
+        "positive": run.positive,
+        "calibration": None,
+    }
+    if evidence.brier is not None:
+        record["calibration"] = _estimate("slope", evidence.calibration) | {"brier": evidence.brier}
+    if evidence.sensitivity and evidence.specificity:
+        record["sensitivity"] = _rate(evidence.sensitivity)
+        record["specificity"] = _rate(evidence.specificity)
+    if run.settings.sensitivity:
+        record |= {"cutoff": run.card.cutoff, "fold_cutoffs": run.result.fold_cutoffs}
+    if run.card.times:
+        record["hazard_ratio"] = _estimate("value", evidence.hazard_ratio)
+    return record | ({"covariates": run.covariates} if run.covariates else {})
+
+
+def _baseline(baseline: Baseline, main: str) -> dict[str, Any]:
+    by_metric = {
+        name: _score(score) | {"difference": _score(baseline.differences[name])}
+        for name, score in baseline.scores.items()
+    }
+    return by_metric.pop(main) | {"other_scores": by_metric}
+
+
+def _estimate(name: str, estimate: Estimate | None) -> dict[str, Any]:
+    return {name: estimate and estimate.value, "interval": estimate and estimate.interval}
+
+
+def _rate(rate: Rate) -> dict[str, Any]:
+    return {"value": rate.value, "interval": rate.interval, "hits": rate.hits, "of": rate.total}
 
 
 def _arm(arm: Arm) -> dict[str, Any]:
@@ -116,6 +178,7 @@ def _arm(arm: Arm) -> dict[str, Any]:
         "alpha": arm.alpha,
         "mean": arm.score.mean,
         "std": arm.score.std,
+        "interval": arm.score.interval,
         "folds": arm.score.folds,
         "sparse_rate": arm.sparse_rate,
         "sparse_accuracy": arm.sparse_score.mean,
@@ -154,6 +217,8 @@ def _write_features(path: Path, run: Run) -> None:
             "rank": rank,
             "importance": f"{feature.importance:.6g}",
             "folds": feature.folds,
+            "direction": feature.direction,
+            "q_value": None if feature.q_value is None else f"{feature.q_value:.6g}",
             "group": feature.group and spreadsheet_safe(feature.group),
             "cost": feature.cost,
             "frequency": feature.frequency,
@@ -161,7 +226,10 @@ def _write_features(path: Path, run: Run) -> None:
         }
         for rank, feature in enumerate(run.features, start=1)
     ]
-    used = [key for key in rows[0] if any(row[key] is not None for row in rows)]
+    always = ["feature", "rank", "importance", "folds", "direction"]
+    always += ["q_value"] if run.settings.fdr else []
+    optional = ("group", "cost", "frequency", "stand_ins")
+    used = always + [key for key in optional if any(row[key] is not None for row in rows)]
     with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, used, extrasaction="ignore")
         writer.writeheader()

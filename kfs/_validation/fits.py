@@ -9,11 +9,13 @@ from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
 from kfs._core.matrix import read, sample_rows
 from kfs._core.model import Panel
-from kfs._core.result import PANEL, FitResult
+from kfs._core.result import CHANCE, PANEL, FitResult, sized
 from kfs._core.settings import Settings
 from kfs._encoding.training_set import HELD_CELLS, TrainingSet, row_weights
-from kfs._validation.methods import Goal, train_models
+from kfs._validation.baselines import baseline_outputs
+from kfs._validation.methods import Goal, rank_columns, train_models
 from kfs._validation.metrics import score
+from kfs._validation.survival import baseline_hazard
 
 FINAL = "final"
 
@@ -47,6 +49,8 @@ def perform(fit: Fit, data: Dataset) -> FitResult:
     varying = training.schema.varying
     if not len(fit.settings.feature_groups.usable(varying)):
         raise InputError(f"No usable column varies in the training rows of {fit.split}.")
+    if fit.goal.ranking:
+        return FitResult(columns=rank_columns(training, fit.settings, fit.seed))
     models, result = train_models(training, fit.settings, fit.goal, fit.seed), FitResult()
     if chosen := models.chosen:
         kept = np.isin(varying, chosen.model.columns).mean() if len(varying) else 1.0
@@ -55,13 +59,18 @@ def perform(fit: Fit, data: Dataset) -> FitResult:
         return replace(result, chosen=chosen, panels=tuple(models.curve))
     if fit.test is None:
         return result
-    scored = models.others | ({PANEL: chosen.model} if chosen else {})
-    return replace(
-        result,
-        rows=fit.test,
-        outputs={name: model.predict_rows(data.X, fit.test) for name, model in scored.items()},
-        curve=_curve(models.curve, fit.settings, data, fit.test) if models.curve else (),
-    )
+    scored = models.others | ({PANEL: chosen.model} if chosen and len(result.columns) else {})
+    if fit.settings.sensitivity:  # every size that can be exported needs a cut-off of its own
+        scored |= {sized(panel.size): panel.model for panel in models.curve}
+    outputs = {name: model.predict_rows(data.X, fit.test) for name, model in scored.items()}
+    if fit.goal.baseline and chosen:
+        groups, n_columns = fit.settings.feature_groups, len(result.columns)
+        required = groups.required[groups.of_column]
+        outputs |= baseline_outputs(training, fit.test, n_columns, required, fit.seed)
+        outputs.setdefault(PANEL, outputs[CHANCE])  # a panel of no columns can only guess
+        result = replace(result, hazard=baseline_hazard(data, training.rows, chosen.model))
+    curve = _curve(models.curve, fit.settings, data, fit.test) if models.curve else ()
+    return replace(result, rows=fit.test, outputs=outputs, curve=curve)
 
 
 def _curve(

@@ -93,6 +93,17 @@ def half_sample(
     return np.flatnonzero(np.isin(subjects, np.concatenate(chosen)))
 
 
+def paired_halves(
+    classes: np.ndarray, groups: np.ndarray | None, count: int, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """`count` halves, rounded up to pairs. The second of a pair has the other rows."""
+    firsts = [half_sample(classes, groups, rng) for _ in range((count + 1) // 2)]
+    pairs = [(first, np.setdiff1d(np.arange(len(classes)), first)) for first in firsts]
+    if any(len(second) < 2 for _, second in pairs):
+        raise InputError(f"{len(classes)} rows are too few to halve. Choose k in place of an FDR.")
+    return [half for pair in pairs for half in pair]
+
+
 def _past_and_future(time: np.ndarray, groups: np.ndarray | None, count: int) -> list[Split]:
     """Each fold tests on one period, and trains on all that came before. Ties stay together."""
     moments, moment = np.unique(time, return_inverse=True)

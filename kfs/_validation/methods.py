@@ -7,9 +7,9 @@ import numpy as np
 
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
-from kfs._core.model import Model, Panel
+from kfs._core.model import Model, Network, Panel
 from kfs._core.recipe import CURVE_SIZES
-from kfs._core.result import ALL_COLUMNS, UNPRUNED, baseline_limit
+from kfs._core.result import ALL_COLUMNS, COVARIATES, UNPRUNED, baseline_limit
 from kfs._core.selection import Selection
 from kfs._core.settings import Settings
 from kfs._core.targets import Survival
@@ -27,7 +27,9 @@ class Goal:
     size: int | None = None  # a full model on the largest selection that is no larger than this
     brief: bool = False  # only its columns matter, so train that model briefly
     curve: bool = False  # a briefly trained model for every size on the curve
-    baseline: bool = False  # a model on all the columns
+    baseline: bool = False  # a model on all the columns, and the others to compare with
+    ranking: bool = False  # no model, only the order of the columns
+    given: Selection | None = None  # a model on these columns, which were chosen already
 
 
 @dataclass
@@ -55,22 +57,26 @@ def train_models(training: TrainingSet, settings: Settings, goal: Goal, seed: in
     load_tensorflow()
     from kfs._network.final_model import fit_model
     from kfs._network.fixed import train_at_fixed_strength
-    from kfs._network.path import shrinking_path
 
     def panel(selection: Selection, brief: bool) -> Panel:
         return selection.with_model(fit_model(training, selection.columns, settings, seed, brief))
 
-    schema, models, rng = training.schema, Models(), np.random.default_rng(seed)
-    candidates = Candidates(settings.feature_groups, schema.column, schema.varying, settings.size)
+    models, rng = Models(), np.random.default_rng(seed)
     if goal.baseline:
         models.others[ALL_COLUMNS] = fit_model(training, _all_columns(training), settings, seed)
+    if goal.baseline and settings.covariates:
+        covariates = np.array(settings.covariates)
+        models.others[COVARIATES] = fit_model(training, covariates, settings, seed)
+    if given := goal.given:
+        is_empty = not len(given.columns)
+        models.chosen = given.with_model(_no_model(training)) if is_empty else panel(given, False)
+        return models
     if settings.method == "fixed":
-        fitted = train_at_fixed_strength(training, candidates, settings, rng)
+        fitted = train_at_fixed_strength(training, _candidates(training, settings), settings, rng)
         models.chosen, models.others[UNPRUNED] = fitted
         return models
 
-    choose_columns = shrinking_path if settings.method == "neural" else _orthogonal_path
-    for position, selection in enumerate(choose_columns(training, candidates, settings, rng)):
+    for position, selection in enumerate(_path(training, settings, rng)):
         size, is_smallest = selection.size, selection.is_smallest
         if models.chosen is None and goal.size and (size <= goal.size or is_smallest):
             models.chosen = panel(selection, goal.brief)
@@ -80,6 +86,38 @@ def train_models(training: TrainingSet, settings: Settings, goal: Goal, seed: in
         if goal.curve and (size in (*CURVE_SIZES, settings.size) or is_largest or is_smallest):
             models.curve.append(panel(selection, brief=True))
     return models
+
+
+def rank_columns(training: TrainingSet, settings: Settings, seed: int) -> np.ndarray:
+    """The columns on the path, from the last to go to the first."""
+    sizes, importance = np.full((2, len(training.data.names)), np.inf)
+    for selection in _path(training, settings, np.random.default_rng(seed)):
+        sizes[selection.columns] = selection.size
+        importance[selection.columns] = selection.importance
+    return np.lexsort((-importance, sizes))[: np.isfinite(sizes).sum()]
+
+
+def _candidates(training: TrainingSet, settings: Settings) -> Candidates:
+    schema = training.schema
+    return Candidates(settings.feature_groups, schema.column, schema.varying, settings.size)
+
+
+def _path(
+    training: TrainingSet, settings: Settings, rng: np.random.Generator
+) -> Iterator[Selection]:
+    if settings.method == "orthogonal":
+        return _orthogonal_path(training, _candidates(training, settings), settings, rng)
+    load_tensorflow()
+    from kfs._network.path import shrinking_path
+
+    return shrinking_path(training, _candidates(training, settings), settings, rng)
+
+
+def _no_model(training: TrainingSet) -> Model:
+    """Stands in the result of a run that selected nothing. It is never asked to predict."""
+    n_outputs = training.data.target.n_outputs
+    network = Network((np.zeros((0, n_outputs)),), (np.zeros(n_outputs),))
+    return Model(training.data.target.task, training.schema.take(np.empty(0, int)), network)
 
 
 def _all_columns(training: TrainingSet) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Scores of a model's outputs. Higher is always better, and NaN means undefined."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,10 +10,12 @@ from sklearn.utils import Tags
 
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
-from kfs._core.model import Model
 from kfs._core.settings import Metric
 from kfs._core.targets import KINDS, Target
 from kfs._core.targets.base import ScorerView
+
+# These would run on the codes of classes, and mean nothing.
+_FOR_NUMBERS = re.compile(r"^r2$|explained_variance|_error|_deviance")
 
 
 def metric_name(metric: Metric) -> str:
@@ -35,6 +38,11 @@ def checked_metric(metric: Metric | None, data: Dataset) -> Metric:
             f"Unknown metric {metric!r}. Use a scikit-learn scorer's name, such as "
             "balanced_accuracy, roc_auc, f1_macro or neg_mean_absolute_error."
         )
+    if isinstance(metric, str) and target.activation != "linear" and _FOR_NUMBERS.search(metric):
+        raise InputError(
+            f"The metric {metric} is for numbers, and this is a {target.task}. Use one such as "
+            "roc_auc or balanced_accuracy, or pass --task regression."
+        )
     rows = np.linspace(0, data.n_rows - 1, 200).astype(int)
     rows = np.r_[rows, np.unique(target.strata(np.arange(data.n_rows)), return_index=True)[1]]
     outputs = target.head(np.random.default_rng(0).random((len(rows), target.n_outputs)))
@@ -56,15 +64,6 @@ def score(metric: Metric, data: Dataset, rows: np.ndarray, outputs: np.ndarray) 
     view = target.for_scorer(rows, outputs, by_name=isinstance(metric, str))
     extra = {} if weights is None else {"sample_weight": weights}
     return float(get_scorer(metric)(_Replay(view), rows[:, None], view.truth, **extra))
-
-
-def cohort_scores(metric: Metric, model: Model, cohort: Dataset) -> dict[str, float]:
-    rows = np.arange(cohort.n_rows)
-    outputs = model.predict_rows(cohort.X, rows)
-    unseen_classes = cohort.target.n_outputs - outputs.shape[1]  # they get probability 0
-    outputs = np.pad(outputs, ((0, 0), (0, unseen_classes)))
-    metrics = reported_metrics(metric, cohort.target)
-    return {name: score(each, cohort, rows, outputs) for name, each in metrics.items()}
 
 
 @dataclass

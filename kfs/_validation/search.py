@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,9 @@ from kfs._core.result import (
     Score,
     first_adequate,
 )
+from kfs._core.selection import Selection
 from kfs._core.settings import Metric, PenaltyName, Settings
+from kfs._validation.cutoff import cutoff_for
 from kfs._validation.fits import FINAL, Fit
 from kfs._validation.folds import Folds, Split
 from kfs._validation.methods import Goal
@@ -75,6 +77,22 @@ class Search:
             every_inner = {each: [fit for part in inner for fit in part[each]] for each in choices}
             choice = self.choose({self.given: folds} if len(choices) == 1 else every_inner)
             (final,) = self.runner.run("Final model", [self.final(choice)])
+        return self._result(folds, final, by_fold, choice)
+
+    def run_given(self, selections: Sequence[Selection]) -> Result:
+        """Score columns that were chosen on each fold's training rows, and last on all rows."""
+        fits = [
+            self.fit(f"fold{number}", self.given, *split, given=given, baseline=True)
+            for number, (given, split) in enumerate(zip(selections, self.splits(), strict=False), 1)
+        ]
+        fits.append(replace(self.final(self.given), goal=Goal(given=selections[-1])))
+        *folds, final = self.runner.run("Folds and final model", fits)
+        by_fold = [self.given._replace(size=max(fold.size, 1)) for fold in folds]
+        return self._result(folds, final, by_fold, self.given)
+
+    def _result(
+        self, folds: list[FitResult], final: FitResult, by_fold: list[Choice], choice: Choice
+    ) -> Result:
         assert final.chosen is not None
         metrics = reported_metrics(self.settings.metric, self.data.target).values()
         return Result(
@@ -86,7 +104,29 @@ class Search:
             self.curve(folds),
             choice.alpha if self.settings.method == "fixed" else None,
             final.sparse_rate,
+            fold_cutoffs=self._cutoffs(folds, by_fold),
         )
+
+    def _cutoffs(self, folds: list[FitResult], by_fold: list[Choice]) -> tuple[float, ...]:
+        """Each fold sets its own, on inner folds of its training rows."""
+        if (sensitivity := self.settings.sensitivity) is None:
+            return ()
+        inner = self._inner_splits(self.splits())
+        fits = [
+            self.fit(f"fold{fold}.{part}", choice, *split)
+            for fold, (choice, splits) in enumerate(zip(by_fold, inner, strict=True), 1)
+            for part, split in enumerate(splits, 1)
+        ]
+        results = iter(self.runner.run("Setting the cut-off", fits))
+        cutoffs = [cutoff_for(sensitivity, self.data, [next(results) for _ in s]) for s in inner]
+        # Without a column, only calling every row positive is sensitive enough.
+        return tuple(
+            c if len(fold.columns) else 0.0 for c, fold in zip(cutoffs, folds, strict=True)
+        )
+
+    def _inner_splits(self, splits: Sequence[Split]) -> list[list[Split]]:
+        folds = replace(self.folds, count=INNER_FOLDS)
+        return [folds.split(self.data, train) for train, _ in splits]
 
     def trials(
         self,
@@ -115,7 +155,7 @@ class Search:
         return first_adequate({choice._replace(size=point.size): point.deciding for point in curve})
 
     def fit(
-        self, split: str, choice: Choice, train: np.ndarray, test: np.ndarray | None, **goal: bool
+        self, split: str, choice: Choice, train: np.ndarray, test: np.ndarray | None, **goal: Any
     ) -> Fit:
         settings = replace(self.settings, penalty=choice.penalty, alpha=choice.alpha)
         return Fit(split, settings, Goal(choice.size, **goal), train, test)
@@ -149,8 +189,7 @@ class Search:
 
     def _inner_trials(self, choices: Sequence[Choice], splits: Sequence[Split]) -> list[Trials]:
         """For each fold, the trials within its training rows. They all run as one list."""
-        folds = replace(self.folds, count=INNER_FOLDS)
-        inner = [folds.split(self.data, train) for train, _ in splits]
+        inner = self._inner_splits(splits)
         owners = [(fold, part) for fold, parts in enumerate(inner) for part in range(len(parts))]
         trials = self.trials(
             "Choosing k" if self.settings.chooses_size else "Choosing alpha",

@@ -40,11 +40,13 @@ def result_warnings(data: Dataset, settings: Settings, result: Result) -> list[s
 
 def _unpredicted_classes(data: Dataset, result: Result) -> list[str]:
     target = data.target
-    predicted = set(target.decide(result.held_out()[1]).tolist()) if target.classes else set()
+    if not all(len(fold.columns) for fold in result.folds):
+        return []
+    predicted = set(result.decisions(target).tolist()) if target.classes else set()
     missed = [label for code, label in enumerate(target.classes) if code not in predicted]
     message = (
         f"No held-out row was predicted as {listing(missed)}, so accuracy says little. Judge by "
-        "AUC and use the probabilities, or train with --class-weight balanced."
+        "AUC and use the probabilities, or set --sensitivity or --class-weight balanced."
     )
     return [message] if missed else []
 
@@ -75,7 +77,23 @@ def _leaking_columns(data: Dataset) -> list[str]:
             leaks |= _follows_number(x, values)
         else:
             leaks |= _follows_class(x, np.unique(values, return_inverse=True)[1], n_levels)
+    leaks[_determining_text(data, np.flatnonzero(n_levels))] = True
     return [data.names[column] for column in np.flatnonzero(leaks & (np.ptp(x, axis=0) > 0))]
+
+
+def _determining_text(data: Dataset, columns: np.ndarray) -> np.ndarray:
+    """Text columns whose rows of one level all share a class. Many levels need many rows."""
+    if not (len(columns) and data.target.classes):
+        return columns[:0]
+    rng = np.random.default_rng(0)
+    rows = sample_rows(data.n_rows, int(np.clip(CELLS // len(columns), 1000, 50_000)), rng)
+    shuffled = rng.permutation(len(rows))  # the file may be sorted by class
+    x, y = read(data.X, rows, columns)[shuffled], data.target.values[rows][shuffled]
+    order = np.argsort(x, axis=0, kind="stable")
+    is_pair = np.diff(np.take_along_axis(x, order, axis=0), axis=0) == 0
+    by_chance = is_pair.sum(axis=0) * (1 - np.square(np.bincount(y) / len(y)).sum())
+    disagreeing = (is_pair & (np.diff(y[order], axis=0) != 0)).sum(axis=0)
+    return columns[(by_chance >= 15) & (disagreeing <= 0.05 * by_chance)]
 
 
 def _follows_number(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ class LogPerMillion(keras.layers.Layer):
 
     def call(self, raw: tf.Tensor) -> tf.Tensor:
         columns, total = raw[:, :-1], raw[:, -1:]
-        logs = tf.math.log1p(columns / (total + EMPTY_ROW) * MILLION)
+        logs = tf.math.log(1 + columns / (total + EMPTY_ROW) * MILLION)  # ONNX has no log1p
         # Not `where`, which tf2onnx turns into products that pass the other side's NaN on.
         places = np.arange(len(self.is_count)) + len(self.is_count) * self.is_count
         return tf.gather(tf.concat([columns, logs], axis=1), places, axis=1)

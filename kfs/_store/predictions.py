@@ -1,0 +1,57 @@
+"""predictions.csv: what each row was predicted to be by the fold that held it out."""
+
+import csv
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from kfs._core.result import PANEL
+from kfs._core.run import Run
+from kfs._store.files import atomic_path, spreadsheet_safe
+
+BLOCK_ROWS = 20_000
+
+
+def write_predictions(path: Path, run: Run) -> None:
+    target, result, card = run.data.target, run.result, run.card
+    (rows, outputs), predicted = result.held_out(), result.decisions(target)
+    folds = np.repeat(range(1, len(result.folds) + 1), [len(fold.rows) for fold in result.folds])
+    truth, has_probabilities = target.values[rows], target.activation != "linear"
+    if target.classes:
+        labels = np.array([str(label) for label in target.classes], dtype=object)
+        truth, predicted = labels[truth], labels[predicted]
+    truth, predicted = (values.reshape(len(rows), -1) for values in (truth, predicted))
+    columns = [rows + 1 if run.ids is None else run.ids[rows], folds, *truth.T, *predicted.T]
+    columns += [*(outputs.T if has_probabilities else ()), *_survival(run).T]
+
+    header = [
+        "fold",
+        *([f"truth_{name}" for name in target.names] if truth.shape[1] > 1 else ["truth"]),
+    ]
+    header += card.prediction_header(predicted.shape[1], has_probabilities)
+    id_name = "row" if run.ids is None else card.reader.get("id") or "id"
+    order = np.argsort(rows)
+    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(spreadsheet_safe, ["id" if id_name in header else id_name, *header]))
+        for part in np.array_split(order, len(order) // BLOCK_ROWS + 1):
+            writer.writerows(zip(*(_cells(column[part]) for column in columns), strict=True))
+
+
+def _survival(run: Run) -> np.ndarray:
+    """At the final model's horizons, from each fold's own baseline hazard."""
+    times, parts = run.card.horizons, []
+    for fold in run.result.folds:
+        if times and fold.hazard and len(fold.hazard.times):
+            card = run.card.with_hazard(fold.hazard.times, fold.hazard.cumulative)
+            parts.append(card.survival(fold.outputs[PANEL][:, 0], times))
+        else:
+            parts.append(np.full((len(fold.rows), len(times)), np.nan))
+    return np.concatenate(parts).astype(np.float32)
+
+
+def _cells(column: np.ndarray) -> Iterable[str]:
+    """Numbers with the fewest digits that give them back, and text that stays text."""
+    cells = map(str, column)
+    return map(spreadsheet_safe, cells) if column.dtype.kind in "OU" else cells

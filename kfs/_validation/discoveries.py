@@ -1,0 +1,187 @@
+"""A q-value for every column, from the order in which random halves of the data rank them.
+
+The score is that of integrated path stability selection (Melikechi and Miller). Their bound on
+the false positives gives way to a simulation, which also holds for tables of few columns.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+from scipy import stats
+
+from kfs._core.errors import InputError
+from kfs._core.groups import FeatureGroups
+from kfs._core.matrix import dense_blocks, sample_rows
+from kfs._core.result import Result
+from kfs._core.selection import Selection
+from kfs._encoding.training_set import TrainingSet
+from kfs._validation.association import association
+from kfs._validation.fits import FINAL
+from kfs._validation.folds import paired_halves
+from kfs._validation.search import Search
+
+HALVES = 30
+LONGEST = 100  # the path counts up to this many groups, and at most half of them
+SIMULATED = 20_000  # useless columns
+FEW_GROUPS = 200  # among more, a column's rank follows from its own strength
+CONTENDING = 2.0  # a column that more useless ones would match isn't worth a second test
+RELATED = 0.3  # a column this correlated with a better one may only echo it
+MOST_ROWS = 10_000
+
+
+def check_level(fdr: object) -> None:
+    if not isinstance(fdr, float | np.floating) or not 0 < fdr < 1:
+        raise InputError(f"The false discovery rate is {fdr!r}. Give a share, such as 0.1.")
+
+
+@dataclass(frozen=True)
+class Discoveries:
+    """One value for each column, which a group shares."""
+
+    q_values: np.ndarray  # NaN for those that must be kept, and aren't tested
+    scores: np.ndarray
+
+    def selection(self, fdr: float, groups: FeatureGroups) -> Selection:
+        columns = np.flatnonzero(~(self.q_values > fdr))
+        members, shares = np.unique(groups.of_column[columns]), self.scores[columns] + 1e-30
+        size, cost = len(members) - groups.n_uncounted, groups.cost(members)
+        return Selection(columns, shares / shares.sum(), size, cost, is_smallest=True)
+
+
+def run_at_level(search: Search, fdr: float, n_halves: int) -> Result:
+    """Score the whole procedure: each fold makes its own discoveries, from its training rows."""
+    data, settings = search.data, search.settings
+    row_sets = {f"fold{n}": train for n, (train, _) in enumerate(search.splits(), 1)}
+    row_sets[FINAL] = np.arange(data.n_rows)
+    rankings = rank_halves(search, row_sets, n_halves)
+    found = [
+        discover(rankings[name], TrainingSet.of(data, rows, settings), settings.feature_groups)
+        for name, rows in row_sets.items()
+    ]
+    result = search.run_given([each.selection(fdr, settings.feature_groups) for each in found])
+    return replace(result, q_values=found[-1].q_values)
+
+
+def rank_halves(
+    search: Search, row_sets: Mapping[str, np.ndarray], n_halves: int
+) -> dict[str, list[np.ndarray]]:
+    """For each set of rows, the rankings of its halves. They all run as one list."""
+    data, fits, owners = search.data, [], []
+    for name, rows in row_sets.items():
+        rng = np.random.default_rng(search.settings.seed)
+        subjects = None if data.groups is None else data.groups[rows]
+        for n, half in enumerate(paired_halves(data.target.strata(rows), subjects, n_halves, rng)):
+            fits.append(
+                search.fit(f"{name}.half{n + 1}", search.given, rows[half], None, ranking=True)
+            )
+            owners.append(name)
+    rankings: dict[str, list[np.ndarray]] = {name: [] for name in row_sets}
+    for name, result in zip(owners, search.runner.run("Ranking halves", fits), strict=True):
+        rankings[name].append(result.columns)
+    return rankings
+
+
+def discover(
+    rankings: Sequence[np.ndarray], training: TrainingSet, groups: FeatureGroups
+) -> Discoveries:
+    """Each ranking has a half's columns, best first. The halves come in complementary pairs."""
+    usable = groups.usable(training.schema.varying)
+    tested = usable[~groups.required[usable]]
+    q, scores = np.where(groups.required, np.nan, 1.0), np.zeros(len(groups.names))
+    if len(tested):
+        ranks = np.array([_ranks(groups.of_column[ranking], tested) for ranking in rankings])
+        scores[tested] = _scores(ranks, len(tested))
+        false = _expected_false(scores[tested], len(tested), len(rankings))
+        contenders = np.argsort(false, kind="stable")[: np.count_nonzero(false < CONTENDING)]
+        echoes = _expected_echoes(tested[contenders], training, groups)
+        false[contenders] = np.maximum(false[contenders], echoes)
+        q[tested] = stats.false_discovery_control((false / len(tested)).clip(max=1))
+    return Discoveries(q[groups.of_column], scores[groups.of_column])
+
+
+def _ranks(ordered: np.ndarray, tested: np.ndarray) -> np.ndarray:
+    ordered = ordered[np.isin(ordered, tested)]
+    distinct, first = np.unique(ordered, return_index=True)
+    ranks = np.full(len(tested), np.inf)
+    ranks[np.searchsorted(tested, distinct)] = stats.rankdata(first)
+    return ranks
+
+
+def _scores(ranks: np.ndarray, n_groups: int) -> np.ndarray:
+    """∫ (2π − 1)₊³ over log k, where π is the share of the halves that rank a column within k."""
+    sizes = np.arange(1, max(1, min(LONGEST, n_groups // 2)) + 1)
+    total = sum((2 * (ranks <= k).mean(axis=0) - 1).clip(0) ** 3 / k for k in sizes)
+    return np.asarray(total)
+
+
+def _expected_false(scores: np.ndarray, n_groups: int, n_halves: int) -> np.ndarray:
+    """For each score, how many useless columns would reach it."""
+    null_scores, counts = _useless_columns(n_groups, n_halves)
+    below = np.searchsorted(null_scores, scores - 1e-12)
+    reaching = np.r_[np.cumsum(counts[::-1])[::-1], 0][below]
+    return np.where(scores > 0, reaching + counts.min(), n_groups)
+
+
+@lru_cache(maxsize=4)
+def _useless_columns(n_groups: int, n_halves: int) -> tuple[np.ndarray, np.ndarray]:
+    """Their ascending scores, and how many columns of one table each stands for.
+
+    By chance, a useless column has a normal z in the whole table, and z ± noise in two halves.
+    Ranking by that is as steady as chance can be, so a noisier method errs on the safe side.
+    """
+    rng = np.random.default_rng(0)
+    if n_groups <= FEW_GROUPS:
+        z = rng.standard_normal((SIMULATED // n_groups, n_groups))
+        counts = np.full(z.size, 1 / len(z))
+    else:
+        z, step = np.linspace(0, 7, SIMULATED, retstep=True)
+        counts = n_groups * 2 * stats.norm.pdf(z) * step
+    noise = rng.standard_normal(((n_halves + 1) // 2, *z.shape))
+    strengths = np.abs(np.r_[z + noise, z - noise][:n_halves]) / np.sqrt(2)
+    if n_groups <= FEW_GROUPS:
+        ranks = stats.rankdata(-strengths, axis=-1).reshape(n_halves, -1)
+    else:
+        ranks = 1 + rng.binomial(n_groups - 1, 2 * stats.norm.sf(strengths))
+    scores = _scores(ranks, n_groups)
+    order = np.argsort(scores)
+    return scores[order], counts[order]
+
+
+def _expected_echoes(
+    contenders: np.ndarray, training: TrainingSet, groups: FeatureGroups
+) -> np.ndarray:
+    """For each contender, how many mere echoes of the others would seem to add as much.
+
+    A column that only correlates with a real one is picked steadily too. So of the contenders
+    that have a relative, the one that adds least to the rest goes, until none has a relative.
+    """
+    if not len(contenders):
+        return np.zeros(0)
+    data, members = training.data, np.r_[contenders, np.flatnonzero(groups.required)]
+    group_of = groups.of_column[training.schema.column]
+    inputs = np.flatnonzero(np.isin(group_of, members) & (training.schema.gain > 0))
+    schema, group_of = training.schema.take(inputs), group_of[inputs]
+    sample = sample_rows(len(training.rows), MOST_ROWS, np.random.default_rng(0))
+    rows = training.rows[sample]
+    x = np.concatenate([schema.encode(raw) for raw in dense_blocks(data.X, rows, schema.columns)])
+    y = data.target.as_numbers(training.targets.y)[sample]
+    n_subjects = None if data.groups is None else len(np.unique(data.groups[rows]))
+    is_related = (np.abs(x.T @ x) > RELATED * len(x)) & (group_of[:, None] != group_of)
+    curved, owner = np.c_[x, np.abs(x)], np.r_[group_of, group_of]  # a straight effect and a U
+
+    def p_value(group: int) -> float:
+        others = np.isin(owner, members) & (owner != group)
+        return association(curved[:, owner == group], y, curved[:, others], n_subjects).p_value
+
+    p_values, least = dict[int, float](), 1.0
+    while True:
+        related = group_of[is_related[:, np.isin(group_of, members)].any(axis=1)]
+        doubtful = [int(g) for g in contenders[::-1] if g in members and g in related]
+        if not doubtful:
+            return np.array([p_values.get(g, 0.0) for g in contenders.tolist()]) * len(p_values)
+        found = {group: p_value(group) for group in doubtful}
+        weakest = max(found, key=found.__getitem__)
+        p_values[weakest] = least = min(least, found[weakest])
+        members = members[members != weakest]
