@@ -1,6 +1,6 @@
 """Log counts per million, which take the depth of sequencing out of a row."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -32,7 +32,7 @@ def as_counts(data: _Data, covariates: Iterable[int]) -> _Data:
     if is_count.sum() < 2:
         raise InputError("Counts per million need at least two columns of numbers.")
     columns = np.flatnonzero(is_count)
-    totals = row_totals(data.X, columns, data.names)
+    totals = row_totals(data.X, columns, [data.names[column] for column in columns])
     X: Matrix
     if isinstance(data.X, np.ndarray):
         X = _normalised(data.X, totals, is_count)
@@ -45,13 +45,13 @@ def as_counts(data: _Data, covariates: Iterable[int]) -> _Data:
     return replace(data, X=X, counted=tuple(columns.tolist()))
 
 
-def row_totals(X: Matrix, columns: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
-    """A gap adds nothing."""
+def row_totals(X: Matrix, columns: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """Over these columns, which have these names. A gap adds nothing."""
     totals = []
     for block in blocks(X, np.arange(X.shape[0]), columns):
         if len(negative := (block < 0).nonzero()[1]):
             raise InputError(
-                f"Column {names[columns[negative[0]]]!r} has a negative value, so it can't hold "
+                f"Column {names[negative[0]]!r} has a negative value, so it can't hold "
                 "counts. Give raw counts, and name any other measurement as a covariate."
             )
         if isinstance(block, np.ndarray):

@@ -35,8 +35,9 @@ class FeatureGroups:
         costs: Mapping[Column, float] | None = None,
         max_cost: float | None = None,
         unusable: Collection[str] = (),
+        covariates: Sequence[int] = (),
     ) -> "FeatureGroups":
-        """Look the names up. `unusable` columns can never be selected, so they need no cost."""
+        """Look the names up. `unusable` columns and covariates need no cost."""
         finder = _Finder(columns, {} if groups is None else groups)
         owner: dict[int, str] = {}
         for group, members in finder.groups.items():
@@ -53,14 +54,21 @@ class FeatureGroups:
         names = tuple(key if isinstance(key, str) else columns[key] for key in group_of)
         required = np.zeros(len(names), bool)
         required[of_column[finder.find_all(keep, "keep")]] = True
+        for position in owner.keys() & covariates:
+            raise InputError(
+                f"The covariate {columns[position]!r} is in the group {owner[position]!r}. "
+                "Covariates are in every model, so leave it out of the groups."
+            )
+        required[of_column[list(covariates)]] = True
         if costs is None:
             if max_cost is not None:
                 raise InputError("A budget needs costs. Give feature_costs (--costs) as well.")
-            return cls(of_column, names, required)
+            return cls(of_column, names, required, n_uncounted=len(covariates))
         if max_cost is not None:
             max_cost = _amount(max_cost, "The budget")
-        column_costs = finder.column_costs(costs, unusable)
-        return cls(of_column, names, required, np.bincount(of_column, column_costs), max_cost)
+        free = {*unusable, *(columns[position] for position in covariates)}
+        group_costs = np.bincount(of_column, finder.column_costs(costs, free))
+        return cls(of_column, names, required, group_costs, max_cost, len(covariates))
 
     def cost(self, groups: np.ndarray) -> float:
         return 0.0 if self.costs is None else math.fsum(self.costs[groups])
@@ -81,14 +89,15 @@ class FeatureGroups:
     def check_size(self, size: int | None, varying_columns: np.ndarray) -> None:
         """Refuse a k or a budget that no panel can meet."""
         usable = np.union1d(self.of_column[varying_columns], np.flatnonzero(self.required))
-        n_required = int(self.required.sum())
+        n_required = int(self.required.sum()) - self.n_uncounted
+        n_usable = len(usable) - self.n_uncounted
         noun = "columns" if len(self.names) == len(self.of_column) else "groups"
-        if not len(varying_columns):
+        if not len(varying_columns) or not n_usable:
             raise InputError("No column varies, so there is nothing to select from.")
-        if size is not None and not 1 <= size <= len(usable):
+        if size is not None and not 1 <= size <= n_usable:
             raise InputError(
-                f"Can't select {size} {noun}: {len(usable)} vary in this data "
-                f"(n_features={len(self.of_column)}). Choose k from 1 to {len(usable)}."
+                f"Can't select {size} {noun}: {n_usable} vary in this data "
+                f"(n_features={len(self.of_column)}). Choose k from 1 to {n_usable}."
             )
         if size is not None and size < n_required:
             raise InputError(
@@ -104,6 +113,11 @@ class FeatureGroups:
                     f"The budget of {self.max_cost:g} is too small: the cheapest panel of {count} "
                     f"costs {least:g}. Raise the budget, or ask for fewer {noun}."
                 )
+
+
+def find_columns(columns: Sequence[str], given: Any, where: str) -> tuple[int, ...]:
+    """The ascending positions of some names or positions, or of a mask."""
+    return tuple(sorted(set(_Finder(columns, {}).find_all(given, where))))
 
 
 class _Finder:

@@ -4,7 +4,9 @@ import copy
 import inspect
 import logging
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -16,12 +18,15 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, _safe_indexing, check_random_state, indexable
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
-from kfs._core.card import ModelCard
+from kfs._core.counts import as_counts, row_totals
+from kfs._validation.cards import cards_for
+from kfs._validation.cutoff import check_sensitivity, cutoff_for
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
-from kfs._core.groups import Column, FeatureGroups
+from kfs._core.groups import Column, FeatureGroups, find_columns
 from kfs._core.matrix import dense_blocks
 from kfs._core.model import Panel
+from kfs._core.ranges import RangeWatch
 from kfs._core.result import FitResult
 from kfs._core.settings import Metric, Settings
 from kfs._core.targets import Target
@@ -52,12 +57,16 @@ class NeuralSelector(Selector):
         "max_cost": rules.NONE | rules.AMOUNT,
         "alpha": rules.NONE | rules.AMOUNT,
         "hidden_layer_sizes": rules.NONE | Rule("positive whole numbers", _are_widths),
+        "counts": rules.BOOLEAN,
         "cv": rules.FOLDS,
         "scoring": rules.NONE | rules.instance_of(str, "a name") | Rule("a scorer", callable),
         "n_jobs": rules.JOBS,
         "random_state": rules.SEED,
         "verbose": rules.count(0) | rules.BOOLEAN,
     }  # `FeatureGroups` checks the constraints, since they depend on the columns
+    # An estimator that was pickled before these existed has these values.
+    covariates: Iterable[Column] | None = None
+    counts = False
 
     def __init__(
         self,
@@ -67,6 +76,8 @@ class NeuralSelector(Selector):
         feature_groups: Mapping[str, Iterable[Column]] | None = None,
         feature_costs: Mapping[Column, float] | None = None,
         max_cost: float | None = None,
+        covariates: Iterable[Column] | None = None,
+        counts: bool = False,
         alpha: float | None = None,
         hidden_layer_sizes: Iterable[int] | int | None = None,
         cv: Any = None,
@@ -80,6 +91,8 @@ class NeuralSelector(Selector):
         self.feature_groups = feature_groups
         self.feature_costs = feature_costs
         self.max_cost = max_cost
+        self.covariates = covariates
+        self.counts = counts
         self.alpha = alpha
         self.hidden_layer_sizes = hidden_layer_sizes
         self.cv = cv
@@ -94,40 +107,22 @@ class NeuralSelector(Selector):
         `sample_weight` has a weight for each row. `groups` names each row's subject, and a
         subject's rows stay together in the folds.
         """
-        rules.check_parameters(self, self._rules)
-        if y is None:
-            raise InputError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
-        frame = frames.as_pandas(X)
-        table = self._read_table(X if frame is None else frame, self._kept_in(frame))
-        matrix, names, categories = table.X, table.names, table.categories
-        target = self._read_target(y)
-        check_consistent_length(matrix, target.values)
-        n_rows = matrix.shape[0]
-        if n_rows < 2:
-            raise InputError("There is only 1 sample. Selection needs more rows.")
-        weights = inputs.row_weights(sample_weight, n_rows)
-        subjects = inputs.row_groups(groups, n_rows)
-        data = Dataset(matrix, names, target, categories, groups=subjects, weights=weights)
-        settings = self._settings(data, list(table.set_aside))
-        settings.feature_groups.check_size(settings.size, varying_columns(data))
-        self._warn_about(table, data)
-        self._units = table.units
-
         self.__dict__.pop("cv_results_", None)
-        with joblib_workers(data, self.n_jobs) as workers:
-            count = int(self.cv) if isinstance(self.cv, Integral) else Folds.count
-            folds = Folds(count, seed=settings.seed)
-            search = Search(data, settings, folds, Runner(workers, progress=self._progress))
-            choice = search.given
+        with self._search(X, y, sample_weight, groups) as search:
+            choice, settings, cutoff = search.given, search.settings, None
+            if settings.chooses_size or settings.sensitivity:
+                splits = self._splits(search, X, y, groups)
             if settings.chooses_size:
-                choice = self._choose_size(search, self._splits(search, X, y, groups), X, y)
+                choice = self._choose_size(search, splits, X, y)
+            if settings.sensitivity:
+                fits = [search.fit(f"fold{n}", choice, *split) for n, split in enumerate(splits, 1)]
+                folds = search.runner.run("Setting the cut-off", fits)
+                cutoff = cutoff_for(settings.sensitivity, search.data, folds)
             (final,) = search.runner.run("Final model", [search.final(choice, curve=False)])
         assert final.chosen is not None
         constraints = settings.feature_groups
         self._kept_columns = np.flatnonzero(constraints.required[constraints.of_column])
-        return self._adopt(final.chosen, data)
+        return self._adopt(final.chosen, search.data, cutoff)
 
     def export(self, path: Path | str, *, float64: bool = False) -> None:
         """Write a verified ONNX file that takes the selected columns' raw values.
@@ -146,7 +141,7 @@ class NeuralSelector(Selector):
         load_tensorflow()
         from kfs._network.keras_model import to_keras
 
-        return to_keras(self._model)
+        return to_keras(self._model, is_count=self._card.is_count)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -157,18 +152,53 @@ class NeuralSelector(Selector):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "support_")
 
+    @contextmanager
+    def _search(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> Iterator[Search]:
+        """Check the parameters and the rows, and start the workers."""
+        rules.check_parameters(self, self._rules)
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        frame = frames.as_pandas(X)
+        table = self._read_table(X if frame is None else frame, self._kept_in(frame))
+        matrix, names, categories = table.X, table.names, table.categories
+        target = self._read_target(y)
+        check_consistent_length(matrix, target.values)
+        n_rows = matrix.shape[0]
+        if n_rows < 2:
+            raise InputError("There is only 1 sample. Selection needs more rows.")
+        weights = inputs.row_weights(sample_weight, n_rows)
+        subjects = inputs.row_groups(groups, n_rows)
+        data = Dataset(matrix, names, target, categories, groups=subjects, weights=weights)
+        settings = self._settings(data, list(table.set_aside))
+        data = as_counts(data, settings.covariates) if self.counts else data
+        settings.feature_groups.check_size(settings.size, varying_columns(data))
+        self._warn_about(table, data)
+        self._units = table.units
+
+        with joblib_workers(data, self.n_jobs) as workers:
+            count = int(self.cv) if isinstance(self.cv, Integral) else Folds.count
+            folds = Folds(count, seed=settings.seed)
+            yield Search(data, settings, folds, Runner(workers, progress=self._progress))
+
     def _read_target(self, y: Any) -> Target:
         raise NotImplementedError
 
     def _kept_in(self, frame: Any) -> list[int]:
-        if frame is None or self.keep is None:
+        if frame is None or (self.keep is None and self.covariates is None):
             return []
-        found = FeatureGroups.resolve(frames.frame_names(frame), self.keep, self.feature_groups)
+        names = frames.frame_names(frame)
+        covariates = find_columns(names, self.covariates, "covariates")
+        found = FeatureGroups.resolve(names, self.keep, self.feature_groups, covariates=covariates)
         return np.flatnonzero(found.required[found.of_column]).tolist()
 
-    def _adopt(self, panel: Panel, data: Dataset) -> Self:
+    def _adopt(self, panel: Panel, data: Dataset, cutoff: float | None = None) -> Self:
         self._model, columns = panel.model, panel.model.columns
-        self._card = ModelCard.of(data, columns, {"units": self._units} if self._units else {})
+        (card,) = cards_for(data, [panel.model], {"units": self._units} if self._units else {})
+        self._card = replace(card, cutoff=cutoff)
         self.n_features_ = len(columns)
         self.support_ = np.isin(np.arange(len(data.names)), columns)
         self.feature_importances_ = np.zeros(len(data.names))
@@ -181,13 +211,31 @@ class NeuralSelector(Selector):
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        columns = self._model.columns
-        if (frame := frames.as_pandas(X)) is not None:
-            coded = codings(self._card.features, self._card.categories, self._card.reader)
-            return self._model.predict(frames.encode(self._columns(frame, columns), coded))
-        matrix = inputs.read_array(self, X, reset=False)
-        blocks = dense_blocks(matrix, np.arange(matrix.shape[0]), columns)
-        return np.concatenate([self._model.predict(raw.astype(np.float64)) for raw in blocks])
+        card, watch, parts = self._card, RangeWatch(self._card), []
+        for block in self._inputs(X):
+            watch.add(block)
+            parts.append(self._model.predict(card.normalised(block)))
+        if warning := watch.warning():
+            warnings.warn(warning, stacklevel=3)
+        return np.concatenate(parts)
+
+    def _inputs(self, X: Any) -> Iterator[np.ndarray]:
+        """Blocks of rows of the card's features."""
+        card, columns = self._card, self._model.columns
+        names = dict(zip(columns.tolist(), card.features, strict=False))
+        names |= {position: name for name, position in card.counts.items()}
+        counted = np.array(list(card.counts.values()), int)
+        if (frame := frames.as_pandas(X)) is None:
+            matrix, read = inputs.read_array(self, X, reset=False), np.arange(card.n_columns)
+        else:
+            read = np.array(sorted(names))
+            coded = codings([names[position] for position in read], card.categories, card.reader)
+            matrix = frames.encode(self._columns(frame, read), coded)
+        blocks = dense_blocks(matrix, np.arange(matrix.shape[0]), np.searchsorted(read, columns))
+        if not card.counts:
+            return (raw.astype(np.float64) for raw in blocks)
+        totals = row_totals(matrix, np.searchsorted(read, counted), list(card.counts))
+        return iter([np.c_[np.concatenate(list(blocks)), totals]])
 
     def _settings(self, data: Dataset, set_aside: list[str]) -> Settings:
         size, alpha, hidden = self.n_features_to_select, self.alpha, self.hidden_layer_sizes
@@ -196,6 +244,9 @@ class NeuralSelector(Selector):
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
+        covariates = find_columns(data.names, self.covariates, "covariates")
+        if (sensitivity := getattr(self, "sensitivity", None)) is not None:
+            check_sensitivity(data, sensitivity)
         return Settings(
             FeatureGroups.resolve(
                 data.names,
@@ -204,6 +255,7 @@ class NeuralSelector(Selector):
                 self.feature_costs,
                 self.max_cost,
                 set_aside,
+                covariates,
             ),
             metric,
             size=None if size == "auto" else int(size),
@@ -212,6 +264,8 @@ class NeuralSelector(Selector):
             class_weight=getattr(self, "class_weight", None),
             seed=int(seed),
             metric_is_given=self.scoring is not None,
+            covariates=covariates,
+            sensitivity=None if sensitivity is None else float(sensitivity),
         )
 
     def _has_own_scorer(self, data: Dataset) -> bool:
@@ -254,6 +308,11 @@ class NeuralSelector(Selector):
             "mean_test_score": np.array([point.score.mean for point in curve]),
             "std_test_score": np.array([point.score.std for point in curve]),
         }
+        if self.scoring is None and curve[0].deciding.metric != curve[0].score.metric:
+            self.cv_results_ |= {
+                "mean_deciding_score": np.array([point.deciding.mean for point in curve]),
+                "std_deciding_score": np.array([point.deciding.std for point in curve]),
+            }
         return search.choose(trials)
 
     def _own_trial(self, search: Search, split: Split, X: Any, y: Any) -> FitResult:

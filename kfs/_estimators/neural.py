@@ -1,16 +1,18 @@
 """The estimators that select columns with the ℓ2,1-2 network, and predict from them."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from kfs._core.errors import InputError
 from kfs._core.groups import Column
 from kfs._core.settings import Metric
-from kfs._core.targets import Label, Multilabel, Target
+from kfs._core.targets import Classification, Label, Multilabel, Target
 from kfs._core.targets.survival import concordance
 from kfs._estimators import inputs
 from kfs._estimators import parameters as rules
@@ -40,12 +42,21 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
         The cost of every column, or of its group.
     max_cost : float, default=None
         The most that the panel may cost.
+    covariates : names, positions or a boolean mask, default=None
+        Columns that are in the model, and in `support_`, without counting toward the number.
+    counts : bool, default=False
+        Take log counts per million of every column but text and covariates.
     alpha : float, default=None
         The strength of the penalty during selection. None follows the data.
     hidden_layer_sizes : int or sequence of int, default=None
         The widths of the network's hidden layers. None follows the data.
     class_weight : "balanced" or dict, default=None
         Weights that even out the classes, or each label's weight.
+    pos_label : label, default=None
+        Of two classes, the one of interest. None takes the one that doesn't read as a control,
+        else the rarer.
+    sensitivity : float, default=None
+        The share of that class that `predict` should find. The folds of `cv` set the cut-off.
     cv : int, splitter or list of splits, default=None
         The folds for "auto". None gives 5.
     scoring : str or callable, default=None
@@ -66,7 +77,10 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
     feature_importances_ : ndarray
         Shares that sum to 1, and 0 for a column that wasn't selected.
     cv_results_ : dict of ndarray
-        Only with "auto": `n_features`, `mean_test_score` and `std_test_score`.
+        Only with "auto": `n_features`, `mean_test_score` and `std_test_score`. Without `scoring`,
+        `mean_deciding_score` and `std_deciding_score` have the negative log loss that chose.
+    cutoff_ : float or None
+        With `sensitivity`, the probability from which a row is predicted as the positive class.
     classes_ : ndarray
         The labels, in the order of `predict_proba`'s columns.
     n_features_in_ : int
@@ -80,7 +94,10 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
         "class_weight": rules.NONE
         | rules.one_of("balanced")
         | rules.instance_of(Mapping, "a dict"),
+        "sensitivity": rules.NONE | rules.RATE,
     }
+    pos_label: Label | None = None
+    sensitivity: float | None = None
 
     def __init__(
         self,
@@ -90,9 +107,13 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
         feature_groups: Mapping[str, Iterable[Column]] | None = None,
         feature_costs: Mapping[Column, float] | None = None,
         max_cost: float | None = None,
+        covariates: Iterable[Column] | None = None,
+        counts: bool = False,
         alpha: float | None = None,
         hidden_layer_sizes: Iterable[int] | int | None = None,
         class_weight: str | Mapping[Label, float] | None = None,
+        pos_label: Label | None = None,
+        sensitivity: float | None = None,
         cv: Any = None,
         scoring: Metric | None = None,
         n_jobs: int | None = None,
@@ -105,6 +126,8 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
             feature_groups=feature_groups,
             feature_costs=feature_costs,
             max_cost=max_cost,
+            covariates=covariates,
+            counts=counts,
             alpha=alpha,
             hidden_layer_sizes=hidden_layer_sizes,
             cv=cv,
@@ -114,12 +137,22 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
             verbose=verbose,
         )
         self.class_weight = class_weight
+        self.pos_label = pos_label
+        self.sensitivity = sensitivity
+
+    @property
+    def cutoff_(self) -> float | None:
+        check_is_fitted(self)
+        return self._card.cutoff
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest label of each row, or 0 or 1 for each of several labels."""
+        """The likeliest label, or that at `cutoff_`; or 0 or 1 for each of several labels."""
         probabilities = self._outputs(X)
         if self._model.task == Multilabel.task:
             return Multilabel.decide(probabilities).astype(self._label_dtype)
+        if self.cutoff_ is not None and (positive := self._card.positive) is not None:
+            is_called = probabilities[:, positive] >= self.cutoff_
+            return self.classes_[np.where(is_called, positive, 1 - positive)]
         return self.classes_[probabilities.argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -138,7 +171,15 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
         ).dtype
         if self.class_weight is not None and isinstance(target, Multilabel):
             raise InputError("class_weight needs one label a row. Use sample_weight instead.")
-        return target
+        if self.pos_label is None and self.sensitivity is None:
+            return target
+        if not isinstance(target, Classification) or target.n_outputs != 2:
+            raise InputError(f"pos_label and sensitivity need two classes: {target.describe()}.")
+        if self.pos_label is None:
+            return replace(target, positive=target.likely_positive)
+        if self.pos_label not in target.classes:
+            raise InputError(f"pos_label is {self.pos_label!r}, and y has {list(target.classes)}.")
+        return replace(target, positive=target.classes.index(self.pos_label))
 
 
 class KFSRegressor(RegressorMixin, NeuralSelector):
@@ -146,8 +187,7 @@ class KFSRegressor(RegressorMixin, NeuralSelector):
 
     >>> KFSRegressor(5, random_state=0).fit(X, y).predict(new_rows)
 
-    The parameters and attributes are those of `KFSClassifier`, without `class_weight` and
-    `classes_`.
+    The parameters and attributes are those of `KFSClassifier`, less those about classes.
     """
 
     def predict(self, X: Any) -> np.ndarray:
@@ -172,13 +212,20 @@ class KFSSurvival(NeuralSelector):
     >>> KFSSurvival(10, random_state=0).fit(X, y).score(X_new, y_new)
 
     `y` is a structured array, as in scikit-survival, or has two columns: event, then time.
-    The parameters and attributes are those of `KFSClassifier`, without `class_weight` and
-    `classes_`.
+    The parameters and attributes are those of `KFSClassifier`, less those about classes.
     """
 
     def predict(self, X: Any) -> np.ndarray:
         """Log relative hazards: a higher one means an earlier event."""
         return self._outputs(X)[:, 0]
+
+    def predict_survival(self, X: Any, times: Any) -> np.ndarray:
+        """The probability of no event up to each of `times`, as rows × times.
+
+        It rests on Breslow's baseline hazard, which stays flat after the last training event.
+        """
+        risks = self.predict(X)
+        return self._card.survival(risks, times)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Harrell's concordance index."""

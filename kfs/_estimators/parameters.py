@@ -41,6 +41,7 @@ NONE = Rule("None", lambda value: value is None)
 INTEGER = Rule("a whole number", lambda value: _is(value, Integral))
 AMOUNT = Rule("a number from 0", lambda value: _is(value, Real) and 0 <= value < math.inf)
 SHARE = Rule("above 0 and at most 1", lambda value: _is(value, Real) and 0 < value <= 1)
+RATE = Rule("above 0 and under 1", lambda value: _is(value, Real) and 0 < value < 1)
 BOOLEAN = instance_of(bool | np.bool_, "True or False")
 SIZE = INTEGER | one_of("auto")  # its range depends on the data
 JOBS = NONE | Rule("a whole number other than 0", lambda v: INTEGER.accepts(v) and v != 0)

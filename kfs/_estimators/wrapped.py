@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
@@ -48,6 +49,16 @@ def selected_columns(estimator: Any, n_columns: int) -> tuple[np.ndarray, np.nda
             "Put the steps that make them before StabilitySelector."
         )
     return np.unique(origins), forced
+
+
+def ranking(estimator: Any, selected: np.ndarray, n_columns: int) -> np.ndarray:
+    """Each column's place by a fitted selector's own scores. Without any, the selected tie."""
+    ranks = np.where(np.isin(range(n_columns), selected), float(len(selected)), np.inf)
+    for name, sign in (("scores_", -1), ("feature_importances_", -1), ("ranking_", 1)):
+        values = None if isinstance(estimator, Pipeline) else getattr(estimator, name, None)
+        if np.shape(values) == (n_columns,):
+            return rankdata(np.nan_to_num(sign * np.asarray(values, float), nan=np.inf), "max")
+    return ranks
 
 
 def is_regression(estimator: Any) -> bool:

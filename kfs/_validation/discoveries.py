@@ -79,19 +79,21 @@ def rank_halves(
             owners.append(name)
     rankings: dict[str, list[np.ndarray]] = {name: [] for name in row_sets}
     for name, result in zip(owners, search.runner.run("Ranking halves", fits), strict=True):
-        rankings[name].append(result.columns)
+        ranks = np.full(len(data.names), np.inf)
+        ranks[result.columns] = np.arange(1, len(result.columns) + 1)
+        rankings[name].append(ranks)
     return rankings
 
 
 def discover(
     rankings: Sequence[np.ndarray], training: TrainingSet, groups: FeatureGroups
 ) -> Discoveries:
-    """Each ranking has a half's columns, best first. The halves come in complementary pairs."""
+    """A ranking has each column's place in one half, or infinity. The halves come in pairs."""
     usable = groups.usable(training.schema.varying)
     tested = usable[~groups.required[usable]]
     q, scores = np.where(groups.required, np.nan, 1.0), np.zeros(len(groups.names))
     if len(tested):
-        ranks = np.array([_ranks(groups.of_column[ranking], tested) for ranking in rankings])
+        ranks = np.array([_group_ranks(ranking, groups, tested) for ranking in rankings])
         scores[tested] = _scores(ranks, len(tested))
         false = _expected_false(scores[tested], len(tested), len(rankings))
         contenders = np.argsort(false, kind="stable")[: np.count_nonzero(false < CONTENDING)]
@@ -101,12 +103,10 @@ def discover(
     return Discoveries(q[groups.of_column], scores[groups.of_column])
 
 
-def _ranks(ordered: np.ndarray, tested: np.ndarray) -> np.ndarray:
-    ordered = ordered[np.isin(ordered, tested)]
-    distinct, first = np.unique(ordered, return_index=True)
-    ranks = np.full(len(tested), np.inf)
-    ranks[np.searchsorted(tested, distinct)] = stats.rankdata(first)
-    return ranks
+def _group_ranks(ranking: np.ndarray, groups: FeatureGroups, tested: np.ndarray) -> np.ndarray:
+    best = np.full(len(groups.names), np.inf)
+    np.minimum.at(best, groups.of_column, ranking)
+    return np.where(np.isfinite(best[tested]), stats.rankdata(best[tested], "max"), np.inf)
 
 
 def _scores(ranks: np.ndarray, n_groups: int) -> np.ndarray:
