@@ -61,7 +61,9 @@ def make_settings(flags: Flags, loaded: Loaded) -> Settings:
         if why := aside.get(name.casefold()):
             raise InputError(f"--keep names {name!r}, which was set aside: {why}.")
     costs = _costs(flags.costs, known, aside) if flags.costs else None
-    feature_groups = FeatureGroups.resolve(data.names, keep, groups, costs, flags.max_cost, covariates=covariates)
+    feature_groups = FeatureGroups.resolve(
+        data.names, keep, groups, costs, flags.max_cost, covariates=covariates
+    )
     feature_groups.check_size(flags.k, varying_columns(data))
     return Settings(
         feature_groups,

@@ -19,8 +19,6 @@ from sklearn.utils import Tags, _safe_indexing, check_random_state, indexable
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from kfs._core.counts import as_counts, row_totals
-from kfs._validation.cards import cards_for
-from kfs._validation.cutoff import check_sensitivity, cutoff_for
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
 from kfs._core.groups import Column, FeatureGroups, find_columns
@@ -38,6 +36,8 @@ from kfs._estimators.selector import Selector
 from kfs._network.runtime import load_tensorflow
 from kfs._readers import frames
 from kfs._readers.columns import codings
+from kfs._validation.cards import cards_for
+from kfs._validation.cutoff import check_sensitivity, cutoff_for
 from kfs._validation.fits import FINAL
 from kfs._validation.folds import Folds, Split
 from kfs._validation.metrics import checked_metric

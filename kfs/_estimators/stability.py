@@ -20,17 +20,17 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, has_fit_parameter
 
-from kfs._core.errors import InputError
-from kfs._estimators import inputs, wrapped
-from kfs._estimators import parameters as rules
-from kfs._estimators.base import NeuralSelector
-from kfs._estimators.selector import Selector
-from kfs._readers.frames import FrameMatrix, as_pandas
 from kfs._core.dataset import Dataset
+from kfs._core.errors import InputError
 from kfs._core.groups import FeatureGroups, find_columns
 from kfs._core.settings import Settings
 from kfs._encoding.training_set import TrainingSet
+from kfs._estimators import inputs, wrapped
+from kfs._estimators import parameters as rules
+from kfs._estimators.base import NeuralSelector
 from kfs._estimators.neural import KFSClassifier, KFSRegressor, KFSSurvival
+from kfs._estimators.selector import Selector
+from kfs._readers.frames import FrameMatrix, as_pandas
 from kfs._validation.discoveries import discover, rank_halves
 from kfs._validation.fits import FINAL
 from kfs._validation.folds import half_sample, paired_halves
@@ -83,7 +83,8 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
     """
 
     _rules: ClassVar = {
-        "estimator": rules.NONE | rules.Rule(
+        "estimator": rules.NONE
+        | rules.Rule(
             "a selector with get_support, or a Pipeline with one",
             lambda estimator: bool(wrapped.steps_of(estimator)),
         ),
@@ -240,7 +241,9 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
             return router
         return router.add(estimator=self.estimator, method_mapping=mapping)
 
-    def _by_row(self, inner: Any, fit_params: dict[str, Any], subjects: np.ndarray | None) -> dict[str, Any]:
+    def _by_row(
+        self, inner: Any, fit_params: dict[str, Any], subjects: np.ndarray | None
+    ) -> dict[str, Any]:
         """What the estimator's `fit` gets besides X and y."""
         given = {name: np.asarray(item) for name, item in fit_params.items() if item is not None}
         is_routed = get_config()["enable_metadata_routing"]

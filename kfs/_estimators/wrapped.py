@@ -56,7 +56,7 @@ def ranking(estimator: Any, selected: np.ndarray, n_columns: int) -> np.ndarray:
     ranks = np.where(np.isin(range(n_columns), selected), float(len(selected)), np.inf)
     for name, sign in (("scores_", -1), ("feature_importances_", -1), ("ranking_", 1)):
         values = None if isinstance(estimator, Pipeline) else getattr(estimator, name, None)
-        if np.shape(values) == (n_columns,):
+        if getattr(values, "shape", None) == (n_columns,):
             return rankdata(np.nan_to_num(sign * np.asarray(values, float), nan=np.inf), "max")
     return ranks
 

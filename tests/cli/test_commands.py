@@ -100,7 +100,7 @@ def test_users_text_stays_text(workdir):
     assert names["c7"] in run("kfs-train table.csv --target label -k 3 --cv 2 -o run").stdout
     page = Page("run/report.html")
     assert not {"script", "b>", "link"} & set(page.tags)
-    assert page.tags.count("svg") == 3
+    assert page.tags.count("svg") == 9
     assert all(link.startswith(("#", "data:")) for link in page.links)
     assert all(text in page.text for text in (*names.values(), "猫", "<b>", "seed 0"))
     assert "'=1+1" in list(pd.read_csv("run/features.csv").feature)
