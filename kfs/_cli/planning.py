@@ -43,7 +43,7 @@ def with_positive(loaded: Loaded, label: str | None) -> Loaded:
 
 
 def make_settings(flags: Flags, loaded: Loaded) -> Settings:
-    data, covariates = loaded.dataset, covariate_columns(loaded)
+    data, covariates = loaded.dataset, loaded.covariates
     if flags.sensitivity is not None:
         check_sensitivity(data, flags.sensitivity)
     if flags.fdr is not None:
@@ -84,10 +84,6 @@ def make_settings(flags: Flags, loaded: Loaded) -> Settings:
         sensitivity=flags.sensitivity,
         fdr=flags.fdr,
     )
-
-
-def covariate_columns(loaded: Loaded) -> tuple[int, ...]:
-    return ()
 
 
 def identify(flags: Flags, reading: ReadOptions, data: Dataset, cohort: Dataset | None) -> Identity:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from kfs._cli import display
 from kfs._cli.flags import Flags
-from kfs._cli.planning import covariate_columns, identify, make_settings, with_positive
+from kfs._cli.planning import identify, make_settings, with_positive
 from kfs._cli.shell import load_tensorflow, warn
 from kfs._core.counts import as_counts
 from kfs._core.dataset import Dataset
@@ -26,7 +26,7 @@ from kfs._store.files import atomic_path
 from kfs._validation import stability
 from kfs._validation.cards import result_cards
 from kfs._validation.compare import ALPHA_GRID, compare
-from kfs._validation.confounders import depth_warnings
+from kfs._validation.confounders import confounder_warnings, depth_warnings
 from kfs._validation.discoveries import HALVES, run_at_level
 from kfs._validation.evidence import weigh, with_cohort
 from kfs._validation.folds import Folds
@@ -60,7 +60,7 @@ def train(flags: Flags, reading: ReadOptions) -> None:
         return
 
     warnings = loaded.warnings + suspicions(data, loaded.ids)
-    warnings += depth_warnings(data, settings.covariates)
+    warnings += confounder_warnings(data, loaded.unused) + depth_warnings(data, settings.covariates)
     if not flags.quiet:
         display.understood(source, loaded, folds)
     for warning in warnings:
@@ -103,7 +103,7 @@ def train(flags: Flags, reading: ReadOptions) -> None:
 
 
 def _as_counts(loaded: Loaded, cohort: Cohort | None) -> tuple[Loaded, Cohort | None]:
-    covariates = covariate_columns(loaded)
+    covariates = loaded.covariates
     if cohort and cohort.absent:
         raise InputError(
             f"Under --counts a row's total needs every column, and {cohort.source} lacks "

@@ -1,5 +1,6 @@
 """Figures of how the panel did on rows that it hadn't seen."""
 
+import warnings
 from functools import singledispatch
 
 import numpy as np
@@ -100,7 +101,9 @@ def _kaplan_meier(actual: np.ndarray, is_high: np.ndarray, run: Run) -> str:
                 x = curve.quantiles[:: len(curve.quantiles) // DRAWN_STEPS + 1]
                 x = np.r_[0, x, time.max()]
                 axes.step(x, curve.evaluate(x), where="post", color=color, label=name)
-                band = curve.confidence_interval()
+                with warnings.catch_warnings():  # a curve at 0 has no interval
+                    warnings.simplefilter("ignore", RuntimeWarning)
+                    band = curve.confidence_interval()
                 low, high = band.low.evaluate(x), band.high.evaluate(x)
                 axes.fill_between(x, low, high, step="post", color=color, alpha=0.15, lw=0)
         axes.set(ylabel="share without the event", ylim=(0, 1.02), xticks=ticks)

@@ -95,6 +95,24 @@ def test_a_cohort_of_only_the_panels_columns_is_scored_and_its_scale_noticed(scr
     assert 0.6 < low < result["test_scores"]["roc_auc"] < high
 
 
+def test_a_batch_is_named_and_as_a_covariate_leaves_the_panel_nothing(workdir):
+    rng, batch = np.random.default_rng(0), np.arange(160) % 2
+    ids = [f"s{row}" for row in range(160)]
+    noise(160, 12).add(2 * batch, axis=0).assign(sample=ids).to_csv("x.csv", index=False)
+    label = np.where(batch ^ (rng.random(160) < 0.12), "case", "control")
+    facts = {"sample": ids, "label": label, "batch": np.where(batch, "spring", "autumn")}
+    pd.DataFrame(facts | {"height": rng.random(160)}).to_csv("y.csv", index=False)
+    common = "kfs-train x.csv --labels y.csv --target label -k 2 --cv 2"
+    assert "Warning: 'batch' predicts the target" in run(f"{common} -o plain").stderr
+    output = run(f"{common} --covariates batch -o run")
+    assert "can't be told from chance" in output.stdout.splitlines()[0]
+    assert "predicts the target" not in output.stderr
+    result = record()
+    assert (result["k"], len(result["selected"]), result["covariates"]) == (2, 2, ["batch"])
+    assert set(result["model"]["features"]) == {*result["selected"], "batch"}
+    assert result["baselines"]["covariates"]["mean"] > 0.8
+
+
 def test_depth_alone_is_no_signal_under_counts(workdir):
     rng, y = np.random.default_rng(0), np.arange(100) % 2
     means = rng.lognormal(5, 1, 30) * rng.lognormal(0, 0.3, (100, 30)) * (1 + y[:, None])
@@ -138,7 +156,9 @@ def test_survival_by_subject(workdir):
 def test_an_fdr_finds_the_planted_columns_or_none(workdir):
     X, y = planted_classes(200, 10)
     common = "--target label --fdr 0.1 --cv 2 --stability 6 --method orthogonal"
-    assert set(trained(f"{save_table(X, y)} {common}")["selected"]) == {"c1", "c4", "c7"}
+    found = trained(f"{save_table(X, y)} {common}")["selected"]
+    assert found[:3] == ["c1", "c4", "c7"]
+    assert len(found) <= 4  # an FDR allows a false column now and then
     assert pd.read_csv("run/features.csv").q_value.max() <= 0.1
     save_table(X, np.random.default_rng(0).permutation(y), "shuffled.csv")
     assert run(f"kfs-train shuffled.csv {common} -o none").stdout.startswith("No column passes")

@@ -12,7 +12,9 @@ def test_q_values_pass_the_planted_columns_and_not_their_echo():
     X, y = planted(200, 15)
     X["echo"] = X.c1 + 0.6 * noise(200, 1, seed=3).c0
     found = StabilitySelector(fdr=0.1, n_resamples=10, random_state=0).fit(X, y)
-    assert selected(found) == {"c1", "c4", "c7"}
+    assert set(X.columns[np.argsort(found.q_values_)[:3]]) == {"c1", "c4", "c7"} <= selected(found)
+    assert "echo" not in selected(found)
+    assert len(selected(found)) <= 4  # an FDR allows a false column now and then
     assert list(found.get_support()) == list(found.q_values_ <= 0.1)
     assert selected(found.estimator_) == selected(found)
 

@@ -182,7 +182,7 @@ def test_counts_that_follow_depth_are_noticed_and_normalised(form):
 
 
 def test_rows_on_another_scale_are_named_and_an_outlier_is_not():
-    old, new = (np.exp(5 + noise(100, 3, seed).to_numpy()) for seed in (0, 1))
+    old, new = (np.exp(7 + noise(100, 3, seed).to_numpy()) for seed in (0, 1))
     ranges = {name: [column.min(), column.max()] for name, column in zip("abc", old.T, strict=True)}
 
     def warning(rows):
