@@ -26,7 +26,8 @@ HALVES = 30
 LONGEST = 100  # the path counts up to this many groups, and at most half of them
 SIMULATED = 20_000  # useless columns
 FEW_GROUPS = 200  # among more, a column's rank follows from its own strength
-CONTENDING = 2.0  # a column that more useless ones would match isn't worth a second test
+MARGIN = 2.0  # real columns are less alike than simulated ones, so chance favours some
+CONTENDING = 4.0  # a column that more useless ones would match isn't worth a second test
 RELATED = 0.3  # a column this correlated with a better one may only echo it
 MOST_ROWS = 10_000
 
@@ -121,7 +122,7 @@ def _expected_false(scores: np.ndarray, n_groups: int, n_halves: int) -> np.ndar
     null_scores, counts = _useless_columns(n_groups, n_halves)
     below = np.searchsorted(null_scores, scores - 1e-12)
     reaching = np.r_[np.cumsum(counts[::-1])[::-1], 0][below]
-    return np.where(scores > 0, reaching + counts.min(), n_groups)
+    return np.where(scores > 0, MARGIN * (reaching + counts.min()), n_groups)
 
 
 @lru_cache(maxsize=4)

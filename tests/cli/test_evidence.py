@@ -155,7 +155,7 @@ def test_survival_by_subject(workdir):
 
 def test_an_fdr_finds_the_planted_columns_or_none(workdir):
     X, y = planted_classes(200, 10)
-    common = "--target label --fdr 0.1 --cv 2 --stability 6 --method orthogonal"
+    common = "--target label --fdr 0.1 --cv 2 --stability 8"
     found = trained(f"{save_table(X, y)} {common}")["selected"]
     assert found[:3] == ["c1", "c4", "c7"]
     assert len(found) <= 4  # an FDR allows a false column now and then
@@ -170,10 +170,9 @@ def test_an_fdr_finds_the_planted_columns_or_none(workdir):
 def test_a_users_predictions_are_never_replaced(screening, workdir):
     Path("run").mkdir()
     Path("run/run.json").write_text(json.dumps({"kfs's version": "0"}))
-    run(
-        f"kfs-predict {screening[0] / 'panel.onnx'} {screening[0] / 'table.csv'} -o run/predictions.csv"
-    )
-    line = f"kfs-train {screening[0] / 'table.csv'} --target label -o run --overwrite"
+    table = screening[0] / "table.csv"
+    run(f"kfs-predict {screening[0] / 'panel.onnx'} {table} -o run/predictions.csv")
+    line = f"kfs-train {table} --target label -o run --overwrite"
     assert "'predictions.csv', which kfs didn't write" in run(line, 2).stderr
 
 
@@ -188,6 +187,7 @@ def test_a_users_predictions_are_never_replaced(screening, workdir):
         ("--sensitivity nan", "Give a share"),
         ("--fdr 0.1 -k 3", "Leave out -k"),
         ("--fdr 0.1 --compare", "Leave out -k"),
+        ("--fdr 0.1 --method orthogonal", "needs the neural method"),
         ("--counts", "negative value"),
         ("--penalty none --alpha 0.1", "no strength"),
         ("--time c0 --no-shuffle", "already orders"),

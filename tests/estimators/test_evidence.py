@@ -28,7 +28,7 @@ def test_noise_passes_no_more_often_than_the_level(n_columns):
         X = noise(60, n_columns + 1, seed).to_numpy()
         found = StabilitySelector(inner, fdr=0.2, n_resamples=10, random_state=seed)
         n_passing += found.fit(X[:, 1:], X[:, 0]).get_support().any()
-    assert 1 <= n_passing <= 13  # 8 are expected, and 14 would have a chance of 2%
+    assert 1 <= n_passing <= 8
 
 
 def test_the_panel_adds_to_its_covariates():
