@@ -83,11 +83,11 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
     """
 
     _rules: ClassVar = {
-        "estimator": rules.NONE
-        | rules.Rule(
+        "estimator": rules.Rule(
             "a selector with get_support, or a Pipeline with one",
             lambda estimator: bool(wrapped.steps_of(estimator)),
-        ),
+        )
+        | rules.NONE,
         "fdr": rules.NONE | rules.RATE,
         "n_resamples": rules.count(2),
         "threshold": rules.SHARE,

@@ -1,11 +1,13 @@
 """95% intervals for scores. docs/evidence.md says how they are made, and what they cover."""
 
 import re
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy import stats
+from sklearn import config_context
 
 from kfs._core.dataset import Dataset
 from kfs._core.result import NO_INTERVAL, Interval, Score
@@ -13,7 +15,9 @@ from kfs._core.settings import Metric
 from kfs._validation.metrics import metric_name, score
 
 LEVEL = 0.95
-RESAMPLES = 300  # over all the folds. They give only a variance, which needs few
+# Over all the folds, for our own metrics and for scikit-learn's far slower scorers. They give only
+# a variance, which needs few.
+RESAMPLES, RESAMPLES_OF_SCORERS = 350, 120
 MOST_ROWS = 3000  # of a fold. A larger one's variance is scaled from a sample of its subjects
 _SHARE = re.compile(r"accuracy|roc_auc|concordance|precision|recall|^f1|jaccard")
 _LOSS = re.compile(r"^(neg_|r2|d2_|explained)")  # how far it falls short of 0, or of 1
@@ -88,14 +92,17 @@ class Bootstrap:
 
     def _moves(self, metric: Metric, fold: Tested, number: int) -> np.ndarray:
         (rows, outputs), data = fold, self._data
-        rng, count = np.random.default_rng([self._seed, number]), RESAMPLES // len(self._folds) + 10
+        total = RESAMPLES if metric in data.target.metrics else RESAMPLES_OF_SCORERS
+        rng, count = np.random.default_rng([self._seed, number]), max(total // len(self._folds), 10)
         subjects = np.arange(len(rows)) if data.groups is None else data.groups[rows]
         rows_of, n_subjects = _rows_of_subjects(subjects)
         if n_subjects < 2:
             return np.full(count, np.nan)
         n_drawn = int(np.clip(n_subjects * MOST_ROWS // len(rows), 2, n_subjects))
         draws = (rows_of(rng.integers(n_subjects, size=n_drawn)) for _ in range(count))
-        scores = np.array([_score_or_nan(metric, data, rows[at], outputs[at]) for at in draws])
+        with warnings.catch_warnings(), config_context(skip_parameter_validation=True):
+            warnings.simplefilter("ignore")  # of a resample on which the metric is undefined
+            scores = np.array([_score_or_nan(metric, data, rows[at], outputs[at]) for at in draws])
         # The m-out-of-n bootstrap, which `scipy.stats.bootstrap` lacks, with Bessel's correction.
         return scores * np.sqrt(n_drawn / (n_subjects - 1))
 
