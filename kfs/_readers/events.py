@@ -22,9 +22,10 @@ def marked_events(column: Column, value: str, notes: list[str], warnings: list[s
     gaps = cells.NUMBER_GAPS if column.is_numeric else cells.TEXT_GAPS
     levels = sorted(text for text in texts if text not in gaps)
     if absent := [text for text in asked if cells.loose(text) not in map(cells.loose, levels)]:
+        source = column.place(0).rpartition(", ")[0]
         raise InputError(
-            f"--event: no row has {listing(absent)} in {column.name!r}, which holds "
-            f"{listing(levels, 10)} (from {column.place(0)}). Name the value that marks the event."
+            f"--event: no row of {source} has {listing(absent)} in {column.name!r}, which holds "
+            f"{listing(levels, 10) or 'nothing'}. Name the value that marks the event."
         )
     censored = [text for text in levels if cells.loose(text) not in events]
     meaning = f"In {column.name!r}, the event is {listing(asked)}"

@@ -98,7 +98,7 @@ def learn_features(
                 reason = column.why_no_feature()
             if reason is None and (levels := column.levels()):
                 features.categories[name] = levels
-                features.warnings += _case_warnings(name, levels)
+                features.warnings += case_warnings(name, levels)
             elif reason is None:
                 column.numbers(may_be_categories=True)
                 features.units |= {name: column.unit} if column.unit else {}
@@ -205,7 +205,7 @@ def _numeric_reasons(table: Table, positions: Sequence[int], X: np.ndarray) -> d
     return reasons
 
 
-def _case_warnings(name: str, levels: Sequence[str]) -> list[str]:
+def case_warnings(name: str, levels: Sequence[str]) -> list[str]:
     """Levels aren't merged by case, since the genotypes AA, Aa and aa are different."""
     counts = Counter(map(cells.loose, levels))
     alike = [level for level in levels if counts[cells.loose(level)] > 1]

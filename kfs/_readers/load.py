@@ -8,17 +8,18 @@ import numpy as np
 
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
-from kfs._core.targets import KINDS, Classification, Regression, Target
-from kfs._readers import covariates, features, ids, join, matching, row_facts, targets
+from kfs._core.targets import KINDS, Classification
+from kfs._readers import covariates, features, ids, matching, row_facts, targets
 from kfs._readers.cohort import Cohort
-from kfs._readers.columns import ID, Column, codings, unseen_warning
-from kfs._readers.covariates import Coded
+from kfs._readers.columns import ID, codings, unseen_warning
 from kfs._readers.files import read_files
 from kfs._readers.formats import read_table
 from kfs._readers.inserting import inserted
+from kfs._readers.labelled import Labelled, label
 from kfs._readers.options import ReadOptions
-from kfs._readers.roles import Place, Roles, default_targets, find_roles, unknown_column
-from kfs._readers.table import ABSENT, Table
+from kfs._readers.roles import Place, Roles
+from kfs._readers.table import ABSENT
+from kfs._readers.unused import Coded, unused_columns
 
 
 @dataclass(frozen=True)
@@ -35,27 +36,10 @@ class Loaded:
     unused: dict[str, Coded] = field(default_factory=dict)  # of the labels file or obs
 
 
-@dataclass(frozen=True)
-class _Labelled:
-    """The data file with its target. Rows that have none are left out."""
-
-    roles: Roles
-    target: Target
-    id_position: int | None
-    label_id: int | None
-    keep: np.ndarray  # a mask of the data's rows
-    label_rows: np.ndarray  # where the kept rows are in the labels file
-
-    def column(self, place: Place) -> Column:
-        in_data = place.table is self.roles.data
-        rows = np.flatnonzero(self.keep) if in_data else self.label_rows
-        return place.table.column(place.position).take(np.asarray(rows))
-
-
 def load_dataset(path: Path, options: ReadOptions) -> Loaded:
     table, labels = read_files(path, options)
     notes, warnings = list(table.notes), list(table.warnings)
-    labelled = _label(table, labels, options, KINDS.get(options.task or ""), notes, warnings)
+    labelled = label(table, labels, options, KINDS.get(options.task or ""), notes, warnings)
     labelled.target.check(table.source)
     roles, id_position = labelled.roles, labelled.id_position
     id_place = None if id_position is None else Place(table, id_position)
@@ -67,11 +51,9 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
     candidates = [position for position in range(table.n_candidates) if position not in taken]
     own = {place.position for place in roles.covariates if roles.is_candidate(place)}
     found, X, n_gaps = features.learn_features(table, candidates, categorical, own, labelled.keep)
-    for position in own.difference(found.positions):
-        raise covariates.unusable(table.names[position], found.set_aside[table.names[position]])
     # A streamed file's ids would be the one thing in memory that outgrows its labels.
     holds_ids = id_place is not None and not isinstance(X, features.ParquetStream)
-    names, described = _described_covariates(labelled, options, found)
+    names, described = covariates.learn_described(labelled, options, found)
     X = inserted(X, described, has_codes=bool(found.categories))
     n_gaps += sum(int(np.isnan(values).sum()) for values in described.values())
     set_aside = {table.names[at]: why for at, why in reasons.items() if at not in target_positions}
@@ -93,8 +75,7 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
     reader = table.reader | matching.describe_layout(table, found.positions, target_positions)
     reader |= {"id": id_place and id_place.name, "named": table.named, "na": list(options.na)}
     reader |= {"flags": options.layout_flags, "units": found.units}
-    covariate_names = [place.name for place in roles.covariates]
-    reader |= {"covariates": covariate_names} if covariate_names else {}
+    reader |= covariates.describe(labelled)
     if found.units:
         notes.append(f"Read as numbers, without the unit: {listing(found.units)}.")
     if found.categories:
@@ -108,8 +89,8 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
         labelled.column(id_place).texts() if id_place and holds_ids else None,
         table.image_shape if len(found.positions) == len(names) == table.n_candidates else None,
         reader,
-        tuple(sorted(map(names.index, covariate_names))),
-        covariates.code_unused(map(labelled.column, _unused(labelled, options))),
+        tuple(sorted(names.index(place.name) for place in roles.covariates)),
+        unused_columns(labelled, options),
     )
 
 
@@ -146,7 +127,7 @@ def load_cohort(
     id_name = options.id if options.id and table.find(options.id) is not None else None
     options = replace(options, labels=labels, id=id_name, group=None, time=None, weight=None)
     options = replace(options, covariates=tuple(trained.names[index] for index in described))
-    labelled = _label(table, label_table, options, type(trained.target), like.notes, like.warnings)
+    labelled = label(table, label_table, options, type(trained.target), like.notes, like.warnings)
     target = labelled.target
     if isinstance(target, Classification):
         target = targets.with_classes(target, trained.target.classes)
@@ -195,84 +176,6 @@ def read_pairs(path: Path) -> list[tuple[str, str]]:
     return list(zip(first.texts(), values, strict=True))
 
 
-def _label(
-    table: Table,
-    labels: Table | None,
-    options: ReadOptions,
-    kind: type[Target] | None,
-    notes: list[str],
-    warnings: list[str],
-) -> _Labelled:
-    notes += labels.notes if labels else []
-    warnings += labels.warnings if labels else []
-    roles = find_roles(table, labels, options)
-    data_id = _find_id(roles, options)
-    rows, id_position, label_id = join.match_rows(roles, data_id, options.id, notes, warnings)
-    roles.targets = roles.targets or default_targets(roles, label_id)
-    keep = rows >= 0
-    joined = _Labelled(roles, Regression(rows, ()), id_position, label_id, keep, rows[keep])
-    columns = [joined.column(place) for place in roles.targets]
-    as_typed = bool({column.name for column in columns} & set(roles.split(options.categorical)))
-    if options.event:
-        target, known = targets.read_survival(columns, roles.event_value, notes, warnings)
-    else:
-        kind = kind or (Classification if as_typed else targets.guess_kind(columns, notes))
-        target, known = targets.read_target(kind, columns, warnings, as_typed)
-    if not known.any():
-        raise InputError(f"No row of {table.source} has a value in {listing(target.names)}.")
-    if not known.all():
-        notes.append(
-            f"Left out {int((~known).sum()):,} of {len(known):,} rows for lack of a target, "
-            f"first {columns[0].place(int(np.argmin(known)))}."
-        )
-    keep[keep] = known
-    return replace(joined, target=target, keep=keep, label_rows=rows[keep])
-
-
-def _described_covariates(
-    labelled: _Labelled, options: ReadOptions, found: features.Features
-) -> tuple[tuple[str, ...], dict[int, np.ndarray]]:
-    """All the dataset's names, and the covariates that follow the data's own columns.
-
-    Their levels and units are added to `found`.
-    """
-    roles = labelled.roles
-    names, values = [roles.data.names[position] for position in found.positions], {}
-    categorical = set(map(roles.find, roles.split(options.categorical)))
-    for place in roles.covariates:
-        if not roles.is_candidate(place):
-            column = labelled.column(place)
-            coding = covariates.learn_coding(column, place in categorical)
-            found.categories |= {place.name: tuple(coding.levels)} if coding.levels else {}
-            found.units |= {place.name: coding.unit} if coding.unit else {}
-            values[len(names)] = coding.apply(column)[0]
-            names.append(place.name)
-    return tuple(names), values
-
-
-def _unused(labelled: _Labelled, options: ReadOptions) -> list[Place]:
-    """The columns of the labels file or `obs` that have no role."""
-    roles, table = labelled.roles, labelled.roles.data
-    places = [Place(table, at) for at in range(table.n_candidates, len(table.names))]
-    ids_at = [(table, labelled.id_position), (roles.labels, labelled.label_id)]
-    if roles.labels:
-        places += [Place(roles.labels, at) for at in join.describing(roles.labels)]
-    used = [*roles.targets, *roles.covariates, roles.group, roles.time, roles.weight]
-    used += map(roles.find, roles.split(options.drop))
-    names = {place.name for place in used if place}  # by name, since both files may have one
-    return [p for p in places if p.name not in names and (p.table, p.position) not in ids_at]
-
-
-def _find_id(roles: Roles, options: ReadOptions) -> int | None:
-    table = roles.data
-    if options.id and (position := table.find(options.id)) is not None:
-        return position
-    if options.id and (roles.labels is None or roles.labels.find(options.id) is None):
-        raise unknown_column("--id", options.id, roles.tables)
-    wanted = {table.find(name) for name in roles.split(options.categorical)}
-    return ids.find_id(table, roles.not_ids(table) | {at for at in wanted if at is not None})
-
-
 def _positions(roles: Roles, flag: str, given: tuple[str, ...]) -> set[int]:
     """Where these columns are in the data file. They may be in the labels file only."""
     found = set()
@@ -293,7 +196,7 @@ def _target_positions(roles: Roles) -> set[int]:
     return found
 
 
-def _reasons(labelled: _Labelled, options: ReadOptions, categorical: set[int]) -> dict[int, str]:
+def _reasons(labelled: Labelled, options: ReadOptions, categorical: set[int]) -> dict[int, str]:
     """Why columns of the data file are no features, before their values are read."""
     roles, table = labelled.roles, labelled.roles.data
     reasons = dict.fromkeys(ids.named_id_columns(table, categorical), ID)
@@ -311,10 +214,11 @@ def _reasons(labelled: _Labelled, options: ReadOptions, categorical: set[int]) -
     return reasons | dict.fromkeys(_positions(roles, "--drop", options.drop), "--drop")
 
 
-def _id_warnings(labelled: _Labelled, options: ReadOptions, set_aside: dict[str, str]) -> list[str]:
+def _id_warnings(labelled: Labelled, options: ReadOptions, set_aside: dict[str, str]) -> list[str]:
     table = labelled.roles.data
     named = {table.find(options.id) if options.id else None}
     named |= {table.row_names} if (table.row_names or 0) >= table.n_candidates else set()
+    named |= {labelled.id_position} if labelled.label_id is not None else set()  # it joined them
     declared = {table.names[position] for position in named if position is not None}
     warnings = []
     for why, looks in ((ID, "ids"), (ids.ROW_COUNTER, "a row counter")):

@@ -74,6 +74,11 @@ def find_inputs(
             place = roles.find(name)
             if place and not roles.is_candidate(place):
                 described[index] = place
+            elif place and name in reader.get("shadowed", ()):
+                raise InputError(
+                    f"In training, the covariate {name!r} was not the data's column of that name. "
+                    f"Name the file that has the covariate with {labels_flag}."
+                )
             elif place is None and (table.named or positions[index] >= n_own):
                 lacking.append(name)
     if lacking:

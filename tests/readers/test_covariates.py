@@ -99,6 +99,21 @@ def test_what_cannot_be_a_covariate_is_refused(load, options, message):
         load({"day": ["2024-01-05", "2024-02-05"] * 6}, **options)
 
 
+def test_a_gene_never_stands_for_a_covariate_of_its_name(load, tmp_path):
+    GENES.join(SAMPLES.y).to_csv(test := tmp_path / "test.csv")
+    options = ReadOptions(target=("y",))
+    loaded = load({"a": ["mutant", "wild", "Wild"] * 4}, covariates=("a",))
+    assert (loaded.dataset.names, loaded.set_aside["a"]) == (
+        ("b", "c", "a"),
+        "namesake of a covariate",
+    )
+    assert ["differ only in case" in warning for warning in loaded.warnings] == [True]
+    with pytest.raises(InputError, match="'a' was not the data's column"):
+        load_cohort(test, options, loaded)
+    copied = load({"a": GENES.a}, covariates=("a",))
+    assert_array_equal(load_cohort(test, options, copied).X, GENES[["b", "c", "a"]])
+
+
 def test_unused_columns_follow_the_kept_rows_and_are_never_refused(load):
     columns = {"y": ["", *SAMPLES.y[1:]], "bmi": [*range(20, 42, 2), ">50"], "n": range(12)}
     columns |= {"site": "Oslo", "tube": [f"t{row}" for row in range(12)], "arm": list("AB") * 6}
@@ -129,7 +144,7 @@ def test_an_event_in_other_codes_is_suggested_and_then_read(load, status, value,
 
 def test_an_event_value_must_occur_and_a_third_one_is_pointed_out(load):
     status = {"status": ["Dead", "Alive", "Unknown"] * 4}
-    with pytest.raises(InputError, match=r"no row has 'Died'.*'Alive', 'Dead'"):
+    with pytest.raises(InputError, match=r"no row of labels\.csv has 'Died'.*'Alive', 'Dead'"):
         load(status, event="status=Died")
     assert "'Alive', 'Unknown' all count" in load(status, event="status=Dead").warnings[0]
     assert load(status, event="status=Dead,Unknown").dataset.target.values[:, 0].sum() == 8
