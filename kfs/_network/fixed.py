@@ -44,13 +44,29 @@ def train_at_fixed_strength(
     alive = (norms > threshold * len(first.bias)) | candidates.required
     alive[np.argmax(norms)] = True  # a model needs an input, even where ℓ2,1 left none
     first.rows = alive[group_of_input]
-    candidates.retain(alive)
+    rows = trainer.rows.narrowed(candidates.retain(alive))
     if settings.penalize_hidden:
         for layer in later:
             layer.kernel[np.linalg.norm(layer.kernel, axis=1) <= threshold * len(layer.bias)] = 0
         drop_dead_units([Connection(a, lambda sums: sums.clip(0), b) for a, b in pairwise(layers)])
     compact = Network(*zip(*(layer.weights for layer in layers), strict=True))
-    selection = candidates.selection(np.linalg.norm(compact.kernels[0], axis=1))
+    selection = candidates.selection(_effects(compact, rows.sample(200, rng)))
     return selection.with_model(
         training.model(training.schema.take(candidates.inputs), compact)
     ), unpruned
+
+
+def _effects(network: Network, x: np.ndarray) -> np.ndarray:
+    """How far the outputs move when each input is replaced by its mean.
+
+    Row norms would flatter a kept column: no penalty stops it from memorising noise, with large
+    weights that mostly cancel.
+    """
+    first = network.kernels[0]
+    sums = x @ first
+    rest = network.with_first_kernel(np.eye(first.shape[1]))
+    outputs = rest(sums)
+    moves = (
+        outputs - rest(sums - np.outer(values, row)) for values, row in zip(x.T, first, strict=True)
+    )
+    return np.array([np.sqrt(np.mean(np.square(move))) for move in moves])

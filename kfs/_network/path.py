@@ -15,7 +15,7 @@ from kfs._elimination.evidence import Evidence
 from kfs._elimination.path import Trained, eliminate
 from kfs._encoding.bins import learn_inputs, value_inputs
 from kfs._encoding.relevance import orthonormal
-from kfs._encoding.training_set import HELD_CELLS, TrainingSet
+from kfs._encoding.training_set import HELD_CELLS, EncodedRows, TrainingSet
 from kfs._network.trainer import Trainer, initial_network, penalties_of
 from kfs.keras._regularizers import RowGroups
 
@@ -23,45 +23,56 @@ from kfs.keras._regularizers import RowGroups
 def shrinking_path(
     training: TrainingSet, candidates: Candidates, settings: Settings, rng: np.random.Generator
 ) -> Iterator[Selection]:
-    plain, n_rows = training.schema.take(candidates.inputs), len(training.rows)
-    signal = _unexplained(training, plain.take(np.flatnonzero(candidates.required_inputs)))
-    explained = _by_column(plain, training.relevance(candidates.inputs, signal).max(axis=0), signal)
-    staying = candidates.screen(explained, most=HELD_CELLS // n_rows // (recipe.PATH_BINS + 1))
-    plain, explained = plain.take(staying), explained[staying]
-
-    # From here on, a column has several inputs, which together have a variance of 1.
-    most = np.clip(HELD_CELLS // 4 // len(plain.columns), 64, recipe.STATISTICS_ROWS)
-    raw = read(training.data.X, training.rows[sample_rows(n_rows, most, rng)], plain.columns)
-    schema = learn_inputs(raw, training.schema_of(plain.columns), recipe.PATH_BINS)
-    candidates.recode(schema.column)
-    rows = replace(training, schema=schema).encode(candidates.inputs, rng)
-    signal, variances = signal[rows.positions], np.vecdot(rows.x.T, rows.x.T) / len(rows.x)
-    by_input = np.square(rows.x.T @ orthonormal(signal, rows.weights)).sum(axis=1) / len(signal)
-    explained = explained[np.searchsorted(plain.column, schema.column)] * (
-        (schema.level >= 0) | rows.is_sample
-    )
-    explained = np.maximum(explained, by_input / variances.clip(1e-3))
-    factors = np.bincount(schema.source, variances).clip(0.01)[schema.source] ** -0.5
-    rows.x[:] *= factors.astype("f4")
-    training = replace(training, schema=schema.scaled(factors))
-
-    rows, is_value = (
-        rows.narrowed(candidates.screen(explained)),
-        value_inputs(schema) | (schema.level == GAP),
-    )
+    required = training.schema.take(candidates.inputs[candidates.required_inputs])
+    signal, n_rows = _unexplained(training, required), len(training.rows)
+    schema, rows, explained = _screened(training, candidates, signal, rng)
+    is_value = value_inputs(schema) | (schema.level == GAP)
     x = rows.sample(recipe.STATISTICS_ROWS, rng)
-    rows = rows.narrowed(staying := candidates.drop_copies(x, is_value[candidates.inputs]))
+    rows = rows.narrowed(candidates.drop_copies(x, is_value[candidates.inputs]))
+
     explained = candidates.largest(explained[candidates.inputs]).clip(max=0.99)
     f_ratios = explained / (1 - explained) + training.data.target.freedom / n_rows
-    evidence = Evidence(
-        candidates, f_ratios, is_value[candidates.inputs], (rows.x, signal, rows.weights), rng
-    )
+    for_trees = (rows.x, signal[rows.positions], rows.weights)
+    evidence = Evidence(candidates, f_ratios, is_value[candidates.inputs], for_trees, rng)
 
     hidden = recipe.PATH_HIDDEN if settings.hidden is None else settings.hidden
     widths = (*hidden, training.data.target.n_outputs)
-    network = initial_network(len(staying), widths, rng, recipe.FIRST_GAIN)
-    trainer = Trainer(training, settings, candidates.inputs, network, rng, rows)
-    return eliminate(candidates, _PathNetwork(trainer, settings, len(training.rows), rng), evidence)
+    network = initial_network(len(candidates.inputs), widths, rng, recipe.FIRST_GAIN)
+    trainer = Trainer(
+        replace(training, schema=schema), settings, candidates.inputs, network, rng, rows
+    )
+    return eliminate(candidates, _PathNetwork(trainer, settings, n_rows, rng), evidence)
+
+
+def _screened(
+    training: TrainingSet, candidates: Candidates, signal: np.ndarray, rng: np.random.Generator
+) -> tuple[Schema, EncodedRows, np.ndarray]:
+    """Give as many columns their bins as can be held, and keep the most relevant of those.
+
+    Returns the new schema, the survivors' rows, and what each input of the schema explains.
+    """
+    plain, n_rows = training.schema.take(candidates.inputs), len(training.rows)
+    plainly = _by_column(plain, training.relevance(candidates.inputs, signal).max(axis=0), signal)
+    staying = candidates.screen(plainly, most=HELD_CELLS // n_rows // (recipe.PATH_BINS + 1))
+    columns = np.unique(plain.column[staying])
+    most = np.clip(HELD_CELLS // 4 // len(columns), 64, recipe.STATISTICS_ROWS)
+    raw = read(training.data.X, training.rows[sample_rows(n_rows, most, rng)], columns)
+    schema = learn_inputs(raw, training.schema_of(columns), recipe.PATH_BINS)
+    candidates.recode(schema.column)
+
+    rows = replace(training, schema=schema).encode(candidates.inputs, rng)
+    x, basis = rows.x, orthonormal(signal[rows.positions], rows.weights)
+    variances = np.einsum("ij,ij->j", x, x) / len(x)
+    explained = np.square(x.T @ basis).sum(axis=1) / len(x) / variances.clip(1e-3)
+    # The first measure knew every row, and every level of a text column.
+    is_partial = (schema.level >= 0) | rows.is_sample
+    explained = np.maximum(
+        explained, plainly[np.searchsorted(plain.column, schema.column)] * is_partial
+    )
+    # A column's inputs together get a variance of 1, so that the penalty treats all alike.
+    factors = np.bincount(schema.source, variances).clip(0.01)[schema.source] ** -0.5
+    x *= factors.astype("f4")
+    return schema.scaled(factors), rows.narrowed(candidates.screen(explained)), explained
 
 
 def _unexplained(training: TrainingSet, required: Schema) -> np.ndarray:
@@ -72,10 +83,8 @@ def _unexplained(training: TrainingSet, required: Schema) -> np.ndarray:
     signal = training.signal
     if not 0 < len(required.column) < min(len(signal) / 2, recipe.MOST_CORRELATED):
         return signal
-    x, roots = (
-        required.encode(read(training.data.X, training.rows, required.columns)),
-        training.weights[:, None] ** 0.5,
-    )
+    x = required.encode(read(training.data.X, training.rows, required.columns))
+    roots = np.sqrt(training.weights)[:, None]
     x -= np.average(x, axis=0, weights=training.weights)
     return signal - x @ np.linalg.lstsq(roots * x, roots * signal, rcond=1e-6)[0]
 
@@ -99,7 +108,8 @@ class _PathNetwork:
         trainer, n_rows, alpha = self._trainer, self._n_rows, self._settings.alpha
         residual = trainer.residual()
         alpha = recipe.ALPHA * residual / np.sqrt(n_rows) if alpha is None else alpha
-        groups = RowGroups.of(candidates.group_of_input, exempt=candidates.required)
+        # A required group is penalised too, or it would memorise noise and look important.
+        groups = RowGroups.of(candidates.group_of_input)
         n_columns = candidates.n_columns  # a column counts as one row, whatever its inputs
         trainer.train(
             np.full(self._next_steps, recipe.PATH_RATE),
