@@ -124,16 +124,25 @@ class NeuralSelector(Selector):
         self._kept_columns = np.flatnonzero(constraints.required[constraints.of_column])
         return self._adopt(final.chosen, search.data, cutoff)
 
-    def export(self, path: Path | str, *, float64: bool = False) -> None:
+    def export(
+        self,
+        path: Path | str,
+        *,
+        float64: bool = False,
+        label_index: bool = False,
+        int8: bool = False,
+    ) -> None:
         """Write a verified ONNX file that takes the selected columns' raw values.
 
-        With `float64` it takes doubles, for values whose differences float32 would lose.
+        With `float64` it takes doubles, for values whose differences float32 would lose. With
+        `label_index` its label is a position in `classes_`. A `path` that ends in .h gives a C
+        header, whose weights `int8` makes smaller.
         """
         check_is_fitted(self)
         load_tensorflow()
         from kfs._network.keras_model import export_panel
 
-        export_panel(self._model, self._card, path, float64)
+        export_panel(self._model, self._card, path, float64, label_index, int8)
 
     def to_keras(self) -> Any:
         """A Keras model that takes the selected columns' raw values, in `transform`'s order."""

@@ -218,8 +218,15 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
             self.q_values_ = discover(rankings, training, settings.feature_groups).q_values
         return list(selections), always
 
-    def export(self, path: Path | str, *, float64: bool = False) -> None:
-        """Write `estimator_`, which reads only the kept columns, as an ONNX file."""
+    def export(
+        self,
+        path: Path | str,
+        *,
+        float64: bool = False,
+        label_index: bool = False,
+        int8: bool = False,
+    ) -> None:
+        """Write `estimator_`, which reads only the kept columns, as its own `export` does."""
         check_is_fitted(self, "frequencies_")
         if self.fdr is not None and not (self.q_values_ <= self.fdr).any() and not self.estimator_:
             raise InputError(f"No column passed fdr={self.fdr}, so there is no model to export.")
@@ -230,7 +237,7 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
                 f"{type(self.estimator).__name__} has no model to export. Wrap a KFSClassifier, "
                 "KFSRegressor or KFSSurvival, or fit one of them on the kept columns."
             )
-        self.estimator_.export(path, float64=float64)
+        self.estimator_.export(path, float64=float64, label_index=label_index, int8=int8)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """`groups` is its own request. Other metadata goes to `estimator`, if that asks for it."""

@@ -15,6 +15,7 @@ from kfs._core.errors import InputError, listing
 from kfs._core.model import Model, Network
 from kfs._core.schema import NUMERIC, Schema
 from kfs._core.targets import KINDS
+from kfs._deploy.c_header import is_header, write_panel_header
 from kfs._deploy.onnx_file import write_onnx
 from kfs.keras._counts import LogPerMillion
 from kfs.keras._encode import Encode
@@ -85,8 +86,17 @@ def export_panel(
     path: Path | str,
     float64: bool = False,
     label_index: bool = False,
+    int8: bool = False,
 ) -> float:
-    """Write the ONNX file, and return its largest difference from Keras."""
+    """Write the ONNX file or the C header, and return its largest difference from the model."""
+    if is_header(path):
+        if float64 or label_index:
+            raise InputError(
+                "A C header takes floats and gives no label. Leave out float64 and label_index."
+            )
+        return write_panel_header(model, card, path, probe_inputs(model, card), int8).difference
+    if int8:
+        raise InputError(f"int8 is for a C header, and {path} doesn't end in .h.")
     card = replace(card, label_index=True) if label_index and card.classes else card
     imprecise = _imprecise_columns(model.schema)
     if len(imprecise) and not float64:

@@ -1,14 +1,13 @@
 """predictions.csv: what each row was predicted to be by the fold that held it out."""
 
 import csv
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from kfs._core.result import PANEL
 from kfs._core.run import Run
-from kfs._store.files import atomic_path, spreadsheet_safe
+from kfs._store.files import atomic_path, csv_cells, spreadsheet_safe
 
 BLOCK_ROWS = 20_000
 
@@ -36,7 +35,7 @@ def write_predictions(path: Path, run: Run) -> None:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(spreadsheet_safe, ["id" if id_name in header else id_name, *header]))
         for part in np.array_split(order, len(order) // BLOCK_ROWS + 1):
-            writer.writerows(zip(*(_cells(column[part]) for column in columns), strict=True))
+            writer.writerows(zip(*(csv_cells(column[part]) for column in columns), strict=True))
 
 
 def _survival(run: Run) -> np.ndarray:
@@ -49,9 +48,3 @@ def _survival(run: Run) -> np.ndarray:
         else:
             parts.append(np.full((len(fold.rows), len(times)), np.nan))
     return np.concatenate(parts).astype(np.float32)
-
-
-def _cells(column: np.ndarray) -> Iterable[str]:
-    """Numbers with the fewest digits that give them back, and text that stays text."""
-    cells = map(str, column)
-    return map(spreadsheet_safe, cells) if column.dtype.kind in "OU" else cells

@@ -13,11 +13,10 @@ from scipy import stats
 
 from kfs._core.errors import InputError
 from kfs._core.groups import FeatureGroups
-from kfs._core.matrix import dense_blocks, sample_rows
 from kfs._core.result import Result
 from kfs._core.selection import Selection
 from kfs._encoding.training_set import TrainingSet
-from kfs._validation.association import association
+from kfs._validation.added_value import AddedValue
 from kfs._validation.fits import FINAL
 from kfs._validation.folds import paired_halves
 from kfs._validation.search import Search
@@ -28,8 +27,7 @@ SIMULATED = 20_000  # useless columns
 FEW_GROUPS = 200  # among more, a column's rank follows from its own strength
 MARGIN = 2.0  # real columns are less alike than simulated ones, so chance favours some
 CONTENDING = 4.0  # a column that more useless ones would match isn't worth a second test
-RELATED = 0.3  # a column this correlated with a better one may only echo it
-MOST_ROWS = 10_000
+NARROW = 60  # inputs
 
 
 def check_level(fdr: object) -> None:
@@ -97,9 +95,16 @@ def discover(
         ranks = np.array([_group_ranks(ranking, groups, tested) for ranking in rankings])
         scores[tested] = _scores(ranks, len(tested))
         false = _expected_false(scores[tested], len(tested), len(rankings))
+        if np.isin(groups.of_column[training.schema.column], usable).sum() <= NARROW:
+            # Among a few columns a high rank is no feat, but each can be tested beside all others.
+            p_values = AddedValue(tested, training, groups).beside_all()
+            false = np.minimum(false, MARGIN * len(tested) * p_values)
+        # A column that only correlates with a real one ranks high too.
         contenders = np.argsort(false, kind="stable")[: np.count_nonzero(false < CONTENDING)]
-        echoes = _expected_echoes(tested[contenders], training, groups)
-        false[contenders] = np.maximum(false[contenders], echoes)
+        if len(contenders):
+            p_values = AddedValue(tested[contenders], training, groups).beside_relatives()
+            echoes = p_values * np.isfinite(p_values).sum()
+            false[contenders] = np.fmax(false[contenders], echoes)
         q[tested] = stats.false_discovery_control((false / len(tested)).clip(max=1))
     return Discoveries(q[groups.of_column], scores[groups.of_column])
 
@@ -148,41 +153,3 @@ def _useless_columns(n_groups: int, n_halves: int) -> tuple[np.ndarray, np.ndarr
     scores = _scores(ranks, n_groups)
     order = np.argsort(scores)
     return scores[order], counts[order]
-
-
-def _expected_echoes(
-    contenders: np.ndarray, training: TrainingSet, groups: FeatureGroups
-) -> np.ndarray:
-    """For each contender, how many mere echoes of the others would seem to add as much.
-
-    A column that only correlates with a real one is picked steadily too. So of the contenders
-    that have a relative, the one that adds least to the rest goes, until none has a relative.
-    """
-    if not len(contenders):
-        return np.zeros(0)
-    data, members = training.data, np.r_[contenders, np.flatnonzero(groups.required)]
-    group_of = groups.of_column[training.schema.column]
-    inputs = np.flatnonzero(np.isin(group_of, members) & (training.schema.gain > 0))
-    schema, group_of = training.schema.take(inputs), group_of[inputs]
-    sample = sample_rows(len(training.rows), MOST_ROWS, np.random.default_rng(0))
-    rows = training.rows[sample]
-    x = np.concatenate([schema.encode(raw) for raw in dense_blocks(data.X, rows, schema.columns)])
-    y = data.target.as_numbers(training.targets.y)[sample]
-    n_subjects = None if data.groups is None else len(np.unique(data.groups[rows]))
-    is_related = (np.abs(x.T @ x) > RELATED * len(x)) & (group_of[:, None] != group_of)
-    curved, owner = np.c_[x, np.abs(x)], np.r_[group_of, group_of]  # a straight effect and a U
-
-    def p_value(group: int) -> float:
-        others = np.isin(owner, members) & (owner != group)
-        return association(curved[:, owner == group], y, curved[:, others], n_subjects).p_value
-
-    p_values, least = dict[int, float](), 1.0
-    while True:
-        related = group_of[is_related[:, np.isin(group_of, members)].any(axis=1)]
-        doubtful = [int(g) for g in contenders[::-1] if g in members and g in related]
-        if not doubtful:
-            return np.array([p_values.get(g, 0.0) for g in contenders.tolist()]) * len(p_values)
-        found = {group: p_value(group) for group in doubtful}
-        weakest = max(found, key=found.__getitem__)
-        p_values[weakest] = least = min(least, found[weakest])
-        members = members[members != weakest]

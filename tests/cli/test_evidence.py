@@ -1,6 +1,7 @@
 """The questions that one run answers, checked from the files that it leaves."""
 
 import contextlib
+import io
 import json
 from pathlib import Path
 
@@ -129,6 +130,8 @@ def test_depth_alone_is_no_signal_under_counts(workdir):
     ]
     shallow, deep = (outputs(Z.assign(total_counts=Z.sum(axis=1))) for Z in (X, 7 * X))
     np.testing.assert_allclose(shallow["probabilities"], deep["probabilities"], atol=1e-4)
+    predicted = pd.read_csv(io.StringIO(run("kfs-predict panel.onnx table.csv").stdout))
+    np.testing.assert_allclose(predicted.probability_a, deep["probabilities"][:, 0], atol=1e-4)
     twin = KFSClassifier(2, counts=True, random_state=0).fit(X, y)
     np.testing.assert_allclose(twin.predict_proba(3 * X), deep["probabilities"], atol=1e-3)
     run("kfs-train table.csv --target label -k 2 --cv 2 --counts --positive a -o run")  # a resume

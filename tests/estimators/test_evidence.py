@@ -5,7 +5,7 @@ import pytest
 from sklearn.feature_selection import SelectKBest, f_regression
 from support import noise, planted, selected
 
-from kfs import KFSClassifier, KFSSurvival, StabilitySelector
+from kfs import KFSClassifier, KFSRegressor, KFSSurvival, StabilitySelector
 
 
 def test_q_values_pass_the_planted_columns_and_not_their_echo():
@@ -29,6 +29,16 @@ def test_noise_passes_no_more_often_than_the_level(n_columns):
         found = StabilitySelector(inner, fdr=0.2, n_resamples=10, random_state=seed)
         n_passing += found.fit(X[:, 1:], X[:, 0]).get_support().any()
     assert 1 <= n_passing <= 8
+
+
+def test_the_panel_adds_to_its_covariates():
+    X = noise(120, 2000).rename(columns={"c0": "age"})
+    X.iloc[:, 1:31] = 0.5 * X.iloc[:, 1:31].add(2 * X.age, axis=0)
+    y = 2 * X.age + X.c99 + 0.5 * noise(120, 1, seed=1).c0
+    model = KFSRegressor(1, covariates=["age"], random_state=0).fit(X, y)
+    assert selected(model) == {"age", "c99"}
+    with pytest.raises(ValueError, match="Choose k from 1 to 2"):
+        KFSRegressor(3, covariates="age").fit(X.iloc[:, :3], y)
 
 
 def test_survival_probabilities_follow_the_true_curves():
