@@ -22,14 +22,14 @@ def cut(
     kept: np.ndarray,
     origin: Origin,
     weights: Mapping[Any, list[np.ndarray]] | None = None,
-    constants: Mapping[Port, np.ndarray] | None = None,
+    centres: Mapping[Port, np.ndarray] | None = None,
 ) -> keras.Model:
     """A copy on the features `kept`, which remembers its `origin`.
 
     Layers take their `weights` from there if they are listed. A port that can't do with fewer
-    lanes gets its `constants` in place of those that went.
+    lanes gets its `centres` in place of those that went. Any other has them subtracted.
     """
-    return _Cutter(structure, kept, weights or {}, constants or {}).build(origin)
+    return _Cutter(structure, kept, weights or {}, centres or {}).build(origin)
 
 
 class _Cutter:
@@ -38,9 +38,9 @@ class _Cutter:
         structure: Structure,
         kept: np.ndarray,
         weights: Mapping[Any, list[np.ndarray]],
-        constants: Mapping[Port, np.ndarray],
+        centres: Mapping[Port, np.ndarray],
     ) -> None:
-        self._structure, self._constants = structure, constants
+        self._structure, self._centres = structure, centres
         lanes, kept_set = structure.lanes, set(kept.tolist())
         staying = lanes.staying(kept)
         self._masks = {value: staying[each] for value, each in lanes.of_value.items()}
@@ -91,9 +91,15 @@ class _Cutter:
     def _call(self, step: Step, tensors: dict[Value, Any]) -> Any:
         if step.outputs[0] in self._gone:
             return None
-        for port in self._refilled:
-            if port.step is step:
+        for port in (port for port in self._structure.ports if port.step is step):
+            if port in self._refilled:
                 tensors[port.value] = self._refill(port, tensors[port.value])
+            elif port.has_rows and np.any(self._centres.get(port, 0)):
+                offset = (-self._centres[port][self._masks[port.value]]).tolist()
+                centring = layers.Rescaling(
+                    1.0, offset, dtype=_float_type(port.value), name=f"{step.op.name}_centring"
+                )
+                tensors[port.value] = centring(tensors[port.value])
         if any(tensor is None for tensor in tensors.values()):  # only a concatenation lacks some
             parts = [value for value in step.inputs if tensors[value] is not None]
             step = Step(step.op, (parts,), {}, step.outputs)
@@ -102,7 +108,7 @@ class _Cutter:
     def _refill(self, port: Port, tensor: Any) -> Any:
         """The port's tensor at its old width, by way of a frozen Dense layer of zeros and ones."""
         mask, shape = self._masks[port.value], port.value.shape[1:]
-        bias = np.where(mask, 0, self._constants.get(port, 0))
+        bias = np.where(mask | port.has_rows, 0, self._centres.get(port, 0))
         if tensor is not None:
             return _frozen_dense(tensor, np.eye(len(mask))[mask], bias)
         if None in shape:
@@ -111,7 +117,8 @@ class _Cutter:
                 "length to fill with constants. Give that input a fixed shape, or keep it."
             )
         # A constant must take its number of rows from some tensor that stays.
-        anchor = next(each for value, each in self._copier.built.items() if value in self._masks)
+        built = self._copier.built.items()
+        anchor = next(each for v, each in built if v in self._masks and len(v.shape) > 1)
         if len(anchor.shape) > 2:
             anchor = keras.ops.mean(anchor, tuple(range(1, len(anchor.shape) - 1)))
         kernel = np.zeros((anchor.shape[-1], math.prod(shape)))
@@ -120,9 +127,12 @@ class _Cutter:
 
 
 def _frozen_dense(tensor: Any, kernel: np.ndarray, bias: np.ndarray) -> Any:
-    dtype = "float64" if tensor.dtype == "float64" else "float32"
     name = f"constants_{keras.backend.get_uid('constants')}"
-    layer = layers.Dense(len(bias), trainable=False, dtype=dtype, name=name)
+    layer = layers.Dense(len(bias), trainable=False, dtype=_float_type(tensor), name=name)
     outputs = layer(tensor)
     layer.set_weights([kernel, bias])
     return outputs
+
+
+def _float_type(tensor: Any) -> str:
+    return "float64" if tensor.dtype == "float64" else "float32"

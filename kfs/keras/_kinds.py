@@ -65,6 +65,7 @@ def keeps_channels(step: Step) -> bool:
 
 def is_concatenation(step: Step) -> bool:
     is_one = kind(step.op) in ("Concatenate", "TFDConcat")  # FeatureSpace has its own
+    is_one |= kind(step.op) == "Stack" and len(step.outputs[0].shape) == 2  # of single values
     return is_one and _is_last(step.op.axis, step.outputs[0])
 
 
@@ -97,11 +98,13 @@ def input_kernels(op: Any) -> list[tuple[keras.Variable, keras.Variable | None]]
     return [(op.kernel, op.bias)] if is_convolution or kind(op) == "Dense" else []
 
 
-def absorbs_a_shift(op: Any) -> bool:
-    """Whether its bias can make up for a constant that is added to an input channel."""
+def has_bias(op: Any) -> bool:
+    return all(bias is not None for _, bias in input_kernels(op))
+
+
+def is_padded(op: Any) -> bool:
     inner = op.layer if isinstance(op, layers.TimeDistributed) else op
-    is_padded = getattr(inner, "padding", "valid") != "valid"
-    return not is_padded and all(bias is not None for _, bias in input_kernels(op))
+    return getattr(inner, "padding", "valid") != "valid"
 
 
 def as_rows(kernel: np.ndarray) -> np.ndarray:

@@ -53,7 +53,7 @@ def _draw(graph: Graph, value: Value, n_rows: int, rng: np.random.Generator) -> 
     if kind == "Discretization":
         edges = np.array(layer.bin_boundaries or [0.0])
         return rng.choice(edges, shape) + rng.normal(size=shape) * (np.ptp(edges) or 1) / len(edges)
-    if kinds.is_concatenation(step):
+    if kinds.is_concatenation(step) and len(shape) > 1:
         first = sum(each.shape[-1] for each in step.inputs[: step.inputs.index(value)])
         return _draw(graph, step.outputs[0], n_rows, rng)[..., first : first + shape[-1]]
     if not (kinds.is_elementwise(step) or kind in ("Masking", "Flatten", "Reshape")):

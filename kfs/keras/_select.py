@@ -84,7 +84,7 @@ def select(
     candidates = Candidates(groups, structure.lanes.owner, varying, k)
     kept = _tune(net, _tuner_for(net, rows, rng, _is_shown(verbose)), candidates, k)
     _warn_of_constants(structure, kept)
-    return cut(structure, kept, origin.narrowed(kept), net.weights(), net.constants), kept
+    return cut(structure, kept, origin.narrowed(kept), net.weights(), net.centres), kept
 
 
 def _tune(net: Standardized, tuner: Tuner, candidates: Candidates, k: int | None) -> np.ndarray:

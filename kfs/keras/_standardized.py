@@ -22,6 +22,7 @@ from kfs.keras._rows import Rows
 from kfs.keras._structure import Structure
 
 _BYTES_AT_ONCE = 2**22
+_FAR = 3.0  # standard deviations
 AtPort = Callable[[Port, tf.Tensor], tf.Tensor]
 
 
@@ -99,16 +100,17 @@ class Standardized:
         for port in self.structure.ports:
             for kernel, bias in self._kernels(port):
                 kernel.assign(rows := kernel.numpy() / self._scale[port][:, None])
-                _shift(bias, -self._centre[port], rows)
+                _shift(bias, -self._centre[port] * _absorbs_a_shift(port), rows)
         layers = (op for op in self._copies if isinstance(op, keras.Layer) and not has_graph(op))
         weights = {layer: self._copies[layer].get_weights() for layer in layers}
         self.model.set_weights(state)
         return {layer: values for layer, values in weights.items() if values}
 
     @property
-    def constants(self) -> dict[Port, np.ndarray]:
-        """What each port reads in place of a lane that has gone."""
-        return self._centre
+    def centres(self) -> dict[Port, np.ndarray]:
+        """The centres that are in no bias: see `cut`."""
+        ports = (port for port in self._centre if not (port.has_rows and _absorbs_a_shift(port)))
+        return {port: self._centre[port] for port in ports}
 
     def _run(self, x: list[Any], training: bool, at_port: AtPort) -> Any:
         graph, ports = self.structure.graph, self.structure.ports
@@ -164,8 +166,7 @@ class Standardized:
             self._run(rows.take(positions)["x"], False, note)
         for port, found in reversed(moments.items()):  # so that a lane's first port stands for it
             is_lane = port.lanes != NO_LANE
-            can_centre = not port.has_rows or kinds.absorbs_a_shift(port.step.op)
-            centre = found.mean * is_lane * can_centre
+            centre = found.mean * is_lane * self._is_centred(port, found)
             spread = np.sqrt(found.variance + np.square(found.mean - centre))
             self._centre[port], self._scale[port] = (
                 centre,
@@ -174,6 +175,18 @@ class Standardized:
             self.varies[port.lanes[is_lane & found.varies]] = True
             standardised = (np.concatenate(found.sample) - centre) / self._scale[port]
             self.sample[:, port.lanes[is_lane]] = standardised[:, is_lane]
+
+    def _is_centred(self, port: Port, found: "_Moments") -> bool:
+        """Where no bias can undo it exactly, centring costs the compact model a layer. That pays
+        for values far from zero, as long as something adds an offset afterwards."""
+        if not port.has_rows or _absorbs_a_shift(port):
+            return True
+        is_far = found.varies & (np.square(found.mean) > _FAR**2 * found.variance)
+        following = [
+            kinds.kind(step.op) for step in self.structure.graph.readers[port.step.outputs[0]]
+        ]
+        has_offset = kinds.has_bias(port.step.op) or following == ["BatchNormalization"]
+        return has_offset and bool(is_far[port.lanes != NO_LANE].any())
 
     def _rewrite(self, port: Port) -> None:
         scale = self._scale[port][:, None].astype("f4")
@@ -245,6 +258,10 @@ class _Rescaled(keras.constraints.Constraint):
 
     def __call__(self, kernel: Any) -> Any:
         return self.constraint(kernel / self.scale) * self.scale
+
+
+def _absorbs_a_shift(port: Port) -> bool:
+    return kinds.has_bias(port.step.op) and not kinds.is_padded(port.step.op)
 
 
 def _shift(bias: keras.Variable | None, by: np.ndarray, kernel: np.ndarray) -> None:
