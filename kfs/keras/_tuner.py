@@ -209,7 +209,7 @@ class Tuner:
         for layer in all_layers(self._net.model):
             matrices = {id(each): each.numpy() for each in layer.weights if each.ndim > 1}
             own = {
-                key: math.sqrt(np.mean(np.square(values[values != 0], dtype=float)))
+                key: np.linalg.norm(values.astype(float)) / math.sqrt(np.count_nonzero(values))
                 for key, values in matrices.items()
                 if values.any()
             }
@@ -227,7 +227,7 @@ class Tuner:
     ) -> None:
         penalty, penalized = traced(L21m2, alpha, groups), tf.sign(alpha)
         places = [lanes % (self._n_lanes + 1) for _, lanes in self._net.blocks]
-        masks = [tf.gather(live, lanes)[:, None] for lanes in places]
+        masks = [tf.gather(live, lanes) for lanes in places]
         each_size = tf.unstack(sizes)
 
         def step(done: tf.Tensor) -> list[tf.Tensor]:
@@ -236,11 +236,12 @@ class Tuner:
             parts = zip_longest(self._variables, self._gradients(batch), each_size, masks)
             moved = [self._moved(*part, rate, penalized) for part in parts]
             # The proximal step only scales each lane, so it can be taken on the lanes' norms.
+            # A lane that is out gets the norm 0, and so the factor 0.
             squares = [row_squares(moved[at]) / each_size[at] ** 2 for at in range(len(places))]
             by_lane = tf.math.unsorted_segment_sum(
                 tf.concat(squares, 0), np.concatenate(places), self._n_lanes + 1
             )
-            norms = tf.sqrt(by_lane[:-1, None])
+            norms = tf.sqrt(by_lane * live)[:-1, None]
             factors = tf.math.divide_no_nan(penalty.proximal(norms, rate), norms)
             factors = tf.concat([factors, [[1.0]]], axis=0)
             for variable, value, lanes in zip_longest(self._variables, moved, places):
@@ -263,15 +264,22 @@ class Tuner:
         penalized: tf.Tensor,
     ) -> tf.Tensor:
         """After the gradient step. A block has a `mask` of its live rows, and the rest decay."""
-        length = tf.cast(rate * size, variable.dtype)
+        mean, square = self._means[id(variable)], self._squares[id(variable)]
+        weight, length = variable, tf.cast(rate * size, variable.dtype)
         if mask is None:
-            decay = recipe.TUNING_DECAY * rate * penalized * float(variable.ndim > 1)
-            decayed = variable * tf.cast(1 - decay, variable.dtype)
-            return proximal_step(decayed, self._direction(variable, gradient), length, None)
+            squared = 2 * tf.nn.l2_loss(gradient) / math.prod(variable.shape)
+            if variable.ndim > 1:
+                weight *= tf.cast(1 - recipe.TUNING_DECAY * rate * penalized, variable.dtype)
+        else:
+            n_live = tf.reduce_sum(mask) * (math.prod(variable.shape) // variable.shape[-2])
+            squared = tf.math.divide_no_nan(tf.reduce_sum(row_squares(gradient) * mask), n_live)
         if variable is self._net.gates:
             length *= penalized  # they stay open in the refit
-        direction = self._direction(variable, gradient * mask, tf.reduce_mean(mask))
-        return proximal_step(variable, direction, length, None) * mask
+        new_square, gain = _ADAM.gain(square, squared, tf.cast(self._n_steps, square.dtype))
+        square.assign(new_square)
+        direction = mean.assign(_ADAM.direction(mean, gradient))
+        # Where nothing is live, the gain is huge and the step must be none.
+        return proximal_step(weight, direction, length * gain * tf.sign(new_square), None)
 
     def _reopened(self, gates: tf.Tensor, is_used: np.ndarray) -> tf.Tensor:
         """The widest gate stays at 1, or later layers would make up for all of them closing."""
@@ -288,17 +296,6 @@ class Tuner:
             loss = self._loss(batch, training=True)
         found = tape.gradient(loss, values, unconnected_gradients=tf.UnconnectedGradients.ZERO)
         return list(map(tf.convert_to_tensor, found))  # an Embedding's is sparse
-
-    def _direction(
-        self, variable: keras.Variable, gradient: tf.Tensor, live_share: tf.Tensor | None = None
-    ) -> tf.Tensor:
-        mean, square = self._means[id(variable)], self._squares[id(variable)]
-        squared = tf.reduce_mean(tf.square(gradient))
-        if live_share is not None:
-            squared = tf.math.divide_no_nan(squared, live_share)
-        new_square, gain = _ADAM.gain(square, squared, tf.cast(self._n_steps, square.dtype))
-        square.assign(new_square)
-        return gain * mean.assign(_ADAM.direction(mean, gradient))
 
 
 def _spec_of_steps(part: Any) -> tf.TensorSpec:

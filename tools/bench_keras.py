@@ -1,0 +1,197 @@
+"""`select` on each shape of model and against permutation importance; the C header's cost.
+
+python tools/bench_keras.py shapes
+python tools/bench_keras.py permutation DATA
+python tools/bench_keras.py header DATA
+"""
+
+import argparse
+import ctypes
+import subprocess
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from common import arrays, print_header, print_row, seconds  # isort: skip
+
+import keras
+import numpy as np
+import onnxruntime
+import tensorflow as tf
+from keras_shapes import SHAPES, part
+from sklearn.metrics import r2_score
+from sklearn.model_selection import train_test_split
+
+from kfs import KFSClassifier
+from kfs.keras import export, select
+
+SIZES = {"USPS": 25, "Isolet": 50, "MNIST": 50, "COIL20": 10, "madelon": 5}
+MOST_ROWS, STEPS, REPEATS = 10_000, 2000, 5  # scikit-learn shuffles a column 5 times too
+ROWS_IN_C = """
+#include "panel.h"
+void predict_rows(const float *rows, float *outputs, int n_rows) {
+    for (int row = 0; row < n_rows; row++)
+        panel_predict(rows + row * PANEL_N_INPUTS, outputs + row * PANEL_N_OUTPUTS);
+}
+"""
+
+
+def timed(work: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, float]:
+    start = time.process_time()
+    return work(*arguments, **options), time.process_time() - start
+
+
+def fit(model: keras.Model, X: Any, y: Any, steps: int) -> keras.Model:
+    batches = tf.data.Dataset.from_tensor_slices((tuple(X) if isinstance(X, list) else X, y))
+    batches = batches.cache().shuffle(MOST_ROWS, seed=0).repeat().batch(128)
+    model.fit(batches, steps_per_epoch=steps, shuffle=False, verbose=0)
+    return model
+
+
+def shapes(seeds: int) -> None:
+    print_header("Model", "Found", "R² on new rows", "Parameters", "Seconds", "ONNX differs by")
+    for name, build in SHAPES.items():
+        results = []
+        for seed in range(seeds):
+            keras.utils.clear_session()
+            keras.utils.set_random_seed(seed)
+            model, X, y, planted = build(np.random.default_rng(seed), 2000)
+            (X, y), (new_X, new_y) = (
+                keras.tree.map_structure(lambda values, rows=rows: values[rows], (X, y))
+                for rows in (slice(1000), slice(1000, None))
+            )
+            (compact, kept), spent = timed(select, fit(model, X, y, 160), X, y, 3, verbose=0)
+            guess = compact.predict_on_batch(part(new_X, kept))
+            pairs = zip(*map(keras.tree.flatten, (new_y, guess)), strict=True)
+            score = np.mean([r2_score(a.ravel(), b.ravel()) for a, b in pairs])
+            results.append((kept.tolist() == planted, score, spent))
+        with tempfile.TemporaryDirectory() as folder:
+            difference = export(compact, Path(folder, "m.onnx")).difference
+        found, score, spent = np.mean(results, axis=0)
+        sizes = f"{model.count_params():,} → {compact.count_params():,}"
+        share = f"{round(found * seeds)} of {seeds}"
+        print_row([name, share, f"{score:.2f}", sizes, f"{spent:.1f}", f"{difference:.0e}"])
+
+
+def network(X: np.ndarray, y: np.ndarray) -> keras.Model:
+    spread = np.where(X.std(axis=0) > 0, X.std(axis=0), 1)
+    model = keras.Sequential(
+        [
+            keras.Input(X.shape[1:]),
+            keras.layers.Normalization(mean=X.mean(axis=0), variance=spread**2),
+            keras.layers.Dense(128, "relu"),
+            keras.layers.Dropout(0.2),
+            keras.layers.Dense(64, "relu"),
+            keras.layers.Dense(int(y.max()) + 1, "softmax"),
+        ]
+    )
+    optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(3e-3, STEPS))
+    model.compile(optimizer, "sparse_categorical_crossentropy", steps_per_execution=100)
+    return fit(model, X, y, STEPS)
+
+
+def by_permutation(
+    model: keras.Model, X: np.ndarray, y: np.ndarray, held_out: np.ndarray, k: int
+) -> tuple[keras.Model, np.ndarray]:
+    """Keep the columns whose shuffling raises the held-out loss most, and train again."""
+    loss = keras.losses.SparseCategoricalCrossentropy()
+    compiled = tf.function(lambda rows: loss(y[held_out], model(rows)))
+    rng, rows, rises = np.random.default_rng(0), X[held_out], np.zeros(X.shape[1])
+    for column, values in enumerate(rows.T.copy()):
+        for _ in range(REPEATS):
+            rows[:, column] = rng.permutation(values)
+            rises[column] += float(compiled(rows))
+        rows[:, column] = values
+    kept = np.sort(np.argsort(-rises)[:k])
+    return network(X[:, kept], y), kept
+
+
+def split(folder: Path, name: str, seed: int) -> list[np.ndarray]:
+    X, y = arrays(folder, name)
+    rows = np.random.default_rng(0).permutation(len(X))[:MOST_ROWS]
+    return train_test_split(X[rows], y[rows], test_size=0.2, stratify=y[rows], random_state=seed)
+
+
+def permutation(folder: Path, names: list[str], seeds: int) -> None:
+    print_header("Data", "k", "All columns", "`select`", "Permutation", "Its seconds", "Theirs")
+    for name in names:
+        results = []
+        for seed in range(seeds):
+            keras.utils.clear_session()
+            keras.utils.set_random_seed(seed)
+            X, new_X, y, new_y = split(folder, name, seed)
+            held_out, seen = np.split(np.arange(len(X)), [len(X) // 5])
+            model = network(X[seen], y[seen])
+            ours, our_time = timed(select, model, X, y, SIZES[name], verbose=0)
+            theirs, their_time = timed(by_permutation, model, X, y, held_out, SIZES[name])
+            scores = [
+                100 * np.mean(np.argmax(each(new_X[:, kept]), axis=1) == new_y)
+                for each, kept in ((model, slice(None)), ours, theirs)
+            ]
+            results.append([*scores, our_time, their_time])
+        print_row([name, SIZES[name], *(f"{value:.1f}" for value in np.mean(results, axis=0))])
+
+
+def header(folder: Path) -> None:
+    X, new_X, y, new_y = split(folder, "USPS", 0)
+    estimator = KFSClassifier(SIZES["USPS"], random_state=0).fit(X, y)
+    rows = np.ascontiguousarray(estimator.transform(new_X), "f4")
+    outputs = np.zeros((len(rows), y.max() + 1), "f4")
+    print_header("File", "Accuracy", "On the device, bytes", "Microseconds a row")
+
+    def report(name: str, size: int, predict_all: Callable[[], object]) -> None:
+        spent = seconds(predict_all, 7, time.process_time) / len(rows)
+        accuracy = 100 * np.mean(outputs.argmax(axis=1) == new_y)
+        print_row([name, f"{accuracy:.2f}", f"{size:,}", f"{1e6 * spent:.1f}"])
+
+    with tempfile.TemporaryDirectory() as scratch:
+        estimator.export(path := Path(scratch, "panel.onnx"))
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        session = onnxruntime.InferenceSession(path, options)
+        feeds = [{"features": row[None]} for row in rows]
+        outputs[:] = session.run(["probabilities"], {"features": rows})[0]
+        report(
+            "ONNX", path.stat().st_size, lambda: [session.run(["probabilities"], f) for f in feeds]
+        )
+        for name, int8 in (("Header", False), ("Header, `--int8`", True)):
+            estimator.export(Path(scratch, "panel.h"), int8=int8)
+            library, size = compiled(Path(scratch), f"panel{int8:d}")
+            pointers = [ctypes.c_void_p(each.ctypes.data) for each in (rows, outputs)]
+            report(name, size, partial(library.predict_rows, *pointers, len(rows)))
+
+
+def compiled(folder: Path, name: str) -> tuple[ctypes.CDLL, int]:
+    """The header as a library, and the bytes of its code and constants."""
+    (folder / "rows.c").write_text(ROWS_IN_C)
+    for command in ("gcc -O2 -fPIC -c rows.c", f"gcc -shared rows.o -lm -o {name}.so"):
+        subprocess.run(command.split(), cwd=folder, check=True)
+    sizes = subprocess.check_output(["size", "rows.o"], cwd=folder, text=True)
+    return ctypes.CDLL(str(folder / f"{name}.so")), int(sizes.splitlines()[1].split()[3])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["shapes", "permutation", "header"])
+    parser.add_argument("data", type=Path, nargs="?", help="the folder of data sets")
+    parser.add_argument("--sets", default=",".join(SIZES))
+    parser.add_argument("--seeds", type=int, default=2)
+    given = parser.parse_args()
+    warnings.filterwarnings("ignore", "Can't cut")
+    if given.part == "shapes":
+        shapes(given.seeds)
+    elif given.data is None:
+        parser.error(f"{given.part} needs the folder of data sets")
+    elif given.part == "permutation":
+        permutation(given.data, given.sets.split(","), given.seeds)
+    else:
+        header(given.data)
+
+
+if __name__ == "__main__":
+    main()
