@@ -18,6 +18,7 @@ RANDOM |= _each_rank("SpatialDropout")
 # These read codes, which can't be faded out or replaced by an average.
 DISCRETE = {"CategoryEncoding", "Discretization", "Embedding", "HashedCrossing", "Hashing"}
 DISCRETE |= {"IntegerLookup", "StringLookup", "TextVectorization"}
+ROW_NORMALIZERS = {f"{stem}Normalization" for stem in ("Group", "Layer", "RMS", "Unit")}
 _CONVOLUTIONS = _each_rank("Conv")
 _ELEMENTWISE = RANDOM | {"ELU", "Identity", "LeakyReLU", "Normalization", "ReLU", "Rescaling"}
 _ELEMENTWISE |= {"Cast", "Relu", "Sigmoid", "Tanh"}  # from keras.ops

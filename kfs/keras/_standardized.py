@@ -167,6 +167,9 @@ class Standardized:
         for port, found in reversed(moments.items()):  # so that a lane's first port stands for it
             is_lane = port.lanes != NO_LANE
             centre = found.mean * is_lane * self._is_centred(port, found)
+            if kinds.kind(port.step.op) in kinds.ROW_NORMALIZERS:
+                # Constants at the means would shrink the spread that such a layer divides by.
+                centre += np.sqrt(found.variance) * is_lane * np.resize([1, -1], len(centre))
             spread = np.sqrt(found.variance + np.square(found.mean - centre))
             self._centre[port], self._scale[port] = (
                 centre,

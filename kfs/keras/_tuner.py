@@ -28,6 +28,7 @@ from kfs.keras._update_rule import Adam, proximal_step
 _STEPS_A_CALL = 100  # between calls, the step lengths catch up with the weights
 _BYTES_A_CALL, _BYTES_AT_ONCE = 2**25, 2**22  # of rows, in batches and in one piece
 _GATE_SIZE = 0.5  # a gate moves as a weight of this size would
+_NARROWEST_GATE = 0.1  # shut gates would hide for good the features that matter only together
 _ADAM = Adam(recipe.MOMENTUM, recipe.SQUARE_DECAY, epsilon=1e-30)  # a loss may be of any size
 
 
@@ -248,7 +249,7 @@ class Tuner:
                 if lanes is not None:
                     value *= tf.gather(factors, lanes)
                 if variable is self._net.gates:
-                    value = self._reopened(value, lanes < self._n_lanes)
+                    value = _reopened(value, (live[:-1] * (lanes < self._n_lanes))[:, None])
                 variable.assign(variable.constraint(value) if variable.constraint else value)
             return [done + 1]
 
@@ -281,10 +282,6 @@ class Tuner:
         # Where nothing is live, the gain is huge and the step must be none.
         return proximal_step(weight, direction, length * gain * tf.sign(new_square), None)
 
-    def _reopened(self, gates: tf.Tensor, is_used: np.ndarray) -> tf.Tensor:
-        """The widest gate stays at 1, or later layers would make up for all of them closing."""
-        return tf.math.divide_no_nan(gates, tf.reduce_max(tf.abs(gates) * is_used[:, None]))
-
     def _loss(self, batch: Batch, training: bool) -> tf.Tensor:
         outputs = self._net(batch["x"], training)
         return self._net.model.compute_loss(None, batch["y"], outputs, batch.get("weights"))
@@ -296,6 +293,12 @@ class Tuner:
             loss = self._loss(batch, training=True)
         found = tape.gradient(loss, values, unconnected_gradients=tf.UnconnectedGradients.ZERO)
         return list(map(tf.convert_to_tensor, found))  # an Embedding's is sparse
+
+
+def _reopened(gates: tf.Tensor, is_live: tf.Tensor) -> tf.Tensor:
+    """The widest gate stays at 1, or later layers would make up for all of them closing."""
+    gates = tf.math.divide_no_nan(gates, tf.reduce_max(gates * is_live))
+    return tf.maximum(gates, _NARROWEST_GATE) * is_live
 
 
 def _spec_of_steps(part: Any) -> tf.TensorSpec:

@@ -139,6 +139,24 @@ def test_prune_is_exact_once_nothing_reads_an_input(shape, network):
     np.testing.assert_allclose(compact(X[..., kept]), model(X), rtol=1e-4, atol=1e-4)
 
 
+def test_channels_in_their_own_units_behind_a_padded_convolution(shapes):
+    signals = rng.normal(size=(600, 6, 5))
+    X, y = (
+        (signals * [1, 0.01, 100, 5, 1] + [0, 1, 1000, 0, 20]).astype("f4"),
+        signals[:, 0, [1, 4]].sum(axis=1),
+    )
+    stack = [
+        layers.Conv1D(8, 3, padding="same", activation="relu"),
+        layers.Flatten(),
+        layers.Dense(1),
+    ]
+    model = keras.Sequential([keras.Input((6, 5)), *stack])
+    model.compile(loss="mse")
+    compact, kept = select(model, X, y, 2)
+    assert kept.tolist() == [1, 4]
+    assert np.mean(np.square(compact(X[..., kept])[:, 0] - y)) < 0.1
+
+
 def test_padded_sequences_keep_their_mask(shapes, recwarn):
     X = rng.normal(3, 1, (300, 4, 5)).astype("f4")
     lengths = rng.integers(1, 5, 300)
