@@ -1,7 +1,7 @@
 """The work of kfs-predict: from a file to a table of predictions, a block at a time."""
 
 import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TextIO
@@ -18,7 +18,7 @@ from kfs._readers.arrays import read_unflattened
 from kfs._readers.columns import Column
 from kfs._readers.new_rows import read_new_rows
 from kfs._readers.options import ReadOptions
-from kfs._store.files import spreadsheet_safe
+from kfs._store.files import csv_cells, spreadsheet_safe
 
 
 def write_predictions(
@@ -39,7 +39,7 @@ def write_predictions(
             columns.insert(0, replace(ids, na=()).texts())
         if n_rows == 0:
             writer.writerow(map(spreadsheet_safe, header))
-        writer.writerows(zip(*map(_cells, columns), strict=True))
+        writer.writerows(zip(*map(csv_cells, columns), strict=True))
         n_rows += len(columns[0])
     if card.cutoff is not None and card.positive is not None:
         positive = card.classes[card.positive]
@@ -85,7 +85,7 @@ def _table(card: ModelCard, outputs: Outputs) -> tuple[list[str], list[np.ndarra
     columns = _columns(prediction)
     # With a class for each step of a sequence, the probabilities don't fit a table.
     likely = [] if probabilities is None or probabilities.ndim > 2 else _columns(probabilities)
-    header = _header(card, len(columns), bool(likely))
+    header = card.prediction_header(len(columns), bool(likely))
     if card.horizons:
         likely += _columns(card.survival(prediction, card.horizons).astype(np.float32))
     return header, columns + likely
@@ -93,15 +93,3 @@ def _table(card: ModelCard, outputs: Outputs) -> tuple[list[str], list[np.ndarra
 
 def _columns(values: np.ndarray) -> list[np.ndarray]:
     return list(values.reshape(len(values), np.prod(values.shape[1:], dtype=int)).T)
-
-
-def _header(card: ModelCard, n_predicted: int, has_probabilities: bool) -> list[str]:
-    targets = card.targets if len(card.targets) == n_predicted else range(n_predicted)
-    header = ["prediction"] if n_predicted == 1 else [f"prediction_{name}" for name in targets]
-    header += [f"probability_{name}" for name in card.classes or targets if has_probabilities]
-    return header + [f"survival_{time:g}" for time in card.horizons]
-
-
-def _cells(column: np.ndarray) -> Iterable[str]:
-    """Numbers with the fewest digits that give them back, and text that stays text."""
-    return map(spreadsheet_safe, column) if column.dtype == object else map(str, column)
