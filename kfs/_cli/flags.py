@@ -76,8 +76,6 @@ class Flags:
             "--fdr selects every column that passes, whatever it costs. Leave out --costs.": (
                 self.fdr is not None and self.costs is not None
             ),
-            "--fdr needs the neural method: the orthogonal one can rank a useless column high "
-            "in every resample.": self.fdr is not None and self.method == "orthogonal",
             "--penalty none has no strength to set. Leave out --alpha.": (
                 self.penalty == "none" and bool(self.alpha) and not self.compare
             ),

@@ -60,6 +60,7 @@ class FitResult:
     chosen: Panel | None = None
     panels: tuple[Panel, ...] = ()
     hazard: Hazard | None = None
+    orders: dict[str, np.ndarray] = field(default_factory=dict)  # of the columns, by who ranked
 
 
 @dataclass(frozen=True)

@@ -181,7 +181,7 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
         self.q_values_ = discover(rankings, training, groups).q_values
         always = groups.required[groups.of_column]
         count = max(1, np.count_nonzero(self.q_values_ <= self.fdr))
-        best = (np.argsort(np.where(always, np.inf, ranks), kind="stable") for ranks in rankings)
+        best = (np.argsort(np.where(always, np.inf, path), kind="stable") for path, _ in rankings)
         return [np.union1d(order[:count], np.flatnonzero(always)) for order in best], always
 
     def _repeat(
@@ -316,7 +316,7 @@ def _select(
     with config_context(**config):  # a worker starts with scikit-learn's defaults
         selector.fit(_safe_indexing(X, rows), _safe_indexing(y, rows), **extras)
     selected, forced = wrapped.selected_columns(selector, X.shape[1])
-    return selected, forced, wrapped.ranking(selector, selected, X.shape[1])
+    return selected, forced, wrapped.ranking(selector, selected, X.shape[1])[None]
 
 
 def _strata(y: Any) -> np.ndarray:

@@ -28,6 +28,7 @@ _STORED: dict[type, tuple[str, tuple[str, ...]]] = {
             "chosen",
             "panels",
             "hazard",
+            "orders",
         ),
     ),
     Hazard: ("Hazard", ("times", "cumulative", "median_risk")),

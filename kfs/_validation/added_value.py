@@ -7,7 +7,8 @@ from kfs._core.matrix import dense_blocks, sample_rows
 from kfs._encoding.training_set import TrainingSet
 from kfs._validation.association import association
 
-RELATED = 0.3  # a column this correlated with another may only echo it
+# A column may only echo another if they correlate by three standard errors, within these bounds.
+RELATED = 0.1, 0.3
 MOST_ROWS = 4000
 
 
@@ -38,7 +39,8 @@ class AddedValue:
         So of several that carry one signal, the last is left untested.
         """
         x, group_of, members = self._x, self._group_of, self._members
-        is_related = (np.abs(x.T @ x) > RELATED * len(x)) & (group_of[:, None] != group_of)
+        least_related = np.clip(3 / np.sqrt(len(x)), *RELATED)
+        is_related = (np.abs(x.T @ x) > least_related * len(x)) & (group_of[:, None] != group_of)
         p_values, least = np.full(len(members), np.nan), 1.0
         while True:
             is_present = np.isin(group_of, np.r_[members, self._required])

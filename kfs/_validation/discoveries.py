@@ -25,7 +25,7 @@ HALVES = 30
 LONGEST = 100  # the path counts up to this many groups, and at most half of them
 SIMULATED = 20_000  # useless columns
 FEW_GROUPS = 200  # among more, a column's rank follows from its own strength
-MARGIN = 2.0  # real columns are less alike than simulated ones, so chance favours some
+MARGIN = 2.0  # as a column has more than one try, and real ones are less alike than simulated
 CONTENDING = 4.0  # a column that more useless ones would match isn't worth a second test
 NARROW = 60  # inputs
 
@@ -78,8 +78,9 @@ def rank_halves(
             owners.append(name)
     rankings: dict[str, list[np.ndarray]] = {name: [] for name in row_sets}
     for name, result in zip(owners, search.runner.run("Ranking halves", fits), strict=True):
-        ranks = np.full(len(data.names), np.inf)
-        ranks[result.columns] = np.arange(1, len(result.columns) + 1)
+        ranks = np.full((len(result.orders), len(data.names)), np.inf, "f4")
+        for places, order in zip(ranks, result.orders.values(), strict=True):
+            places[order] = np.arange(1, len(order) + 1)
         rankings[name].append(ranks)
     return rankings
 
@@ -87,13 +88,16 @@ def rank_halves(
 def discover(
     rankings: Sequence[np.ndarray], training: TrainingSet, groups: FeatureGroups
 ) -> Discoveries:
-    """A ranking has each column's place in one half, or infinity. The halves come in pairs."""
+    """A half's ranking has a row for each ranker: every column's place, or infinity.
+
+    The halves come in complementary pairs. A column passes on its best ranker's score.
+    """
     usable = groups.usable(training.schema.varying)
     tested = usable[~groups.required[usable]]
     q, scores = np.where(groups.required, np.nan, 1.0), np.zeros(len(groups.names))
     if len(tested):
-        ranks = np.array([_group_ranks(ranking, groups, tested) for ranking in rankings])
-        scores[tested] = _scores(ranks, len(tested))
+        ranks = [[_group_ranks(row, groups, tested) for row in ranking] for ranking in rankings]
+        scores[tested] = _scores(np.array(ranks), len(tested)).max(axis=0)
         false = _expected_false(scores[tested], len(tested), len(rankings))
         if np.isin(groups.of_column[training.schema.column], usable).sum() <= NARROW:
             # Among a few columns a high rank is no feat, but each can be tested beside all others.
@@ -103,8 +107,7 @@ def discover(
         contenders = np.argsort(false, kind="stable")[: np.count_nonzero(false < CONTENDING)]
         if len(contenders):
             p_values = AddedValue(tested[contenders], training, groups).beside_relatives()
-            echoes = p_values * np.isfinite(p_values).sum()
-            false[contenders] = np.fmax(false[contenders], echoes)
+            false[contenders] = np.fmax(false[contenders], p_values * len(contenders))
         q[tested] = stats.false_discovery_control((false / len(tested)).clip(max=1))
     return Discoveries(q[groups.of_column], scores[groups.of_column])
 

@@ -50,7 +50,7 @@ def perform(fit: Fit, data: Dataset) -> FitResult:
     if not len(fit.settings.feature_groups.usable(varying)):
         raise InputError(f"No usable column varies in the training rows of {fit.split}.")
     if fit.goal.ranking:
-        return FitResult(columns=rank_columns(training, fit.settings, fit.seed))
+        return FitResult(orders=rank_columns(training, fit.settings, fit.seed))
     models, result = train_models(training, fit.settings, fit.goal, fit.seed), FitResult()
     if chosen := models.chosen:
         kept = np.isin(varying, chosen.model.columns).mean() if len(varying) else 1.0

@@ -18,6 +18,7 @@ from kfs._elimination.path import by_ranking
 from kfs._encoding.training_set import TrainingSet
 from kfs._linear import column_importance
 from kfs._network.runtime import load_tensorflow
+from kfs._validation.additive import additive_order
 
 
 @dataclass(frozen=True)
@@ -88,13 +89,16 @@ def train_models(training: TrainingSet, settings: Settings, goal: Goal, seed: in
     return models
 
 
-def rank_columns(training: TrainingSet, settings: Settings, seed: int) -> np.ndarray:
-    """The columns on the path, from the last to go to the first."""
+def rank_columns(training: TrainingSet, settings: Settings, seed: int) -> dict[str, np.ndarray]:
+    """The best columns in order, by the path and by an additive model."""
     sizes, importance = np.full((2, len(training.data.names)), np.inf)
     for selection in _path(training, settings, np.random.default_rng(seed)):
         sizes[selection.columns] = selection.size
         importance[selection.columns] = selection.importance
-    return np.lexsort((-importance, sizes))[: np.isfinite(sizes).sum()]
+    return {
+        "path": np.lexsort((-importance, sizes))[: np.isfinite(sizes).sum()],
+        "additive": additive_order(training, settings.feature_groups, seed),
+    }
 
 
 def _candidates(training: TrainingSet, settings: Settings) -> Candidates:

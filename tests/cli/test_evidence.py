@@ -160,8 +160,7 @@ def test_an_fdr_finds_the_planted_columns_or_none(workdir):
     X, y = planted_classes(200, 10)
     common = "--target label --fdr 0.1 --cv 2 --stability 8"
     found = trained(f"{save_table(X, y)} {common}")["selected"]
-    assert found[:3] == ["c1", "c4", "c7"]
-    assert len(found) <= 4  # an FDR allows a false column now and then
+    assert found == ["c1", "c4", "c7"]  # and not c3, which echoes c1 by chance
     assert pd.read_csv("run/features.csv").q_value.max() <= 0.1
     save_table(X, np.random.default_rng(0).permutation(y), "shuffled.csv")
     assert run(f"kfs-train shuffled.csv {common} -o none").stdout.startswith("No column passes")
@@ -190,7 +189,6 @@ def test_a_users_predictions_are_never_replaced(screening, workdir):
         ("--sensitivity nan", "Give a share"),
         ("--fdr 0.1 -k 3", "Leave out -k"),
         ("--fdr 0.1 --compare", "Leave out -k"),
-        ("--fdr 0.1 --method orthogonal", "needs the neural method"),
         ("--counts", "negative value"),
         ("--penalty none --alpha 0.1", "no strength"),
         ("--time c0 --no-shuffle", "already orders"),

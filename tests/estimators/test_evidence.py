@@ -19,6 +19,12 @@ def test_q_values_pass_the_planted_columns_and_not_their_echo():
     assert selected(found.estimator_) == selected(found)
 
 
+def test_q_values_see_an_interaction():
+    X = noise(500, 12)
+    found = StabilitySelector(fdr=0.1, n_resamples=8, random_state=0).fit(X, X.c2 * X.c5 > 0)
+    assert selected(found) == {"c2", "c5"}
+
+
 @pytest.mark.filterwarnings("ignore:No features were selected")
 @pytest.mark.parametrize("n_columns", [12, 400])
 def test_noise_passes_no_more_often_than_the_level(n_columns):
