@@ -117,7 +117,9 @@ def split(folder: Path, name: str, seed: int) -> list[np.ndarray]:
 
 
 def permutation(folder: Path, names: list[str], seeds: int) -> None:
-    print_header("Data", "k", "All columns", "`select`", "Permutation", "Its seconds", "Theirs")
+    print_header(
+        "Data", "k", "All columns", "`select`", "Permutation", "`select`, s", "Permutation, s"
+    )
     for name in names:
         results = []
         for seed in range(seeds):
@@ -183,6 +185,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=2)
     given = parser.parse_args()
     warnings.filterwarnings("ignore", "Can't cut")
+    tf.get_logger().setLevel("ERROR")  # each new model counts as a retracing
     if given.part == "shapes":
         shapes(given.seeds)
     elif given.data is None:

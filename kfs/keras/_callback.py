@@ -39,16 +39,15 @@ class LiveInputs(keras.callbacks.Callback):
         self.n_features_to_select = n_features_to_select and int(n_features_to_select)
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self._structure = Structure(self.model)
-        self._group_of = _groups(self._structure)
         self._strength, self._first_epoch = 1.0, -1
         self._optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
-        if self.n_features_to_select:
-            self._check(self.n_features_to_select)
+        if self.model.built:  # so that a mistake shows before the first epoch
+            self._read_model()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if self._first_epoch < 0:
             self._first_epoch = epoch
+            self._read_model()
         if self.n_features_to_select:
             progress = (epoch + 1 - self._first_epoch) / (self.params["epochs"] - self._first_epoch)
             self._steer(self.n_features_to_select, progress)
@@ -56,15 +55,21 @@ class LiveInputs(keras.callbacks.Callback):
             logs["live_inputs"] = int(np.count_nonzero(self._norms()))
 
     def on_train_end(self, logs: Any = None) -> None:
-        if not self.n_features_to_select:
+        if not self.n_features_to_select or self._first_epoch < 0:
             return
-        self._optimizer.steer(1.0, {})
+        self._optimizer._steer(1.0, {})
         if (n_live := np.count_nonzero(self._norms())) != self.n_features_to_select:
             warnings.warn(
                 f"Training ended with {n_live:,} live inputs, not {self.n_features_to_select:,}."
                 " Let it run all its epochs, or more of them, or use kfs.keras.select.",
                 stacklevel=2,
             )
+
+    def _read_model(self) -> None:
+        self._structure = Structure(self.model)
+        self._group_of = _groups(self._structure)
+        if self.n_features_to_select:
+            self._check(self.n_features_to_select)
 
     def _steer(self, k: int, progress: float) -> None:
         norms = self._norms()
@@ -81,7 +86,7 @@ class LiveInputs(keras.callbacks.Callback):
         allowed = np.argsort(-norms, kind="stable")[: min(limit, n_live) if n_live >= k else None]
         staying = self._structure.lanes.staying(np.flatnonzero(np.isin(self._group_of, allowed)))
         rows = {id(kernel): staying[port.lanes] for kernel, port in self._structure.kernels}
-        self._optimizer.steer(self._strength, rows)
+        self._optimizer._steer(self._strength, rows)
         for kernel, _ in self._structure.kernels:
             kernel.assign(kernel.numpy() * rows[id(kernel)][:, None])
 
@@ -113,8 +118,11 @@ def _groups(structure: Structure) -> np.ndarray:
     """Each feature's group, counting from 0, as the penalties have them."""
     group_of = np.arange(structure.n_features)
     for kernel, port in structure.kernels:
-        for rows in getattr(kernel.regularizer, "feature_groups", {}).values():
-            lanes = np.setdiff1d(port.lanes[list(rows)], NO_LANE)
+        config = (
+            kernel.regularizer.get_config() if isinstance(kernel.regularizer, RowPenalty) else {}
+        )
+        for rows in (config.get("feature_groups") or {}).values():
+            lanes = np.setdiff1d(port.lanes[rows], NO_LANE)
             joined = np.isin(group_of, group_of[structure.lanes.owner[lanes]])
             group_of[joined] = joined.argmax()
     return np.unique(group_of, return_inverse=True)[1]

@@ -59,9 +59,11 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
                 for each, penalty in zip(variables, self._penalties, strict=True)
             ]
 
-    def steer(self, strength: float, open_rows: Mapping[int, np.ndarray]) -> None:
-        """Multiply the row penalties by `strength`, and hold rows at zero. `open_rows` maps the
-        `id` of a kernel to a mask of the rows that may be anything else; by default all."""
+    def _steer(self, strength: float, open_rows: Mapping[int, np.ndarray]) -> None:
+        """For `LiveInputs`: multiply the row penalties by `strength`, and hold rows at zero.
+
+        `open_rows` maps a kernel's `id` to a mask of the rows that aren't held; by default all.
+        """
         if self.built:
             self._strength.assign(strength)
             for kernel, slot in zip(self._trainable_variables, self._open_rows, strict=True):

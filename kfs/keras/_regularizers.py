@@ -85,11 +85,6 @@ class RowPenalty(Penalty):
         super().__init__(alpha)
         self._groups = _checked_groups(feature_groups)
 
-    @property
-    def feature_groups(self) -> dict[str, tuple[int, ...]]:
-        """Each group's rows."""
-        return dict(self._groups)
-
     def __call__(self, kernel: tf.Tensor) -> tf.Tensor:
         squares, groups = self._squared_norms(_in_full_precision(kernel))
         value = tf.reduce_sum(_safe_sqrt(squares) * (groups.weights if groups else 1))

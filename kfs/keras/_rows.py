@@ -11,6 +11,7 @@ import tensorflow as tf
 from keras import tree
 
 from kfs._core.errors import InputError, listing
+from kfs._core.recipe import BATCH_SIZE
 from kfs._deploy.calling import input_names
 from kfs._readers.frames import frame_names
 
@@ -47,6 +48,11 @@ class Rows:
     @property
     def bytes_a_row(self) -> int:
         return _n_bytes(self._pool) // len(self) + 1
+
+    @property
+    def n_at_once(self) -> int:
+        """So many rows can pass through a model together without filling the memory."""
+        return int(np.clip(2**22 // self.bytes_a_row, BATCH_SIZE, 4096))
 
     def take(self, positions: np.ndarray) -> Batch:
         return tree.map_structure(lambda part: part[positions], self._pool)

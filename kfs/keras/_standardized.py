@@ -21,7 +21,6 @@ from kfs.keras._rebuild import Copier, Edit, computes_in_floats
 from kfs.keras._rows import Rows
 from kfs.keras._structure import Structure
 
-_BYTES_AT_ONCE = 2**22
 _FAR = 3.0  # standard deviations
 AtPort = Callable[[Port, tf.Tensor], tf.Tensor]
 
@@ -153,7 +152,7 @@ class Standardized:
     def _measure(self, rows: Rows, rng: np.random.Generator) -> None:
         """Each port's centre and scale over all rows, and a sample of the standardised lanes."""
         moments = {port: _Moments() for port in self.structure.ports}
-        order, at_once = rng.permutation(len(rows)), _BYTES_AT_ONCE // rows.bytes_a_row + 1
+        order, at_once = rng.permutation(len(rows)), rows.n_at_once
         for first in range(0, len(rows), at_once):
             positions = order[first : first + at_once]
             # One place in time or space a row, the same for every port.

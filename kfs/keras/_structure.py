@@ -124,6 +124,11 @@ def _check_model(model: keras.Model) -> None:
             raise InputError(
                 f"Layer {layer.name!r} uses LoRA, which fills zero rows in. Train it without LoRA."
             )
+        if getattr(layer, "stateful", False):
+            raise InputError(
+                f"Layer {layer.name!r} is stateful, so its rows aren't independent. "
+                "Copy its weights into a model with stateful=False."
+            )
         if layer.quantization_mode:
             raise InputError(
                 f"Layer {layer.name!r} is quantized, so its zero rows can't be trusted. "

@@ -26,7 +26,7 @@ from kfs.keras._standardized import Standardized
 from kfs.keras._update_rule import Adam, proximal_step
 
 _STEPS_A_CALL = 100  # between calls, the step lengths catch up with the weights
-_BYTES_A_CALL, _BYTES_AT_ONCE = 2**25, 2**22  # of rows, in batches and in one piece
+_BYTES_A_CALL = 2**25  # of the batches' rows
 _GATE_SIZE = 0.5  # a gate moves as a weight of this size would
 _NARROWEST_GATE = 0.1  # shut gates would hide for good the features that matter only together
 _ADAM = Adam(recipe.MOMENTUM, recipe.SQUARE_DECAY, epsilon=1e-30)  # a loss may be of any size
@@ -147,7 +147,7 @@ class Tuner:
             print(f"{stage}: loss {self.loss():.4g}", flush=True)
 
     def _spread_rows(self) -> Batch:
-        count = np.clip(_BYTES_AT_ONCE // self._rows.bytes_a_row, BATCH_SIZE, 4096)
+        count = self._rows.n_at_once
         return self._rows.take(np.arange(0, len(self._rows), len(self._rows) // count + 1))
 
     def _is_live(self) -> np.ndarray:

@@ -11,12 +11,12 @@ X = np.random.default_rng(0).normal(size=(640, 3, 16)).astype("f4")
 Y = X[:, :, [2, 7, 11]].mean(axis=1) @ np.array([3, -2, 1.5], "f4")
 
 
-def fitted(first, callback, rows=X, optimizer=None):
+def fitted(first, callback, optimizer=None):
     keras.utils.set_random_seed(0)
     last = layers.Dense(1, kernel_regularizer=Frobenius(1e-3))
-    model = keras.Sequential([keras.Input(rows.shape[1:]), *first(), last])
+    model = keras.Sequential([*first(), last])
     model.compile(optimizer or ProximalAdam(0.01), "mse", steps_per_execution=20)
-    history = model.fit(rows, Y, epochs=16, verbose=0, callbacks=[callback])
+    history = model.fit(X, Y, epochs=16, verbose=0, callbacks=[callback])
     return model, history.history["live_inputs"]
 
 
