@@ -1,6 +1,5 @@
 """The feature groups still in the running, and which of them go next."""
 
-from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -164,17 +163,19 @@ class Candidates:
         costs, required = self._costs, self.required
         rank = np.argsort(np.lexsort((costs, ~required)))
         least = recipe.NEAR_COPY if costs.any() else recipe.SAME_COLUMN
-        repeated: dict[int, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
-        for pair, correlation in zip(*correlated_pairs(x, least), strict=True):
-            preferred, other = sorted(pair, key=lambda j: rank[group_of[j]])
-            original, group = group_of[preferred], group_of[other]
-            if correlation > recipe.SAME_COLUMN or costs[original] < costs[group]:
-                repeated[group][original].add(other)
+        pairs, correlations = correlated_pairs(x, least)
+        preferred, other = np.take_along_axis(pairs, np.argsort(rank[group_of[pairs]]), axis=1).T
+        original, group = group_of[preferred], group_of[other]
+        counts = (correlations > recipe.SAME_COLUMN) | (costs[original] < costs[group])
+        counts &= (original != group) & ~required[group]
+        # For each two members, how many inputs of the one the other repeats.
+        repeats = np.unique((other * self.size + original)[counts])
+        links = group_of[repeats // self.size] * self.size + repeats % self.size
+        links, n_repeated = np.unique(links, return_counts=True)
         n_varying = np.bincount(group_of, np.ptp(x, axis=0) > 0)
+        group, original = np.divmod(links[n_repeated == n_varying[links // self.size]], self.size)
         is_copy = np.zeros(self.size, bool)
-        for group in sorted(repeated, key=rank.__getitem__):
-            is_copy[group] = not required[group] and any(
-                original != group and not is_copy[original] and len(inputs) == n_varying[group]
-                for original, inputs in repeated[group].items()
-            )
+        for each in sorted(np.unique(group), key=rank.__getitem__):
+            originals = original[slice(*np.searchsorted(group, [each, each + 1]))]
+            is_copy[each] = not is_copy[originals].all()
         return is_copy

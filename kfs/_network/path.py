@@ -26,9 +26,10 @@ def shrinking_path(
     required = training.schema.take(candidates.inputs[candidates.required_inputs])
     signal, n_rows = _unexplained(training, required), len(training.rows)
     schema, rows, explained = _screened(training, candidates, signal, rng)
-    is_value = value_inputs(schema) | (schema.level == GAP)
-    x = rows.sample(recipe.STATISTICS_ROWS, rng)
+    is_value, x = value_inputs(schema), rows.sample(recipe.STATISTICS_ROWS, rng)
+    # Gaps aren't compared: columns that were measured together all share theirs.
     rows = rows.narrowed(candidates.drop_copies(x, is_value[candidates.inputs]))
+    is_value |= schema.level == GAP
 
     explained = candidates.largest(explained[candidates.inputs]).clip(max=0.99)
     f_ratios = explained / (1 - explained) + training.data.target.freedom / n_rows
