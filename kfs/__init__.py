@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from kfs._estimators.neural import KFSClassifier, KFSRegressor, KFSSurvival
     from kfs._estimators.orthogonal import OrthogonalSelector
     from kfs._estimators.stability import StabilitySelector
+    from kfs._estimators.unsupervised import UnsupervisedSelector
 
 __version__ = version("kfs")
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "OrthogonalSelector",
     "Predictor",
     "StabilitySelector",
+    "UnsupervisedSelector",
 ]
 
 # Loaded on first use, so that `--help` and `kfs-predict` don't wait for scikit-learn.
@@ -32,6 +34,7 @@ _HOMES = {
     "OrthogonalSelector": "kfs._estimators.orthogonal",
     "Predictor": "kfs._deploy.predictor",
     "StabilitySelector": "kfs._estimators.stability",
+    "UnsupervisedSelector": "kfs._estimators.unsupervised",
 }
 
 

@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -51,7 +52,7 @@ def half_done_run() -> None:
 def estimators(table: pd.DataFrame) -> None:
     """Each is stored with its rows, and with what it made of them."""
     X, numbers = table.iloc[:, :5], table[list("abd")]
-    small = {"hidden_layer_sizes": 4, "random_state": 0}
+    small: dict[str, Any] = {"hidden_layer_sizes": 4, "random_state": 0}
     outcome = np.c_[table.b > -1, np.exp(-table.amount)]
     stable = kfs.StabilitySelector(kfs.KFSRegressor(2, **small), n_resamples=3, random_state=0)
     stored = []

@@ -100,7 +100,8 @@ def _print_scores(run: Run) -> None:
     evidence, rows = run.evidence, [("Held-out score", "(95% interval)", "")]
     for score in run.shown_scores:
         beside = f"{run.baseline_name}: {run.result.baseline.mean:.3f}"
-        rows.append((score.metric, score.with_interval(), beside * (score is run.result.score)))
+        is_compared = score is run.result.score and not run.is_unsupervised
+        rows.append((score.metric, score.with_interval(), beside * is_compared))
     rows.append((f"Baseline's {evidence.metric}", "", "the panel's lead"))
     for name, baseline in evidence.baselines.items():
         lead = baseline.differences[evidence.metric].with_interval("+")

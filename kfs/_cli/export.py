@@ -130,8 +130,7 @@ def _from_run(
         model = panel.model
         lines.append(
             "This is the briefly trained model that the curve scores. "
-            f"kfs-train with -k {size} trains one in full, and may choose other columns, "
-            "since the wanted k is a stop on its path."
+            f"kfs-train with -k {size} trains one in full, and may choose other columns."
         )
     else:
         _check_archive(folder / ownership.MODEL)

@@ -8,6 +8,13 @@ from typing import Literal
 from kfs._core.errors import InputError
 from kfs._readers.options import ReadOptions
 
+_SUPERVISED = (
+    *("target", "task", "duration", "event", "covariates", "categorical", "test_labels"),
+    *("class_weight", "positive", "sensitivity", "fdr", "method", "penalty", "alpha"),
+    *("penalize_hidden", "compare", "hidden", "optimizer", "batch_size", "epochs"),
+)
+_DEFAULTS = {"method": "neural", "penalty": "l21m2", "optimizer": "adam"}
+
 
 @dataclass(frozen=True)
 class Flags:
@@ -16,6 +23,7 @@ class Flags:
     k: int | None
     output: Path | None
     overwrite: bool
+    unsupervised: bool
     cv: int
     no_shuffle: bool
     metric: str | None
@@ -52,6 +60,8 @@ class Flags:
         return asked and self.k is None and self.method == "neural"
 
     def check(self, reading: ReadOptions) -> None:
+        if self.unsupervised:
+            self._refuse_supervised(reading)
         fixed = self.fixed_strength
         mistakes = {
             "Name one data file, or use --example digits.": bool(self.data) == bool(self.example),
@@ -93,3 +103,11 @@ class Flags:
         for message, is_made in mistakes.items():
             if is_made:
                 raise InputError(message)
+
+    def _refuse_supervised(self, reading: ReadOptions) -> None:
+        given = vars(reading) | vars(self)
+        for name in _SUPERVISED:
+            if given[name] not in (None, False, (), _DEFAULTS.get(name)):
+                flag = f"--{name.replace('_', '-')}"
+                fix = "Leave one out." if name != "target" else "To leave a column out, use --drop."
+                raise InputError(f"{flag} is for a run with a target, not --unsupervised. {fix}")

@@ -11,7 +11,7 @@ from kfs._cli.flags import Flags
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
 from kfs._core.groups import Column, FeatureGroups
-from kfs._core.settings import Settings
+from kfs._core.settings import Method, Settings
 from kfs._core.targets import Classification, Label
 from kfs._encoding.standardise import varying_columns
 from kfs._readers.cells import find_names
@@ -69,7 +69,7 @@ def make_settings(flags: Flags, loaded: Loaded) -> Settings:
         feature_groups,
         checked_metric(flags.metric, data),
         size=flags.k,
-        method="fixed" if flags.fixed_strength else flags.method,
+        method=_method(flags),
         penalty=flags.penalty,
         alpha=flags.alpha[0] if flags.alpha else None,
         penalize_hidden=flags.penalize_hidden,
@@ -97,6 +97,12 @@ def identify(flags: Flags, reading: ReadOptions, data: Dataset, cohort: Dataset 
         if path:
             identity[f"{flag} table"] = hashlib.sha256(path.read_bytes()).hexdigest()[:32]
     return identity
+
+
+def _method(flags: Flags) -> Method:
+    if flags.unsupervised:
+        return "forward"
+    return "fixed" if flags.fixed_strength else flags.method
 
 
 def _groups(path: Path, columns: Sequence[str]) -> dict[str, list[Column]]:

@@ -20,6 +20,8 @@ from kfs._readers.new_rows import read_new_rows
 from kfs._readers.options import ReadOptions
 from kfs._store.files import csv_cells, spreadsheet_safe
 
+MOST_OUTPUTS = 2_000_000  # at a time, since a model may rebuild thousands of columns
+
 
 def write_predictions(
     file: TextIO,
@@ -69,7 +71,9 @@ def _blocks(
             X = block.X.toarray() if isinstance(block.X, sparse.csr_array) else block.X
             yield predictor._inputs(dict(zip(numbers, X.T, strict=True)) | block.texts), block.ids
         else:
-            yield {"features": block.X}, block.ids
+            n_rows, step = block.X.shape[0], MOST_OUTPUTS // (len(session.card.targets) + 1) + 1
+            for rows in np.split(np.arange(n_rows), range(step, n_rows, step)):
+                yield {"features": block.X[rows]}, block.ids and block.ids.take(rows)
 
 
 def _table(card: ModelCard, outputs: Outputs) -> tuple[list[str], list[np.ndarray]]:

@@ -52,6 +52,9 @@ def _numbers(kind: click.ParamType) -> Callable[..., tuple[Any, ...]]:
 )
 @click.option("--overwrite", is_flag=True, help="Replace a different run in that folder.")
 @training_options
+@click.option(
+    "--unsupervised", is_flag=True, help="No target: select the columns that rebuild all the rest."
+)
 @click.option("--cv", type=click.IntRange(min=2), default=5, metavar="N", help="Folds (default 5).")
 @click.option("--no-shuffle", is_flag=True, help="Deal the rows to the folds in file order.")
 @click.option("--metric", metavar="NAME", help="A scikit-learn scorer, such as roc_auc.")
@@ -149,6 +152,7 @@ def main(**given: Any) -> None:
 
     \b
     kfs-train proteins.csv --target class -k 10 -o runs/panel
+    kfs-train cells.h5ad --unsupervised --counts -k 50
     kfs-train --example digits
 
     After an interruption, the same command resumes.

@@ -18,6 +18,7 @@ from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
 from kfs._core.result import Result
 from kfs._core.run import Run
+from kfs._core.targets import Reconstruction
 from kfs._readers.cohort import Cohort
 from kfs._readers.load import Loaded, load_cohort, load_dataset, load_example
 from kfs._readers.options import ReadOptions
@@ -37,10 +38,11 @@ from kfs._validation.suspicions import result_warnings, suspicions
 
 
 def train(flags: Flags, reading: ReadOptions) -> None:
-    loaded = load_dataset(flags.data, reading) if flags.data else load_example(str(flags.example))
+    options = replace(reading, task=Reconstruction.task) if flags.unsupervised else reading
+    loaded = load_dataset(flags.data, options) if flags.data else load_example(options)
     loaded = with_positive(loaded, flags.positive)
     source = flags.data.name if flags.data else str(flags.example)
-    cohort = load_cohort(flags.test, reading, loaded, flags.test_labels) if flags.test else None
+    cohort = load_cohort(flags.test, options, loaded, flags.test_labels) if flags.test else None
     folds = Folds(flags.cv, shuffle=not flags.no_shuffle, seed=flags.seed)
     folds.check(loaded.dataset)
     identity = identify(flags, reading, loaded.dataset, cohort)
@@ -76,7 +78,7 @@ def train(flags: Flags, reading: ReadOptions) -> None:
         card, *other_cards = result_cards(data, settings, result, loaded.reader)
         if cohort and card.features:
             cohort.require(data.names[column] for column in result.panel.model.columns)
-            result = with_cohort(result, settings.metric, card, cohort, cohort.source)
+            result = with_cohort(result, settings.metric, card, data, cohort)
         elif cohort:
             unscored = f"No column was selected, so there is no model to score on {cohort.source}."
             result = replace(result, warnings=(*result.warnings, unscored))
@@ -110,6 +112,8 @@ def _as_counts(loaded: Loaded, cohort: Cohort | None) -> tuple[Loaded, Cohort | 
             f"{listing(cohort.absent)}. Add them, or export the model and use kfs-predict."
         )
     loaded = replace(loaded, dataset=as_counts(loaded.dataset, covariates))
+    if isinstance(loaded.dataset.target, Reconstruction):
+        loaded.notes.append("The model takes counts, and rebuilds log counts per million.")
     return loaded, cohort and as_counts(cohort, covariates)
 
 

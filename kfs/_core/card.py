@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from kfs._core.counts import TOTAL, log_per_million
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
-from kfs._core.targets import Label
+from kfs._core.targets import Label, Reconstruction
 
 ONNX_FORMAT = 1
 # The stored keys, in the order of `ModelCard`'s fields.
@@ -99,6 +99,8 @@ class ModelCard:
 
     def prediction_header(self, n_predicted: int, has_probabilities: bool) -> list[str]:
         """The columns of a table of predictions."""
+        if self.task == Reconstruction.task:
+            return list(self.targets)
         targets = self.targets if len(self.targets) == n_predicted else range(n_predicted)
         header = ["prediction"] if n_predicted == 1 else [f"prediction_{name}" for name in targets]
         header += [f"probability_{name}" for name in self.classes or targets if has_probabilities]

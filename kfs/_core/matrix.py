@@ -15,10 +15,11 @@ def blocks(
 ) -> Iterator[np.ndarray | sparse.csr_array]:
     """Yield `X[rows, columns]` in consecutive blocks of rows. Both indices are ascending.
 
-    Dense blocks are of bounded size. A sparse table comes as one sparse block.
+    They are of bounded size, and those of a sparse table are sparse.
     """
     if isinstance(X, sparse.csr_array):
-        yield X[rows][:, columns]
+        for part in _parts(len(rows), X.nnz // max(X.shape[0], 1)):
+            yield X[rows[part]] if len(columns) == X.shape[1] else X[rows[part]][:, columns]
     elif isinstance(X, np.ndarray):
         for part in _parts(len(rows), len(columns)):
             yield X[rows[part]] if len(columns) == X.shape[1] else X[np.ix_(rows[part], columns)]

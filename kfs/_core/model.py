@@ -32,6 +32,13 @@ class Network:
     def with_first_kernel(self, kernel: np.ndarray) -> "Network":
         return replace(self, kernels=(kernel, *self.kernels[1:]))
 
+    def in_float32(self) -> "Network":
+        return Network(
+            tuple(kernel.astype("f4") for kernel in self.kernels),
+            tuple(bias.astype("f4") for bias in self.biases),
+            None if self.skip is None else self.skip.astype("f4"),
+        )
+
     def narrowed(self, inputs: np.ndarray) -> "Network":
         skip = None if self.skip is None else self.skip[inputs]
         return replace(self.with_first_kernel(self.kernels[0][inputs]), skip=skip)

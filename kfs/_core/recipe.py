@@ -1,4 +1,4 @@
-"""Every tuned constant, with its reason. `tools/bench_quality.py ablation` shows their worth."""
+"""Every tuned constant, with its reason. `tools/bench_ablation.py` shows their worth."""
 
 # Elimination
 
@@ -76,6 +76,22 @@ ENOUGH_TRUST = 0.97  # if luck can explain less than the rest, the quick selecto
 PROXY_FOLDS, PROXY_ROUNDS, PROXY_RIDGE, MOST_PROXY_INPUTS = 10, 5, 0.3, 200  # that selector's
 LEAST_TRUST = 0.05  # so that rows are still ranked
 TRUST_POWER = 1.5  # a logit falls faster than a correlation
+
+# Without a target
+
+COMPONENTS = 40  # or k if that is more. Fitting only these keeps chance correlations out
+COMPONENT_ROWS, COMPONENT_CELLS = 20_000, 100_000_000  # of their sample, which bounds the memory
+USUAL_RANGE = 6.0  # in standard deviations; a wider column is scaled by its range
+NOISE_MARGIN = 3.0  # this many times a noise component's variance is taken off each component's
+COLUMN_NOISE, ROWS_OF_NOISE = 0.05, 10.0  # the ridge: the first, plus the second over the rows
+EXCHANGES = 2  # passes in which each column may give way to a better one; more change little
+LARGEST_UNSUPERVISED = 100  # on the curve, as each size stores a weight for every column
+ENOUGH_VARIANCE = 0.9  # of the curve's best, which always rises with k
+FARTHEST = 10.0  # standard deviations, in the score, so that one wild value can't decide it
+DECODER_ROWS, DECODER_CELLS = 100_000, 1_000_000_000  # more rows add only time
+FREEDOM_COST = 1.4  # over 1, or among many outputs some would be fitted to chance
+LEAST_KNOWN = 0.25  # an output's weights are divided by the share of its rows that aren't gaps
+WORTH_A_NETWORK = 0.01  # of the variance, since a network multiplies the model's size
 
 # Training at a fixed strength. The first four are the thesis's.
 

@@ -13,7 +13,8 @@ from kfs._core.targets import Target
 
 # The models whose held-out outputs a fit returns.
 PANEL, ALL_COLUMNS, UNPRUNED = "panel", "all columns", "unpruned"
-CHANCE, COVARIATES, LASSO, FOREST = BASELINES = "chance", "covariates", "lasso", "forest"
+BASELINES = "chance", "covariates", "lasso", "forest", "random", "pca"
+CHANCE, COVARIATES, LASSO, FOREST, RANDOM, PCA = BASELINES
 
 Interval: TypeAlias = tuple[float, float]  # at 95%
 NO_INTERVAL = (np.nan, np.nan)
@@ -61,6 +62,9 @@ class FitResult:
     panels: tuple[Panel, ...] = ()
     hazard: Hazard | None = None
     orders: dict[str, np.ndarray] = field(default_factory=dict)  # of the columns, by who ranked
+    # Without a target: the baselines' scores at each size of `curve`, and each column's misses.
+    other_curves: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    by_column: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -100,8 +104,13 @@ class Score:
         return [fold for fold in self.folds if np.isfinite(fold)]
 
 
-def first_adequate(scores: Mapping[_Option, Score], standard_errors: float = 1) -> _Option:
-    """The first option whose score is that close to the best. List the simplest first."""
+def first_adequate(
+    scores: Mapping[_Option, Score], standard_errors: float = 1, share: float | None = None
+) -> _Option:
+    """The first option whose score is that close to the best, or is that share of it.
+
+    List the simplest first.
+    """
     defined = [score for score in scores.values() if np.isfinite(score.mean)]
     if not defined:
         raise InputError(
@@ -109,7 +118,8 @@ def first_adequate(scores: Mapping[_Option, Score], standard_errors: float = 1) 
             "nothing can be chosen by it. Use fewer folds or another metric, or give k."
         )
     best = max(defined, key=lambda score: score.mean)
-    least = best.mean - standard_errors * best.standard_error - 1e-12
+    margin = (1 - share) * abs(best.mean) if share else standard_errors * best.standard_error
+    least = best.mean - margin - 1e-12
     return next(option for option, score in scores.items() if score.mean >= least)
 
 
@@ -119,6 +129,7 @@ class CurvePoint:
     cost: float
     score: Score
     deciding: Score  # the score that chooses k
+    baselines: dict[str, Score] = field(default_factory=dict)  # at the same size
 
 
 @dataclass(frozen=True)
@@ -194,6 +205,11 @@ class Result:
                 for fold in self.folds
             ]
         )
+
+    def explained_by_column(self) -> np.ndarray:
+        """Without a target: the share of each column's held-out variance. NaN if it has none."""
+        errors, deviations = np.array([fold.by_column for fold in self.folds]).sum(axis=0)
+        return 1 - errors / np.where(deviations > 0, deviations, np.nan)
 
     def folds_choosing(self, column: int) -> int:
         return sum(column in fold.columns for fold in self.folds)

@@ -10,7 +10,7 @@ from kfs._core.evidence import Evidence
 from kfs._core.model import Panel
 from kfs._core.result import Result, Score, baseline_limit
 from kfs._core.settings import Settings
-from kfs._core.targets import Label
+from kfs._core.targets import Label, Reconstruction
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Feature:
     name: str
     column: int
     importance: float
-    direction: str
+    direction: str | None
     q_value: float | None
     folds: int  # how many folds chose it too
     group: str | None
@@ -74,7 +74,7 @@ class Run:
         total = panel.importance[ranked].sum()
         for position in ranked:
             column = int(panel.model.columns[position])
-            group = groups.of_column[column]
+            group, effect = groups.of_column[column], self.evidence.effects.get(column)
             stand_ins = stability.stand_ins[column] if stability else []
             q_value = np.nan if q_values is None else float(q_values[column])
             features.append(
@@ -82,7 +82,7 @@ class Run:
                     name=names[column],
                     column=column,
                     importance=float(panel.importance[position] / total),
-                    direction=self.evidence.effects[column].direction,
+                    direction=effect.direction if effect else None,
                     q_value=None if np.isnan(q_value) else q_value,
                     folds=self.result.folds_choosing(column),
                     group=groups.names[group] if groups.names[group] != names[column] else None,
@@ -94,8 +94,19 @@ class Run:
         return features
 
     @property
+    def is_unsupervised(self) -> bool:
+        return isinstance(self.data.target, Reconstruction)
+
+    @property
+    def worst_rebuilt(self) -> dict[str, float]:
+        """Every column that varies, with the share of its variance explained, the lowest first."""
+        shares = self.result.explained_by_column()
+        order = np.argsort(shares, kind="stable")[: np.count_nonzero(~np.isnan(shares))]
+        return {self.data.names[column]: float(shares[column]) for column in order}
+
+    @property
     def baseline_name(self) -> str:
-        limit = baseline_limit(self.data)
+        limit = None if self.is_unsupervised else baseline_limit(self.data)
         return f"the {limit:,} most relevant columns" if limit else "all columns"
 
     @property

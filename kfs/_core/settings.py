@@ -8,6 +8,7 @@ from kfs._core.groups import FeatureGroups
 from kfs._core.targets import Label
 
 PenaltyName: TypeAlias = Literal["none", "frobenius", "l21", "l21m2"]
+Method: TypeAlias = Literal["neural", "fixed", "orthogonal", "forward"]
 Metric: TypeAlias = str | Callable[..., float]
 
 
@@ -19,7 +20,8 @@ class Settings:
     metric: Metric
     size: int | None = None  # k, counted in groups; None chooses it by cross-validation
     # "neural" follows the shrinking path; "fixed" trains once, and alpha decides what stays.
-    method: Literal["neural", "fixed", "orthogonal"] = "neural"
+    # "forward" is the one method without a target.
+    method: Method = "neural"
     penalty: PenaltyName = "l21m2"
     alpha: float | None = None
     penalize_hidden: bool = False

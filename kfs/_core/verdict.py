@@ -1,12 +1,14 @@
 """A run's evidence in sentences, which the summary, the report and result.json share."""
 
 from kfs._core.errors import listing
-from kfs._core.result import CHANCE, COVARIATES, FOREST, LASSO, baseline_rows
+from kfs._core.result import CHANCE, COVARIATES, FOREST, LASSO, PCA, RANDOM, baseline_rows
 from kfs._core.run import Run
 
 
 def verdict(run: Run) -> list[str]:
     """What a reviewer asks first, with the answer about chance as the first sentence."""
+    if run.is_unsupervised:
+        return _unsupervised_verdict(run)
     evidence, by_name = run.evidence, {score.metric: score for score in run.result.scores}
     metric = evidence.ranking_metric
     guess = evidence.baselines[CHANCE].scores[metric].mean
@@ -43,6 +45,10 @@ def remarks(run: Run) -> list[str]:
     evidence, result, found = run.evidence, run.result, []
     if not run.card.features:
         return _size_remarks(run)
+    if run.is_unsupervised:
+        worst = [f"{name} ({share:z.0%})" for name, share in list(run.worst_rebuilt.items())[:3]]
+        found = [f"Rebuilt worst: {', '.join(worst)}."]
+        return found + (_size_remarks(run) if run.settings.chooses_size else [])
     if evidence.sensitivity and evidence.specificity:
         cutoff = "0.5" if run.card.cutoff is None else f"{run.card.cutoff:.3g}"
         found.append(f"The positive class is {listing([run.positive])}, at a cut-off of {cutoff}.")
@@ -61,6 +67,17 @@ def remarks(run: Run) -> list[str]:
     if (most := baseline_rows(run.data)) < run.data.n_rows - len(result.folds[-1].rows):
         found.append(f"The lasso and the forest trained on {most:,} rows, which holds them back.")
     return found
+
+
+def _unsupervised_verdict(run: Run) -> list[str]:
+    own, baselines = run.result.score, run.evidence.baselines
+    random, pca = (baselines[name].scores[own.metric].mean for name in (RANDOM, PCA))
+    standing = "beats" if run.evidence.beats_chance else "is no better than"
+    return [
+        f"The panel explains {own.mean:z.1%} of the held-out variance, "
+        f"and {standing} random columns ({random:z.1%}).",
+        f"PCA with as many components, which needs every column, explains {pca:z.1%}.",
+    ]
 
 
 def _size_remarks(run: Run) -> list[str]:

@@ -57,9 +57,12 @@ class TrainingSet:
         weights = (weights / weights.mean()).astype("f4")
         return cls(data, rows, weights, learn_schema(data, rows), data.target.encode(rows))
 
-    def encode(self, inputs: np.ndarray, rng: np.random.Generator) -> EncodedRows:
-        """Encode these inputs of the schema."""
-        chosen = sample_rows(len(self.rows), max(HELD_CELLS // max(len(inputs), 1), 64), rng)
+    def encode(
+        self, inputs: np.ndarray, rng: np.random.Generator, cells: int | None = None
+    ) -> EncodedRows:
+        """Encode these inputs of the schema, for as many rows as fill `cells`."""
+        most = max((cells or HELD_CELLS) // max(len(inputs), 1), 64)
+        chosen = sample_rows(len(self.rows), most, rng)
         schema, x, start = self.schema.take(inputs), np.empty((len(chosen), len(inputs)), "f4"), 0
         for raw in dense_blocks(self.data.X, self.rows[chosen], schema.columns):
             x[start : start + len(raw)] = schema.encode(raw)

@@ -1,4 +1,4 @@
-"""What the three neural estimators share."""
+"""What the estimators that ship a model share."""
 
 import copy
 import inspect
@@ -26,7 +26,7 @@ from kfs._core.matrix import dense_blocks
 from kfs._core.model import Panel
 from kfs._core.ranges import RangeWatch
 from kfs._core.result import FitResult
-from kfs._core.settings import Metric, Settings
+from kfs._core.settings import Method, Metric, Settings
 from kfs._core.targets import Target
 from kfs._encoding.standardise import varying_columns
 from kfs._estimators import inputs
@@ -36,6 +36,7 @@ from kfs._estimators.selector import Selector
 from kfs._network.runtime import load_tensorflow
 from kfs._readers import frames
 from kfs._readers.columns import codings
+from kfs._readers.frames import FrameMatrix
 from kfs._validation.cards import cards_for
 from kfs._validation.cutoff import check_sensitivity, cutoff_for
 from kfs._validation.fits import FINAL
@@ -64,6 +65,7 @@ class NeuralSelector(Selector):
         "random_state": rules.SEED,
         "verbose": rules.count(0) | rules.BOOLEAN,
     }  # `FeatureGroups` checks the constraints, since they depend on the columns
+    _method: ClassVar[Method] = "neural"
     # An estimator that was pickled before these existed has these values.
     covariates: Iterable[Column] | None = None
     counts = False
@@ -167,14 +169,10 @@ class NeuralSelector(Selector):
     ) -> Iterator[Search]:
         """Check the parameters and the rows, and start the workers."""
         rules.check_parameters(self, self._rules)
-        if y is None:
-            raise InputError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
         frame = frames.as_pandas(X)
         table = self._read_table(X if frame is None else frame, self._kept_in(frame))
         matrix, names, categories = table.X, table.names, table.categories
-        target = self._read_target(y)
+        target = self._target_of(y, table)
         check_consistent_length(matrix, target.values)
         n_rows = matrix.shape[0]
         if n_rows < 2:
@@ -192,6 +190,13 @@ class NeuralSelector(Selector):
             count = int(self.cv) if isinstance(self.cv, Integral) else Folds.count
             folds = Folds(count, seed=settings.seed)
             yield Search(data, settings, folds, Runner(workers, progress=self._progress))
+
+    def _target_of(self, y: Any, table: FrameMatrix) -> Target:
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        return self._read_target(y)
 
     def _read_target(self, y: Any) -> Target:
         raise NotImplementedError
@@ -268,6 +273,7 @@ class NeuralSelector(Selector):
             ),
             metric,
             size=None if size == "auto" else int(size),
+            method=self._method,
             alpha=None if alpha is None else float(alpha),
             hidden=widths,
             class_weight=getattr(self, "class_weight", None),

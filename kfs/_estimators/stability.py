@@ -30,6 +30,7 @@ from kfs._estimators import parameters as rules
 from kfs._estimators.base import NeuralSelector
 from kfs._estimators.neural import KFSClassifier, KFSRegressor, KFSSurvival
 from kfs._estimators.selector import Selector
+from kfs._estimators.unsupervised import UnsupervisedSelector
 from kfs._readers.frames import FrameMatrix, as_pandas
 from kfs._validation.discoveries import discover, rank_halves
 from kfs._validation.fits import FINAL
@@ -115,17 +116,23 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, groups: Any = None, **fit_params: Any) -> Self:
+    def fit(self, X: Any, y: Any = None, groups: Any = None, **fit_params: Any) -> Self:
         """`fit_params`, such as `sample_weight`, have one value a row and go to `estimator`."""
         rules.check_parameters(self, self._rules)
-        if y is None:
+        is_unsupervised = any(
+            isinstance(s, UnsupervisedSelector) for s in wrapped.steps_of(self.estimator)
+        )
+        if y is None and not is_unsupervised:
             raise InputError("StabilitySelector requires y to be passed, but the target y is None.")
+        if is_unsupervised and self.fdr is not None:
+            raise InputError("Without a target no column is a false discovery. Leave out fdr.")
         frame = as_pandas(X)
         table = self._read_table(X if frame is None else frame)
         matrix, names = table.X, table.names
         if frame is None and not get_tags(self).input_tags.allow_nan:
             assert_all_finite(matrix, input_name="X")  # a gap might miss every resample
         X = matrix if frame is None else frame
+        y = np.zeros(matrix.shape[0], int) if is_unsupervised else y
         y = y if isinstance(y, pd.DataFrame | pd.Series) else np.asarray(y)
         subjects = inputs.row_groups(groups, matrix.shape[0])
         inner = _network_for(y) if self.estimator is None else self.estimator

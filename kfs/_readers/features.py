@@ -19,6 +19,7 @@ from kfs._readers.parquet import ParquetTable
 from kfs._readers.table import ABSENT, ArrayTable, Table
 
 STREAM_ABOVE_BYTES = 128 * 2**20
+NOT_REBUILT = "text, and only numbers can be rebuilt"
 _SAMPLE_ROWS = 2000  # of a streamed file, these tell which columns are ids or dates
 _DATE_NAME = re.compile(r"(.*[\s_.-])?(date|datum|timestamp)([\s_.-].*)?", re.IGNORECASE)
 
@@ -76,6 +77,7 @@ def learn_features(
     categorical: Collection[int],
     covariates: Collection[int],
     keep: np.ndarray,
+    numbers_only: bool = False,
 ) -> tuple[Features, Matrix, int]:
     """Decide what each column is. Return that, the matrix of the kept rows, and its gap count."""
     sample, local = table, positions
@@ -96,7 +98,9 @@ def learn_features(
             if reason is None and sample is not table and column.values.dtype.kind != "b":
                 column = table.column(position)
                 reason = column.why_no_feature()
-            if reason is None and (levels := column.levels()):
+            if reason is None and numbers_only and column.levels():
+                reason = NOT_REBUILT
+            elif reason is None and (levels := column.levels()):
                 features.categories[name] = levels
                 features.warnings += case_warnings(name, levels)
             elif reason is None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kfs._core.errors import InputError, listing
-from kfs._core.targets import Classification, Regression, Target
+from kfs._core.targets import Classification, Reconstruction, Target
 from kfs._readers import ids, join, targets
 from kfs._readers.columns import Column
 from kfs._readers.options import ReadOptions
@@ -43,9 +43,12 @@ def label(
     roles = find_roles(table, labels, options)
     data_id = _find_id(roles, options)
     rows, id_position, label_id = join.match_rows(roles, data_id, options.id, notes, warnings)
-    roles.targets = roles.targets or default_targets(roles, label_id)
     keep = rows >= 0
-    joined = Labelled(roles, Regression(rows, ()), id_position, label_id, keep, rows[keep])
+    no_target = Reconstruction.of(int(keep.sum()), ())
+    joined = Labelled(roles, no_target, id_position, label_id, keep, rows[keep])
+    if kind is Reconstruction:
+        return joined
+    roles.targets = roles.targets or default_targets(roles, label_id)
     columns = [joined.column(place) for place in roles.targets]
     as_typed = bool({column.name for column in columns} & set(roles.split(options.categorical)))
     if options.event:

@@ -8,7 +8,7 @@ import numpy as np
 
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
-from kfs._core.targets import KINDS, Classification
+from kfs._core.targets import KINDS, Classification, Reconstruction, Target
 from kfs._readers import covariates, features, ids, matching, row_facts, targets
 from kfs._readers.cohort import Cohort
 from kfs._readers.columns import ID, codings, unseen_warning
@@ -40,7 +40,9 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
     table, labels = read_files(path, options)
     notes, warnings = list(table.notes), list(table.warnings)
     labelled = label(table, labels, options, KINDS.get(options.task or ""), notes, warnings)
-    labelled.target.check(table.source)
+    target, is_rebuilt = labelled.target, options.task == Reconstruction.task
+    if not is_rebuilt:
+        target.check(table.source)
     roles, id_position = labelled.roles, labelled.id_position
     id_place = None if id_position is None else Place(table, id_position)
 
@@ -50,10 +52,15 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
     taken = reasons.keys() | target_positions
     candidates = [position for position in range(table.n_candidates) if position not in taken]
     own = {place.position for place in roles.covariates if roles.is_candidate(place)}
-    found, X, n_gaps = features.learn_features(table, candidates, categorical, own, labelled.keep)
+    found, X, n_gaps = features.learn_features(
+        table, candidates, categorical, own, labelled.keep, numbers_only=is_rebuilt
+    )
     # A streamed file's ids would be the one thing in memory that outgrows its labels.
     holds_ids = id_place is not None and not isinstance(X, features.ParquetStream)
     names, described = covariates.learn_described(labelled, options, found)
+    if is_rebuilt:
+        target = replace(target, names=names)
+        target.check(table.source)
     X = inserted(X, described, has_codes=bool(found.categories))
     n_gaps += sum(int(np.isnan(values).sum()) for values in described.values())
     set_aside = {table.names[at]: why for at, why in reasons.items() if at not in target_positions}
@@ -66,7 +73,7 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
     dataset = Dataset(
         X,
         names,
-        labelled.target,
+        target,
         found.categories,
         row_facts.read_groups(labelled.column(group), options.group_pattern) if group else None,
         row_facts.read_time(labelled.column(roles.time)) if roles.time else None,
@@ -90,7 +97,7 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
         table.image_shape if len(found.positions) == len(names) == table.n_candidates else None,
         reader,
         tuple(sorted(names.index(place.name) for place in roles.covariates)),
-        unused_columns(labelled, options),
+        {} if is_rebuilt else unused_columns(labelled, options),
     )
 
 
@@ -119,7 +126,8 @@ def load_cohort(
         may_lack=True,
     )
     own = [index for index in range(width) if index not in described]
-    if options.labels and labels is None and not table.targets:
+    is_rebuilt = isinstance(trained.target, Reconstruction)
+    if options.labels and labels is None and not (table.targets or is_rebuilt):
         if all(table.find(name) is None for name in trained.target.names):
             raise InputError(f"{table.source} has no labels. Name their file with --test-labels.")
         if not (options.target or options.event):
@@ -131,7 +139,7 @@ def load_cohort(
     target = labelled.target
     if isinstance(target, Classification):
         target = targets.with_classes(target, trained.target.classes)
-    elif target.n_outputs != trained.target.n_outputs:
+    elif not is_rebuilt and target.n_outputs != trained.target.n_outputs:
         raise InputError(
             f"{table.source} has the targets {listing(target.names)}, "
             f"and training had {listing(trained.target.names)}."
@@ -146,6 +154,8 @@ def load_cohort(
     absent = tuple(
         trained.names[index] for index, at in zip(own, positions, strict=True) if at == ABSENT
     )
+    if is_rebuilt and absent:
+        like.notes.append(f"{table.source} lacks {listing(absent)}, so its score leaves them out.")
     cohort = Cohort(
         X, trained.names, target, trained.categories, source=table.source, absent=absent
     )
@@ -153,13 +163,16 @@ def load_cohort(
     return cohort
 
 
-def load_example(name: str) -> Loaded:
-    """The one example is "digits"."""
+def load_example(options: ReadOptions) -> Loaded:
+    """scikit-learn's digits."""
     from sklearn.datasets import load_digits
 
     digits = load_digits()
-    target = Classification(digits.target, ("digit",), tuple(range(10)))
-    return Loaded(Dataset(digits.data, tuple(digits.feature_names), target), image_shape=(8, 8))
+    names = tuple(digits.feature_names)
+    target: Target = Classification(digits.target, ("digit",), tuple(range(10)))
+    if options.task == Reconstruction.task:
+        target = Reconstruction.of(len(digits.data), names)
+    return Loaded(Dataset(digits.data, names, target), image_shape=(8, 8))
 
 
 def read_pairs(path: Path) -> list[tuple[str, str]]:

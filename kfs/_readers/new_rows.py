@@ -14,6 +14,7 @@ from kfs._core.card import ModelCard
 from kfs._core.counts import TOTAL
 from kfs._core.errors import InputError, listing
 from kfs._readers import covariates, features, ids, join, totals
+from kfs._readers.cells import find_names
 from kfs._readers.columns import Column, codings, unseen_warning
 from kfs._readers.files import read_files
 from kfs._readers.formats import read_in_blocks
@@ -202,5 +203,5 @@ def _find_id(opened: _Opened) -> int | None:
     position = table.find(trained) if trained and is_alike else None
     if position is not None and position not in positions:
         return position
-    targets = (table.find(name) for name in card.targets) if table.named else ()
+    targets = find_names(card.targets, table.names) if table.named else ()
     return ids.find_id(table, {*positions, *(at for at in targets if at is not None)})

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from kfs._core.errors import InputError, listing
-from kfs._core.targets import Survival
+from kfs._core.targets import Reconstruction, Survival
 from kfs._readers.options import ReadOptions
 from kfs._readers.table import Table
 
@@ -95,6 +95,8 @@ def find_roles(data: Table, labels: Table | None, options: ReadOptions) -> Roles
 
 
 def _find_targets(roles: Roles, options: ReadOptions) -> list[Place]:
+    if options.task == Reconstruction.task:
+        return []
     if options.duration or options.event or options.task == Survival.task:
         if not (options.duration and options.event):
             raise InputError("Survival needs both --duration COL and --event COL.")
@@ -125,7 +127,8 @@ def default_targets(roles: Roles, label_id: int | None) -> list[Place]:
         if len(others) == 1:
             return [Place(holder, others[0])]
     raise InputError(
-        f"Name the column to predict with --target, or a file of labels with --labels. "
+        "Name the column to predict with --target, or a file of labels with --labels. "
+        "If there is none, pass --unsupervised. "
         f"{_describe(holder)} {holder.hint}".rstrip()
     )
 

@@ -27,7 +27,7 @@ class View(NamedTuple):
 def effect_figures(run: Run) -> dict[str, str]:
     """A column's name -> its figure."""
     features, data = run.features[:DRAWN_COLUMNS], run.data
-    if not features:
+    if not (features and run.evidence.effects):
         return {}
     rows = sample_rows(data.n_rows, DRAWN_ROWS, np.random.default_rng(0))
     columns = sorted(feature.column for feature in features)

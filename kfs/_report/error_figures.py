@@ -10,7 +10,7 @@ from sklearn.metrics import confusion_matrix
 
 from kfs._core.matrix import sample_rows
 from kfs._core.run import Run
-from kfs._core.targets import Classification, Multilabel, Survival, Target
+from kfs._core.targets import Classification, Multilabel, Reconstruction, Survival, Target
 from kfs._report.drawing import BLUE, GREY, ORANGE, SMALL, short, svg
 from kfs._report.probability_figures import probability_figures
 
@@ -37,6 +37,22 @@ def _(target: Classification, run: Run) -> dict[str, str]:
     names = [labels[code] for code in drawn]
     figures = probability_figures(actual[:, None] == drawn, outputs[:, drawn], names, run.evidence)
     return figures | {"Confusion matrix": _confusion(actual, run.result.decisions(target), labels)}
+
+
+@error_figures.register
+def _(target: Reconstruction, run: Run) -> dict[str, str]:
+    def draw(axes: Axes) -> None:
+        axes.hist(
+            np.clip(list(run.worst_rebuilt.values()), 0, 1),
+            20,
+            range=(0, 1),
+            color=BLUE,
+            rwidth=0.9,
+        )
+        axes.set(xlabel="share of a column's variance explained", ylabel="columns")
+        axes.locator_params("y", integer=True)
+
+    return {"Every column": svg(draw)}
 
 
 @error_figures.register

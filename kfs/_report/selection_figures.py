@@ -5,10 +5,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from kfs._core.matrix import read, sample_rows
+from kfs._core.result import PCA, RANDOM
 from kfs._core.run import Run
 from kfs._report.drawing import BLUE, GREY, ORANGE, short, svg
 
 NAMED_PATHS, DRAWN_PATHS = 8, 60
+_RIVALS = {PCA: ("PCA, from every column", "--"), RANDOM: ("random columns", ":")}
 
 
 def score_curve(run: Run, against_cost: bool = False) -> str:
@@ -19,8 +21,14 @@ def score_curve(run: Run, against_cost: bool = False) -> str:
 
     def draw(axes: Axes) -> None:
         axes.fill_between(x, means - spreads, means + spreads, color=BLUE, alpha=0.15, lw=0)
-        axes.plot(x, means, "o-", color=BLUE, ms=3, label="briefly trained panels, ± spread")
-        axes.axhline(result.baseline.mean, color=GREY, ls="--", lw=1, label=run.baseline_name)
+        kind = "linear models" if run.is_unsupervised else "briefly trained panels"
+        axes.plot(x, means, "o-", color=BLUE, ms=3, label=f"{kind}, ± spread")
+        for name in result.curve[0].baselines:
+            label, style = _RIVALS[name]
+            scores = [point.baselines[name].mean for point in result.curve]
+            axes.plot(x, scores, color=GREY, ls=style, lw=1.2, label=label)
+        if not run.is_unsupervised:
+            axes.axhline(result.baseline.mean, color=GREY, ls="--", lw=1, label=run.baseline_name)
         chosen = result.panel.cost if against_cost else result.panel.size
         score = result.score
         axes.errorbar(chosen, score.mean, score.std, fmt="D", color=ORANGE, label="this panel")

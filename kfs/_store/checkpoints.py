@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
+from scipy.sparse import csr_array
 
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
@@ -48,7 +49,9 @@ def fingerprint(data: Dataset) -> str:
     total = hashlib.sha256(
         repr((data.names, data.categories, target.task, target.classes)).encode()
     )
-    for block in blocks(data.X, np.arange(data.n_rows), np.arange(len(data.names))):
+    X, rows, columns = data.X, np.arange(data.n_rows), np.arange(len(data.names))
+    # Stored runs hold the digest of a sparse table in one piece.
+    for block in [X[rows][:, columns]] if isinstance(X, csr_array) else blocks(X, rows, columns):
         parts = (
             [block] if isinstance(block, np.ndarray) else [block.data, block.indices, block.indptr]
         )

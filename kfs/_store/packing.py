@@ -29,6 +29,8 @@ _STORED: dict[type, tuple[str, tuple[str, ...]]] = {
             "panels",
             "hazard",
             "orders",
+            "other_curves",
+            "by_column",
         ),
     ),
     Hazard: ("Hazard", ("times", "cumulative", "median_risk")),

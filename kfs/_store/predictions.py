@@ -13,22 +13,14 @@ BLOCK_ROWS = 20_000
 
 
 def write_predictions(path: Path, run: Run) -> None:
-    target, result, card = run.data.target, run.result, run.card
-    (rows, outputs), predicted = result.held_out(), result.decisions(target)
+    result, card = run.result, run.card
+    rows, outputs = result.held_out()
     folds = np.repeat(range(1, len(result.folds) + 1), [len(fold.rows) for fold in result.folds])
-    truth, has_probabilities = target.values[rows], target.activation != "linear"
-    if target.classes:
-        labels = np.array([str(label) for label in target.classes], dtype=object)
-        truth, predicted = labels[truth], labels[predicted]
-    truth, predicted = (values.reshape(len(rows), -1) for values in (truth, predicted))
-    columns = [rows + 1 if run.ids is None else run.ids[rows], folds, *truth.T, *predicted.T]
-    columns += [*(outputs.T if has_probabilities else ()), *_survival(run).T]
-
-    header = [
-        "fold",
-        *([f"truth_{name}" for name in target.names] if truth.shape[1] > 1 else ["truth"]),
-    ]
-    header += card.prediction_header(predicted.shape[1], has_probabilities)
+    # A table of every rebuilt value would be as large as the data.
+    misses = ["squared_error", "squared_deviation"], list(outputs.T)
+    header, columns = misses if run.is_unsupervised else _predicted(run)
+    header = ["fold", *header]
+    columns = [rows + 1 if run.ids is None else run.ids[rows], folds, *columns]
     id_name = "row" if run.ids is None else card.reader.get("id") or "id"
     order = np.argsort(rows)
     with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
@@ -36,6 +28,20 @@ def write_predictions(path: Path, run: Run) -> None:
         writer.writerow(map(spreadsheet_safe, ["id" if id_name in header else id_name, *header]))
         for part in np.array_split(order, len(order) // BLOCK_ROWS + 1):
             writer.writerows(zip(*(csv_cells(column[part]) for column in columns), strict=True))
+
+
+def _predicted(run: Run) -> tuple[list[str], list[np.ndarray]]:
+    target, result = run.data.target, run.result
+    (rows, outputs), predicted = result.held_out(), result.decisions(target)
+    truth, has_probabilities = target.values[rows], target.activation != "linear"
+    if target.classes:
+        labels = np.array([str(label) for label in target.classes], dtype=object)
+        truth, predicted = labels[truth], labels[predicted]
+    truth, predicted = (values.reshape(len(rows), -1) for values in (truth, predicted))
+    header = [f"truth_{name}" for name in target.names] if truth.shape[1] > 1 else ["truth"]
+    header += run.card.prediction_header(predicted.shape[1], has_probabilities)
+    probabilities = outputs.T if has_probabilities else ()
+    return header, [*truth.T, *predicted.T, *probabilities, *_survival(run).T]
 
 
 def _survival(run: Run) -> np.ndarray:

@@ -97,6 +97,7 @@ def _record(run: Run) -> dict[str, Any]:
         "n_parameters": result.panel.model.network.n_parameters,
         "curve": [
             {"k": point.size, "score": _score(point.score), "selected": panels.get(point.size)}
+            | {name: _score(score) for name, score in point.baselines.items()}
             | ({"cost": point.cost} if has_costs else {})
             for point in result.curve
         ],
@@ -105,6 +106,8 @@ def _record(run: Run) -> dict[str, Any]:
         record["cost"] = result.panel.cost
     if settings.method == "fixed":
         record |= {"alpha": result.alpha, "sparse_rate": result.sparse_rate}
+    if run.is_unsupervised:
+        record["explained_by_column"] = run.worst_rebuilt
     if result.comparison:
         record["comparison"] = {name: _arm(arm) for name, arm in result.comparison.items()}
     if result.stability:
@@ -226,7 +229,8 @@ def _write_features(path: Path, run: Run) -> None:
         }
         for rank, feature in enumerate(run.features, start=1)
     ]
-    always = ["feature", "rank", "importance", "folds", "direction"]
+    always = ["feature", "rank", "importance", "folds"]
+    always += [] if run.is_unsupervised else ["direction"]
     always += ["q_value"] if run.settings.fdr else []
     optional = ("group", "cost", "frequency", "stand_ins")
     used = always + [key for key in optional if any(row[key] is not None for row in rows)]

@@ -9,11 +9,13 @@ from scipy.stats import rankdata
 from kfs._core.dataset import Dataset
 from kfs._core.errors import listing
 from kfs._core.matrix import blocks, sample_rows
+from kfs._core.targets import Reconstruction
 from kfs._validation.association import association
 
 LEVEL = 0.005  # shared among the columns that are tested
 WORTH_SAYING = 0.04  # of the target's variance
 MOST_ROWS, MOST_CELLS, MOST_LEVELS = 5000, 5_000_000, 200
+UNEVEN_DEPTH = 2.0  # of the deep rows' totals to the shallow ones'
 FEWEST_COUNTS = 10  # columns; a few whole numbers are no table of counts
 
 
@@ -50,6 +52,13 @@ def depth_warnings(data: Dataset, covariates: tuple[int, ...] = ()) -> list[str]
     # Pixels, ratings and genotypes are whole numbers too, but many columns reach one ceiling.
     if np.count_nonzero(largest == largest.max()) > max(2, 0.02 * len(columns)):
         return []
+    if isinstance(data.target, Reconstruction):
+        shallow, deep = np.percentile(np.concatenate(totals), [10, 90])
+        message = (
+            "The columns look like counts, and the rows' totals differ widely, so the score may "
+            "mostly be the depth of sequencing. Add --counts, which takes log counts per million."
+        )
+        return [message] if deep > UNEVEN_DEPTH * shallow else []
     message = (
         "The columns look like counts, and a row's total predicts the target, so the panel may "
         "only measure the depth of sequencing. Add --counts, which takes log counts per million."

@@ -12,13 +12,15 @@ from kfs._core.dataset import Dataset
 from kfs._core.evidence import Baseline, Estimate, Evidence, Rate
 from kfs._core.matrix import dense_blocks, sample_rows
 from kfs._core.ranges import RangeWatch
-from kfs._core.result import ALL_COLUMNS, BASELINES, CHANCE, PANEL, Result, Score
+from kfs._core.result import ALL_COLUMNS, BASELINES, CHANCE, PANEL, RANDOM, Result, Score
 from kfs._core.settings import Metric, Settings
-from kfs._core.targets import Classification, Multilabel, Survival, Target
+from kfs._core.targets import Classification, Multilabel, Reconstruction, Survival, Target
+from kfs._readers.cohort import Cohort
 from kfs._validation.effects import effects
 from kfs._validation.intervals import Bootstrap, share_interval
 from kfs._validation.metrics import metric_name, reported_metrics
 from kfs._validation.survival import hazard_ratio
+from kfs._validation.unsupervised import cohort_misses
 
 MOST_ROWS = 20_000  # for a regression on the predictions
 SUREST = 1e-6  # a probability nearer to 0 or 1 would outweigh all the others on the logit scale
@@ -59,21 +61,27 @@ def weigh(data: Dataset, settings: Settings, result: Result) -> tuple[Result, Ev
     }
     guess, own = baselines[CHANCE], result.scores[list(metrics).index(ranking)]
     leads = guess.differences[ranking].interval[0], own.interval[0] - guess.scores[ranking].mean
-    beats_chance = all(lead > 0 for lead in leads)
-    evidence = Evidence(shown, ranking, baselines, beats_chance, effects(data, result.panel))
+    evidence = Evidence(shown, ranking, baselines, all(lead > 0 for lead in leads))
+    if isinstance(
+        target, Reconstruction
+    ):  # any columns explain themselves, so chance is random ones
+        return result, replace(evidence, beats_chance=evidence.beats(RANDOM))
+    evidence = replace(evidence, effects=effects(data, result.panel))
     return result, _for_kind(target, data, result, evidence)
 
 
 def with_cohort(
-    result: Result, metric: Metric, card: ModelCard, cohort: Dataset, source: str
+    result: Result, metric: Metric, card: ModelCard, training: Dataset, cohort: Cohort
 ) -> Result:
     """Add the final model's scores on an outside cohort."""
-    model, rows, watch, parts = result.panel.model, np.arange(cohort.n_rows), RangeWatch(card), []
+    model, rows, watch = result.panel.model, np.arange(cohort.n_rows), RangeWatch(card)
     for raw in dense_blocks(cohort.X, rows, model.columns):
         watch.add_normalised(raw)
-        parts.append(model.predict(raw))
-    outputs = np.concatenate(parts)
-    unseen_classes = cohort.target.n_outputs - outputs.shape[1]  # they get probability 0
+    if isinstance(cohort.target, Reconstruction):
+        outputs, unseen_classes = cohort_misses(model, training, cohort), 0
+    else:
+        outputs = model.predict_rows(cohort.X, rows)
+        unseen_classes = cohort.target.n_outputs - outputs.shape[1]  # they get probability 0
     tested = [np.pad(outputs, ((0, 0), (0, unseen_classes)))]
     if isinstance(cohort.target, Classification) and not unseen_classes:
         cohort = replace(cohort, target=replace(cohort.target, positive=card.positive))
@@ -84,7 +92,7 @@ def with_cohort(
         found = rates(cohort.target.values == card.positive, is_called, None)
         for name, rate in zip(("sensitivity", "specificity"), found, strict=True):
             scores[name] = Score(name, (rate.value,), rate.interval)
-    warning = watch.warning(f"The rows of {source}")
+    warning = watch.warning(f"The rows of {cohort.source}")
     return replace(
         result, test_scores=scores, warnings=result.warnings + ((warning,) if warning else ())
     )

@@ -16,6 +16,7 @@ from kfs._validation.baselines import baseline_outputs
 from kfs._validation.methods import Goal, rank_columns, train_models
 from kfs._validation.metrics import score
 from kfs._validation.survival import baseline_hazard
+from kfs._validation.unsupervised import reconstruct
 
 FINAL = "final"
 
@@ -49,6 +50,8 @@ def perform(fit: Fit, data: Dataset) -> FitResult:
     varying = training.schema.varying
     if not len(fit.settings.feature_groups.usable(varying)):
         raise InputError(f"No usable column varies in the training rows of {fit.split}.")
+    if fit.settings.method == "forward":
+        return reconstruct(training, fit.settings, fit.goal, fit.test, fit.seed)
     if fit.goal.ranking:
         return FitResult(orders=rank_columns(training, fit.settings, fit.seed))
     models, result = train_models(training, fit.settings, fit.goal, fit.seed), FitResult()

@@ -77,7 +77,7 @@ def train_models(training: TrainingSet, settings: Settings, goal: Goal, seed: in
         models.chosen, models.others[UNPRUNED] = fitted
         return models
 
-    for position, selection in enumerate(_path(training, settings, rng)):
+    for position, selection in enumerate(selections(training, settings, rng)):
         size, is_smallest = selection.size, selection.is_smallest
         if models.chosen is None and goal.size and (size <= goal.size or is_smallest):
             models.chosen = panel(selection, goal.brief)
@@ -92,7 +92,7 @@ def train_models(training: TrainingSet, settings: Settings, goal: Goal, seed: in
 def rank_columns(training: TrainingSet, settings: Settings, seed: int) -> dict[str, np.ndarray]:
     """The best columns in order, by the path and by an additive model."""
     sizes, importance = np.full((2, len(training.data.names)), np.inf)
-    for selection in _path(training, settings, np.random.default_rng(seed)):
+    for selection in selections(training, settings, np.random.default_rng(seed)):
         sizes[selection.columns] = selection.size
         importance[selection.columns] = selection.importance
     return {
@@ -106,9 +106,10 @@ def _candidates(training: TrainingSet, settings: Settings) -> Candidates:
     return Candidates(settings.feature_groups, schema.column, schema.varying, settings.size)
 
 
-def _path(
+def selections(
     training: TrainingSet, settings: Settings, rng: np.random.Generator
 ) -> Iterator[Selection]:
+    """Ever smaller ones, down to the fewest columns that the constraints allow."""
     if settings.method == "orthogonal":
         return _orthogonal_path(training, _candidates(training, settings), settings, rng)
     load_tensorflow()

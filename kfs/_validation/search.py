@@ -152,7 +152,8 @@ class Search:
             return first_adequate(scores, standard_errors=0)
         ((choice, results),) = trials.items()
         curve = self.curve(results)
-        return first_adequate({choice._replace(size=point.size): point.deciding for point in curve})
+        scores = {choice._replace(size=point.size): point.deciding for point in curve}
+        return first_adequate(scores, share=self.data.target.enough)
 
     def fit(
         self, split: str, choice: Choice, train: np.ndarray, test: np.ndarray | None, **goal: Any
@@ -177,14 +178,17 @@ class Search:
         points, name = [], metric_name(self.settings.metric)
         decider = name if self.settings.metric_is_given else self.data.target.proper_metric
         for size in sorted(found & {*CURVE_SIZES, self.settings.size} | ends):
-            _, costs, scores, deciding = zip(
-                *(next((p for p in r.curve if p[0] <= size), r.curve[-1]) for r in results),
-                strict=True,
-            )
-            cost = float(np.mean(costs))
-            points.append(
-                CurvePoint(size, cost, Score.of(name, scores), Score.of(decider, deciding))
-            )
+            places = [
+                (each, next((at for at, point in enumerate(each.curve) if point[0] <= size), -1))
+                for each in results
+            ]
+            _, costs, scores, deciding = zip(*(each.curve[at] for each, at in places), strict=True)
+            rivals = {
+                rival: Score.of(name, (each.other_curves[rival][at] for each, at in places))
+                for rival in results[0].other_curves
+            }
+            own = Score.of(name, scores), Score.of(decider, deciding)
+            points.append(CurvePoint(size, float(np.mean(costs)), *own, rivals))
         return tuple(points)
 
     def _inner_trials(self, choices: Sequence[Choice], splits: Sequence[Split]) -> list[Trials]:

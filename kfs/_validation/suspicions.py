@@ -72,7 +72,7 @@ def _leaking_columns(data: Dataset) -> list[str]:
     y, target = data.target.values[rows][shuffled], data.target
     n_levels = np.array([len(data.categories.get(name, ())) for name in data.names])
     leaks = np.zeros(n_columns, bool)
-    for values in y.reshape(len(y), -1).T:
+    for values in np.atleast_2d(y.T):
         if not target.classes and len(np.unique(values)) > 2:
             leaks |= _follows_number(x, values)
         else:

@@ -345,7 +345,7 @@ def test_a_cohort_has_its_own_labels_file(write):
 
 
 def test_the_example():
-    loaded = load_example("digits")
+    loaded = load_example(ReadOptions())
     assert (loaded.dataset.X.shape, loaded.image_shape) == ((1797, 64), (8, 8))
 
 

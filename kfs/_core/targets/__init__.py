@@ -3,12 +3,13 @@
 from kfs._core.targets.base import Label, Target, Weights
 from kfs._core.targets.classification import Classification
 from kfs._core.targets.multilabel import Multilabel
+from kfs._core.targets.reconstruction import Reconstruction
 from kfs._core.targets.regression import Regression
 from kfs._core.targets.survival import Survival
 
 # By the name that flags and stored files use.
 KINDS: dict[str, type[Target]] = {
-    kind.task: kind for kind in (Classification, Regression, Multilabel, Survival)
+    kind.task: kind for kind in (Classification, Regression, Multilabel, Survival, Reconstruction)
 }
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Classification",
     "Label",
     "Multilabel",
+    "Reconstruction",
     "Regression",
     "Survival",
     "Target",

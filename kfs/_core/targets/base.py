@@ -49,6 +49,7 @@ class Target:
     metrics: ClassVar[Mapping[str, MetricFunction]]
     reported: ClassVar[tuple[str, ...]]  # by every run; the first is the default metric
     proper_metric: ClassVar[str]  # chooses k by default: no guess can flatter it
+    enough: ClassVar[float | None] = None  # a share of the best score, in place of a standard error
 
     @property
     def n_outputs(self) -> int:

@@ -1,0 +1,141 @@
+"""The selector for a table that has no target."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from kfs._core.counts import TOTAL, as_counts
+from kfs._core.dataset import Dataset
+from kfs._core.errors import InputError, listing
+from kfs._core.groups import Column
+from kfs._core.matrix import dense_blocks
+from kfs._core.model import Panel
+from kfs._core.targets import Reconstruction, Target
+from kfs._core.targets.reconstruction import explained_variance
+from kfs._encoding.standardise import learn_schema
+from kfs._estimators import inputs
+from kfs._estimators.base import NeuralSelector
+from kfs._readers import frames
+from kfs._readers.columns import codings
+from kfs._readers.frames import FrameMatrix
+from kfs._reconstruction import misses
+
+
+class UnsupervisedSelector(NeuralSelector):
+    """Select the columns from which all the others are rebuilt best.
+
+    >>> selector = UnsupervisedSelector(50, random_state=0).fit(X)
+    >>> selector.inverse_transform(selector.transform(new_rows))  # every column, in its own units
+    >>> selector.score(new_rows)  # the share of their variance that this explains
+
+    `X` is an array, a sparse matrix or a frame of numbers, and may have gaps.
+
+    Parameters
+    ----------
+    n_features_to_select : int or "auto", default="auto"
+        An exact count, or the fewest columns that explain 90% as much as 100 do.
+    counts : bool, default=False
+        Take log counts per million. `inverse_transform` then takes each row's total as one more
+        column, and returns log counts per million.
+
+    The other parameters, and the attributes, are those of `KFSClassifier`.
+    """
+
+    # What only a target gives a meaning to.
+    alpha = hidden_layer_sizes = scoring = None
+    _method: ClassVar = "forward"
+
+    def __init__(
+        self,
+        n_features_to_select: int | str = "auto",
+        *,
+        keep: Iterable[Column] | None = None,
+        feature_groups: Mapping[str, Iterable[Column]] | None = None,
+        feature_costs: Mapping[Column, float] | None = None,
+        max_cost: float | None = None,
+        counts: bool = False,
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_features_to_select = n_features_to_select
+        self.keep = keep
+        self.feature_groups = feature_groups
+        self.feature_costs = feature_costs
+        self.max_cost = max_cost
+        self.counts = counts
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Select columns, and fit the model that rebuilds all from them. `y` is ignored."""
+        return super().fit(X, None, sample_weight, groups)
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Rebuild every column from the selected ones, as `transform` gives them."""
+        check_is_fitted(self)
+        card, frame = self._card, frames.as_pandas(X)
+        if frame is not None and set(card.features) <= set(names := frames.frame_names(frame)):
+            columns = [frames.frame_column(frame, names.index(n), n) for n in card.features]
+            X = frames.encode(columns, codings(card.features, {}, card.reader))
+        elif frame is not None and self._names and not frames.is_unnamed(frame):
+            lacking = [name for name in card.features if name not in frames.frame_names(frame)]
+            raise InputError(f"X lacks the selected columns {listing(lacking)}. Add them.")
+        raw = check_array(X, accept_sparse=True, dtype=float, ensure_all_finite="allow-nan")
+        if raw.shape[1] != len(card.features):
+            total = f", then the row's {TOTAL}" if card.counts else ""
+            raise InputError(
+                f"X has {raw.shape[1]:,} columns. Give the {self.n_features_:,} selected{total}."
+            )
+        return self._model.predict(card.normalised(raw.toarray() if sparse.issparse(raw) else raw))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The share of the variance of these whole rows that their selected columns explain.
+
+        Each column is measured from its training mean, in its training standard deviations.
+        """
+        check_is_fitted(self)
+        rebuilds = {"": misses.by_model(self._model, self._scale)}
+        found = misses.measure(rebuilds, self._scale, self._whole_rows(X))[""].by_row
+        return float(
+            explained_variance(found, found, inputs.row_weights(sample_weight, len(found)))
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags
+
+    def _target_of(self, y: Any, table: FrameMatrix) -> Target:
+        if others := [*table.categories, *table.set_aside]:
+            raise InputError(
+                f"Only numbers can be rebuilt, and {listing(others)} of X "
+                f"{'holds' if len(others) == 1 else 'hold'} something else. "
+                "Leave such columns out, or code them as numbers."
+            )
+        target = Reconstruction.of(table.X.shape[0], table.names)
+        target.check("X")
+        return target
+
+    def _adopt(self, panel: Panel, data: Dataset, cutoff: float | None = None) -> Self:
+        self._scale = misses.scoring_scale(learn_schema(data, np.arange(data.n_rows)))
+        return super()._adopt(panel, data, cutoff)
+
+    def _whole_rows(self, X: Any) -> Iterator[np.ndarray]:
+        card, columns = self._card, self._scale.column
+        if (frame := frames.as_pandas(X)) is None:
+            matrix = inputs.read_array(self, X, reset=False)
+        else:
+            coded = codings(card.targets, {}, card.reader)
+            matrix = frames.encode(self._columns(frame, columns), coded)
+        names = tuple(card.targets)
+        data = Dataset(matrix, names, Reconstruction.of(matrix.shape[0], names))
+        data = as_counts(data, ()) if card.counts else data
+        return dense_blocks(data.X, np.arange(data.n_rows), columns)
