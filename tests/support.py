@@ -33,6 +33,18 @@ def planted_classes(n_rows=300, n_columns=12, seed=0):
     return X, pd.Series(np.where(number > 0, "sick", "well"), name="label")
 
 
+def planted_factors(n_rows=300):
+    """Four noisy readings each of the factors a, b and c, and three loud columns of noise."""
+    factors, table = noise(n_rows, 3, 1).to_numpy(), noise(n_rows, 15).to_numpy()
+    table = np.c_[factors.repeat(4, axis=1) + 0.2 * table[:, :12], 10 * table[:, 12:]]
+    names = [f"{factor}{i}" for factor in ("a", "b", "c", "noise") for i in range(4)]
+    return pd.DataFrame(table, columns=names[:15])
+
+
+def factors_of(names):
+    return sorted(name[:-1] for name in names)
+
+
 def save_table(X, y, path="table.csv", **extra):
     X.assign(**extra, label=y).to_csv(path, index=False)
     return path

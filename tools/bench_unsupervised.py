@@ -85,7 +85,9 @@ def quality(arena: Path, data: Path) -> None:
     means, leads = np.mean(table, axis=0), np.array(table)[:, :1] - table
     print_row(["Mean", "", *(" / ".join(f"{s:.1f}" for s in cell) for cell in means)])
     errors = (pd.DataFrame(lead).sem() for lead in leads.swapaxes(0, 1))
-    print_row(["Its standard error", "", *(" / ".join(f"{s:.1f}" for s in e) for e in errors)])
+    print_row(
+        ["Standard error of the lead", "", *(" / ".join(f"{s:.1f}" for s in e) for e in errors)]
+    )
 
 
 @main.command()

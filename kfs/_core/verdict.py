@@ -46,8 +46,8 @@ def remarks(run: Run) -> list[str]:
     if not run.card.features:
         return _size_remarks(run)
     if run.is_unsupervised:
-        worst = [f"{name} ({share:z.0%})" for name, share in list(run.worst_rebuilt.items())[:3]]
-        found = [f"Rebuilt worst: {', '.join(worst)}."]
+        worst = list(run.worst_rebuilt.items())[:3]
+        found = [f"Rebuilt worst: {', '.join(f'{n} ({max(s, 0):.0%})' for n, s in worst)}."]
         return found + (_size_remarks(run) if run.settings.chooses_size else [])
     if evidence.sensitivity and evidence.specificity:
         cutoff = "0.5" if run.card.cutoff is None else f"{run.card.cutoff:.3g}"

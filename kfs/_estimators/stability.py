@@ -50,7 +50,7 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
     ----------
     estimator : selector or Pipeline, default=None
         Anything with `fit` and `get_support`, or a pipeline with such a step. None takes the one
-        of kfs's networks that suits y.
+        of kfs's networks that suits y. An `UnsupervisedSelector` needs no y.
     fdr : float, default=None
         In place of `threshold`: keep the columns whose q-value is this or less, which may be
         none. A kfs network then ranks along its whole path, whatever its number to select.
@@ -119,9 +119,7 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
     def fit(self, X: Any, y: Any = None, groups: Any = None, **fit_params: Any) -> Self:
         """`fit_params`, such as `sample_weight`, have one value a row and go to `estimator`."""
         rules.check_parameters(self, self._rules)
-        is_unsupervised = any(
-            isinstance(s, UnsupervisedSelector) for s in wrapped.steps_of(self.estimator)
-        )
+        is_unsupervised = self._is_unsupervised
         if y is None and not is_unsupervised:
             raise InputError("StabilitySelector requires y to be passed, but the target y is None.")
         if is_unsupervised and self.fdr is not None:
@@ -286,8 +284,12 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
         )
         tags.input_tags.allow_nan = inner.input_tags.allow_nan
         tags.input_tags.sparse = inner.input_tags.sparse
-        tags.target_tags.required = True
+        tags.target_tags.required = not self._is_unsupervised
         return tags
+
+    @property
+    def _is_unsupervised(self) -> bool:
+        return any(isinstance(s, UnsupervisedSelector) for s in wrapped.steps_of(self.estimator))
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self, "frequencies_")
