@@ -16,7 +16,7 @@ _PACKED = b"structure.npy"
 _SIGNS = {
     RESULT: rb'"selected": \[',
     FEATURES: b"feature,rank,importance",
-    PREDICTIONS: rb"\A[^\n]*,fold,truth(,prediction|_)",
+    PREDICTIONS: rb"\A[^\n]*,fold,(truth,prediction|truth_|squared_error,)",
     MODEL: b'"class_name": "(Encode|LogPerMillion)"',
     PANELS: _PACKED,
     REPORT: b"<title>kfs: ",

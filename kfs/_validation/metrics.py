@@ -50,7 +50,9 @@ def checked_metric(metric: Metric | None, data: Dataset) -> Metric:
         if isinstance(metric, str):
             score(metric, replace(data, weights=None), rows, outputs)
     except (ValueError, AttributeError) as error:
-        raise InputError(f"The metric {metric} doesn't suit this {target.task}: {error}") from None
+        raise InputError(
+            f"The metric {metric} doesn't suit this {target.task} task: {error}"
+        ) from None
     return metric
 
 

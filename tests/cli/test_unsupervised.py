@@ -68,4 +68,6 @@ def test_noise_is_no_better_than_random_columns():
 )
 def test_flags_about_a_target_are_refused(flags):
     planted_factors().to_csv("table.csv", index=False)
-    assert flags.split()[0] in run(f"kfs-train table.csv --unsupervised {flags}", status=2).stderr
+    assert (
+        flags.split()[0][2:] in run(f"kfs-train table.csv --unsupervised {flags}", status=2).stderr
+    )

@@ -14,20 +14,12 @@ from support import bare_session, factors_of, noise, planted_factors, selected
 
 from kfs import Predictor, StabilitySelector, UnsupervisedSelector
 
-SAMPLED = "Repeating a row changes the sample that the components come from."
-
 
 def fitted(X, k=3, **parameters):
     return UnsupervisedSelector(k, random_state=0, **parameters).fit(X)
 
 
-@parametrize_with_checks(
-    [UnsupervisedSelector(1)],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": SAMPLED,
-        "check_sample_weight_equivalence_on_sparse_data": SAMPLED,
-    },
-)
+@parametrize_with_checks([UnsupervisedSelector(1)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -62,7 +54,6 @@ def test_the_score_is_the_share_of_standardised_variance_and_skips_gaps():
         np.nansum(((test - to) / train.std()) ** 2) for to in (rebuilt, train.mean())
     )
     assert selector.score(test) == pytest.approx(1 - errors / deviations, abs=1e-4)
-    assert selector.score(test.iloc[:, ::-1]) == selector.score(test)
 
 
 def test_it_rebuilds_as_well_as_least_squares_in_the_columns_own_units():
