@@ -18,6 +18,7 @@ from sklearn.model_selection import cross_val_score
 from support import noise, planted_classes, record, run, save_table, start, trained
 
 from kfs import KFSClassifier
+from kfs._cli import training
 from kfs._store import checkpoints
 from kfs._validation import runner
 
@@ -193,14 +194,18 @@ def test_streamed_parquet_reaches_workers_that_cannot_see_the_file(cluster, work
     remote = f"kfs-train {command} --scheduler {cluster[0].scheduler.address}"
     trained(command, "local")
 
-    claim = checkpoints.claim  # which comes once the data is sent
-    monkeypatch.setattr(
-        checkpoints, "claim", lambda *a: Path("table.parquet").rename("hidden") and claim(*a)
-    )
+    def unseen(*arguments, search=training._search):
+        """The data is sent by now, and only the workers read it until the fits are done."""
+        Path("table.parquet").rename("hidden")
+        try:
+            return search(*arguments)
+        finally:
+            Path("hidden").rename("table.parquet")
+
+    monkeypatch.setattr(training, "_search", unseen)
     run(f"{remote} -o run")
     assert essence() == essence("local")
 
-    Path("hidden").rename("table.parquet")
     monkeypatch.setattr("kfs._readers.parquet.MAX_PORTABLE_BYTES", 0)
     assert "at that path on every worker" in run(f"{remote} -o large", 2).stderr
 
