@@ -63,6 +63,7 @@ def estimators(table: pd.DataFrame) -> None:
         (kfs.KFSSurvival(2, **small), X, outcome, "predict"),
         (kfs.OrthogonalSelector(2), numbers, table.label, "transform"),
         (stable, numbers, table.amount, "transform"),
+        (kfs.UnsupervisedSelector(2, random_state=0), numbers, None, "transform"),
     ):
         outputs = getattr(estimator.fit(rows, y), method)(rows)
         stored.append((estimator, list(rows), method, outputs))
