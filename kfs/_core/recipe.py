@@ -17,7 +17,7 @@ LEAST_SPREAD = 0.05  # of an input, as a sample can miss a rare value
 
 # The evidence beside the network
 
-FEW_ROWS_FOR_A_NETWORK = 100  # beyond this, the next two fade as 1 / rows
+FEW_ROWS_FOR_A_NETWORK = 100  # beyond this many effective rows, the next two fade as 1 / rows
 F_POWER = 0.7  # saliency is multiplied by this power of the F-ratio
 SALIENCY_FLOOR = 0.5  # and has this share of the average added, so that the network has no veto
 TREES, TREE_ROWS = 6, 600  # at each step; more cost time, and gain little

@@ -33,7 +33,7 @@ class Evidence:
         order = rng.permutation(len(x))
         self._x, self._signal = np.ascontiguousarray(x[order][:, is_value].T), signal[order]
         self._ends = np.cumsum(weights[order], dtype=float)
-        self.weight = min(1.0, recipe.FEW_ROWS_FOR_A_NETWORK / len(x))
+        self.weight = min(1.0, recipe.FEW_ROWS_FOR_A_NETWORK / _effective_rows(signal))
         self._prior, self._importance = f_ratios ** (recipe.F_POWER * self.weight), 0 * f_ratios
 
     def factors(self, candidates: Candidates) -> np.ndarray:
@@ -61,3 +61,12 @@ class Evidence:
                 tree.fit(x.take(rows, axis=1).T, self._signal[rows], check_input=False)
                 gains += tree.tree_.compute_feature_importances(normalize=False)
         return gains.clip(0)
+
+
+def _effective_rows(signal: np.ndarray) -> float:
+    """Kish's sample size, where a row counts as much as it adds to the targets' variance.
+
+    A rare class or a heavy tail leaves few rows to learn from, however long the table is.
+    """
+    shares = np.square(signal - signal.mean(axis=0), dtype=float).sum(axis=1) + 1e-30
+    return float(shares.sum() ** 2 / np.square(shares).sum())
