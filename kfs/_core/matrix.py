@@ -18,10 +18,10 @@ def blocks(
     They are of bounded size, and those of a sparse table are sparse.
     """
     if isinstance(X, sparse.csr_array):
-        for part in _parts(len(rows), X.nnz // max(X.shape[0], 1)):
+        for part in row_slices(len(rows), X.nnz // max(X.shape[0], 1)):
             yield X[rows[part]] if len(columns) == X.shape[1] else X[rows[part]][:, columns]
     elif isinstance(X, np.ndarray):
-        for part in _parts(len(rows), len(columns)):
+        for part in row_slices(len(rows), len(columns)):
             yield X[rows[part]] if len(columns) == X.shape[1] else X[np.ix_(rows[part], columns)]
     else:
         start = 0
@@ -40,7 +40,7 @@ def dense_blocks(X: Matrix, rows: np.ndarray, columns: np.ndarray) -> Iterator[n
         if isinstance(block, np.ndarray):
             yield block
         else:
-            yield from (block[part].toarray() for part in _parts(*block.shape))
+            yield from (block[part].toarray() for part in row_slices(*block.shape))
 
 
 def read(X: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -53,6 +53,7 @@ def sample_rows(n_rows: int, most: int, rng: np.random.Generator) -> np.ndarray:
     return np.arange(n_rows) if n_rows <= most else np.sort(rng.choice(n_rows, most, replace=False))
 
 
-def _parts(n_rows: int, n_columns: int) -> Iterator[slice]:
+def row_slices(n_rows: int, n_columns: int) -> Iterator[slice]:
+    """Consecutive rows of so many columns, a block's worth at a time."""
     height = max(1, BLOCK_CELLS // max(1, n_columns))
     return (slice(start, start + height) for start in range(0, n_rows, height))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kfs._core.dataset import Matrix
-from kfs._core.matrix import dense_blocks
+from kfs._core.matrix import dense_blocks, row_slices
 from kfs._core.schema import Schema
 from kfs._core.targets import KINDS
 
@@ -66,7 +66,9 @@ class Model:
 
     def predict(self, raw: np.ndarray) -> np.ndarray:
         """Probabilities, numbers or risk scores, from raw values of `columns`."""
-        return KINDS[self.task].head(self.network(self.schema.encode(raw)))
+        parts = row_slices(max(len(raw), 1), len(self.schema.column))
+        outputs = [self.network(self.schema.encode(raw[part])) for part in parts]
+        return KINDS[self.task].head(np.concatenate(outputs))
 
     def predict_rows(self, X: Matrix, rows: np.ndarray) -> np.ndarray:
         return np.concatenate([self.predict(raw) for raw in dense_blocks(X, rows, self.columns)])

@@ -55,7 +55,7 @@ REACH, MOST_REACH = 4.0, 20.0  # standard deviations that a trend goes on, by it
 
 # Its linear path and networks
 
-SAMPLED_CELLS, SAMPLED_ROWS = 1_000_000, (2000, 20_000)  # enough for all but the networks
+SAMPLED_CELLS, SAMPLED_ROWS = 4_000_000, (2000, 20_000)  # enough for all but the networks
 RIDGES = (1e-7, 10, 17)  # the weakest, the strongest and their number, times the rows
 LARGEST_RIDGE = 1500  # beyond this many rows and inputs, a ridge takes longer than the networks
 FOLDS, HELD_ROWS = (5, 10), 1000  # so many held-out rows pin the stacking weights down

@@ -1,11 +1,14 @@
 """How raw columns become a network's inputs: filling, scaling and one-hot coding."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+
+from kfs._core.dataset import Matrix
+from kfs._core.matrix import dense_blocks, row_slices
 
 NUMERIC, GAP = -1, -2
 UNLIMITED = 1e30  # finite, so that JSON and C can spell it
@@ -73,6 +76,11 @@ class Schema:
             is_gap = np.isnan(codes)
             raw[:, coded] = np.where(level == GAP, is_gap, np.where(is_gap, np.nan, codes == level))
         return self._standardise(raw, slice(None))
+
+    def encoded_blocks(self, X: Matrix, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """The inputs of these rows, in blocks that stay small however many levels there are."""
+        for raw in dense_blocks(X, rows, self.columns):
+            yield from (self.encode(raw[part]) for part in row_slices(len(raw), len(self.column)))
 
     def encode_sparse(self, raw: sparse.csr_array, function: np.ufunc) -> sparse.csr_array:
         """`function` of the inputs of numeric columns, less what it gives for a raw zero."""

@@ -8,7 +8,7 @@ import numpy as np
 from kfs._core import recipe
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
-from kfs._core.matrix import dense_blocks, sample_rows
+from kfs._core.matrix import sample_rows
 from kfs._core.model import Model, Network
 from kfs._core.schema import Schema
 from kfs._core.settings import Settings
@@ -64,9 +64,9 @@ class TrainingSet:
         most = max((cells or HELD_CELLS) // max(len(inputs), 1), 64)
         chosen = sample_rows(len(self.rows), most, rng)
         schema, x, start = self.schema.take(inputs), np.empty((len(chosen), len(inputs)), "f4"), 0
-        for raw in dense_blocks(self.data.X, self.rows[chosen], schema.columns):
-            x[start : start + len(raw)] = schema.encode(raw)
-            start += len(raw)
+        for block in schema.encoded_blocks(self.data.X, self.rows[chosen]):
+            x[start : start + len(block)] = block
+            start += len(block)
         is_sample = len(chosen) < len(self.rows)
         return EncodedRows(x, self.targets.y[chosen], self.weights[chosen], chosen, is_sample)
 

@@ -183,7 +183,7 @@ class NeuralSelector(Selector):
         settings = self._settings(data, list(table.set_aside))
         data = as_counts(data, settings.covariates) if self.counts else data
         settings.feature_groups.check_size(settings.size, varying_columns(data))
-        self._warn_about(table, data)
+        self._warn_about(table, data, stacklevel=5)  # past `contextmanager` and `fit`
         self._units = table.units
 
         with joblib_workers(data, self.n_jobs) as workers:

@@ -58,7 +58,7 @@ class Selector(SelectorMixin, BaseEstimator):
         self._text_columns = set(table.categories)
         return table
 
-    def _warn_about(self, table: FrameMatrix, data: Dataset) -> None:
+    def _warn_about(self, table: FrameMatrix, data: Dataset, stacklevel: int = 3) -> None:
         """Warn of the columns that `kfs-train` would."""
         found = [f"Column {n!r} can't be selected: {why}." for n, why in table.set_aside.items()]
         if self._names and (counters := ids.row_counters(table.X)):
@@ -67,7 +67,7 @@ class Selector(SelectorMixin, BaseEstimator):
         # With every row as its own subject, only leaks are left to report.
         leaks = suspicions(replace(data, groups=np.arange(data.n_rows)))
         for message in found + [leak.replace("with --drop", "of X") for leak in leaks]:
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=stacklevel)
 
     def _columns(self, frame: pd.DataFrame, positions: Any) -> list[Column]:
         """These columns of a frame that is laid out like the training one."""

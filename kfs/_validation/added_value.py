@@ -3,7 +3,7 @@
 import numpy as np
 
 from kfs._core.groups import FeatureGroups
-from kfs._core.matrix import dense_blocks, sample_rows
+from kfs._core.matrix import sample_rows
 from kfs._encoding.training_set import TrainingSet
 from kfs._validation.association import association
 
@@ -22,8 +22,7 @@ class AddedValue:
         schema = training.schema.take(np.flatnonzero(is_wanted))
         sample = sample_rows(len(training.rows), MOST_ROWS, np.random.default_rng(0))
         rows = training.rows[sample]
-        blocks = dense_blocks(data.X, rows, schema.columns)
-        self._x = np.concatenate([schema.encode(raw) for raw in blocks])
+        self._x = np.concatenate(list(schema.encoded_blocks(data.X, rows)))
         self._members, self._group_of = members, group_of[is_wanted]
         self._y = data.target.as_numbers(training.targets.y)[sample]
         self._n_subjects = None if data.groups is None else len(np.unique(data.groups[rows]))

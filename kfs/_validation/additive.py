@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from kfs._core.groups import FeatureGroups
-from kfs._core.matrix import dense_blocks, sample_rows
+from kfs._core.matrix import sample_rows
 from kfs._encoding.training_set import TrainingSet
 
 RATE = 0.3
@@ -24,8 +24,7 @@ def additive_order(training: TrainingSet, groups: FeatureGroups, seed: int) -> n
         inputs = np.sort(inputs[np.argsort(-worth, kind="stable")[:most]])
     schema, rng = training.schema.take(inputs), np.random.default_rng(seed)
     sample = training.take(sample_rows(len(training.rows), MOST_CELLS // len(inputs), rng))
-    blocks = dense_blocks(training.data.X, sample.rows, schema.columns)
-    x = np.concatenate([schema.encode(raw) for raw in blocks])
+    x = np.concatenate(list(schema.encoded_blocks(training.data.X, sample.rows)))
 
     # Three terms an input: a line, a line in the ranks, and a U in the ranks.
     places = rankdata(x, axis=0) / (len(x) + 1) - 0.5

@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge, lasso_path
 
-from kfs._core.matrix import dense_blocks, sample_rows
+from kfs._core.matrix import sample_rows
 from kfs._core.result import CHANCE, FOREST, LASSO, baseline_rows
 from kfs._core.targets import Classification, Multilabel, Target
 from kfs._encoding.training_set import TrainingSet
@@ -37,8 +37,8 @@ def baseline_outputs(
     data, rng, encoded = training.data, np.random.default_rng(seed), training.targets
     schema = training.schema.take(_inputs(training, kept))
     sample = sample_rows(len(training.rows), baseline_rows(data), rng)
-    blocks = dense_blocks(data.X, training.rows[sample], schema.columns)
-    x = np.concatenate([schema.encode(raw).astype("f4") for raw in blocks])
+    blocks = schema.encoded_blocks(data.X, training.rows[sample])
+    x = np.concatenate([block.astype("f4") for block in blocks])
     # For survival these are martingale residuals, the first step toward a Cox model.
     y, weights = data.target.as_numbers(encoded.y)[sample].astype(float), training.weights[sample]
 
@@ -48,8 +48,7 @@ def baseline_outputs(
         linear = _linear(data.target, x[:, chosen].astype(float), y, weights)
         models[LASSO] = lambda rows: linear(rows[:, chosen])
     parts: dict[str, list[np.ndarray]] = {name: [] for name in models}
-    for raw in dense_blocks(data.X, test, schema.columns):
-        rows = schema.encode(raw)
+    for rows in schema.encoded_blocks(data.X, test):
         for name, model in models.items():
             outputs = model(rows).reshape(len(rows), -1)
             parts[name].append(outputs * encoded.scale + encoded.offset)

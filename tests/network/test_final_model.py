@@ -90,3 +90,13 @@ def test_given_hidden_sizes_are_those_that_ship():
         3,
         1,
     ]
+
+
+def test_a_model_on_many_useless_columns_keeps_up_with_logistic_regression():
+    X = noise(25_000, 200).to_numpy()
+    y = X[:, :5].sum(axis=1) + np.random.default_rng(1).normal(size=len(X)) > 0
+    ours, theirs = (
+        model.fit(X[:20_000], y[:20_000]).score(X[20_000:], y[20_000:])
+        for model in (KFSClassifier(200, random_state=0), LogisticRegression())
+    )
+    assert ours > theirs - 0.015

@@ -240,6 +240,27 @@ def test_memory_does_not_grow_with_rows_times_levels():
     assert peak < 5000 * 27_000 * 4 / 2
 
 
+def test_predicting_many_rows_does_not_hold_a_column_for_every_level():
+    site = pd.Categorical(np.arange(100_000) % 500)
+    X = pd.DataFrame({"site": site, "age": noise(len(site), 1).c0})
+    model = KFSRegressor(1, random_state=0).fit(
+        X[:1500], site.codes[:1500] % 2 + 0.1 * X.age[:1500]
+    )
+    tracemalloc.start()
+    predicted = model.predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.corrcoef(predicted, site.codes % 2)[0, 1] > 0.9
+    assert peak < 100_000 * 500 * 8 / 2
+
+
+def test_chance_patterns_among_a_few_cases_do_not_outrank_their_real_causes():
+    X = noise(1000, 30)
+    risk = X.iloc[:, :4].sum(axis=1) + 1.5 * noise(1000, 1, seed=1).c0
+    model = KFSClassifier(4, random_state=0).fit(X, risk > risk.quantile(0.96))
+    assert selected(model) == {"c0", "c1", "c2", "c3"}
+
+
 def test_columns_are_chosen_for_what_they_add_to_a_kept_one():
     X = noise(120, 2000)
     y = 2 * X.c0 + X.c1999 + 0.3 * noise(120, 1, seed=1).c0
