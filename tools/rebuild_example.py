@@ -55,8 +55,7 @@ def estimators(table: pd.DataFrame) -> None:
     small: dict[str, Any] = {"hidden_layer_sizes": 4, "random_state": 0}
     outcome = np.c_[table.b > -1, np.exp(-table.amount)]
     stable = kfs.StabilitySelector(kfs.KFSRegressor(2, **small), n_resamples=3, random_state=0)
-    stored = []
-    for estimator, rows, y, method in (
+    cases: list[tuple[Any, pd.DataFrame, Any, str]] = [
         (kfs.KFSClassifier(3, **small), X, table.label, "predict_proba"),
         (kfs.KFSClassifier(2, **small), X, table[["a", "b"]] > 0, "predict"),
         (kfs.KFSRegressor(cv=2, **small), X, table.amount, "predict"),
@@ -64,7 +63,9 @@ def estimators(table: pd.DataFrame) -> None:
         (kfs.OrthogonalSelector(2), numbers, table.label, "transform"),
         (stable, numbers, table.amount, "transform"),
         (kfs.UnsupervisedSelector(2, random_state=0), numbers, None, "transform"),
-    ):
+    ]
+    stored = []
+    for estimator, rows, y, method in cases:
         outputs = getattr(estimator.fit(rows, y), method)(rows)
         stored.append((estimator, list(rows), method, outputs))
     Path("estimators.pickle").write_bytes(pickle.dumps(stored))
