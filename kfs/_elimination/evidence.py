@@ -66,7 +66,8 @@ class Evidence:
 def _effective_rows(signal: np.ndarray) -> float:
     """Kish's sample size, where a row counts as much as it adds to the targets' variance.
 
-    A rare class or a heavy tail leaves few rows to learn from, however long the table is.
+    A rare class or a heavy tail leaves few rows to learn from, however long the table is. The
+    factor is a normal distribution's kurtosis, so that every row of such a target counts.
     """
     shares = np.square(signal - signal.mean(axis=0), dtype=float).sum(axis=1) + 1e-30
-    return float(shares.sum() ** 2 / np.square(shares).sum())
+    return min(len(shares), float(3 * shares.sum() ** 2 / np.square(shares).sum()))
