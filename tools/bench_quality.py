@@ -51,6 +51,17 @@ def _judged_fits(folder: Path, name: str, seed: int) -> np.ndarray:
 
 @main.command()
 @data_folder
+@click.argument("name", type=click.Choice(list(SELECTORS)))
+def selector(folder: Path, name: str) -> None:
+    """The judges' scores on the columns of one selector, on the scoreboard's folds of seed 0."""
+    print_header("Data", name)
+    for problem in SCOREBOARD:
+        scores = [judge(fold, SELECTORS[name](fold)) for fold in folds(folder, problem, 0)]
+        print_row([problem, f"{np.mean(scores):.1f}"])
+
+
+@main.command()
+@data_folder
 @peer_names
 def curve(folder: Path, peers: str) -> None:
     """Draw accuracy against k, on the first fold of three data sets."""

@@ -11,7 +11,7 @@ from problems import Fold
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.feature_selection import f_classif
 
-from kfs import KFSClassifier
+from kfs import KFSClassifier, OrthogonalSelector
 
 
 def _best(scores: np.ndarray, count: int) -> np.ndarray:
@@ -20,6 +20,10 @@ def _best(scores: np.ndarray, count: int) -> np.ndarray:
 
 def kfs(fold: Fold) -> np.ndarray:
     return KFSClassifier(fold.k, random_state=0).fit(fold.X, fold.y).get_support(indices=True)
+
+
+def orthogonal(fold: Fold) -> np.ndarray:
+    return OrthogonalSelector(fold.k).fit(fold.X, fold.y).get_support(indices=True)
 
 
 def f_test(fold: Fold) -> np.ndarray:
@@ -61,5 +65,5 @@ def lassonet(fold: Fold) -> np.ndarray:
 
 SELECTORS: dict[str, Callable[[Fold], np.ndarray]] = {
     selector.__name__.replace("_", "-"): selector
-    for selector in (kfs, f_test, tree_rfe, abess, mrmr, lassonet)
+    for selector in (kfs, orthogonal, f_test, tree_rfe, abess, mrmr, lassonet)
 }
