@@ -37,7 +37,8 @@ CHANGES: dict[str, dict[str, Any]] = {
     "No penalty": {"alpha": 0.0},
     "No trees": {"TREES": 0},
     "No floor under the saliency": {"SALIENCY_FLOOR": 0.0},
-} | SMALL_RULES
+    **SMALL_RULES,
+}
 
 
 def select(

@@ -39,7 +39,7 @@ def found(make: Callable[[np.random.Generator], Planted], seed: int) -> int:
 
 if __name__ == "__main__":
     print_header("Change", "Near-copies, 500 × 75", "U-shapes, 300 × 500", "Few rows, 80 × 2,000")
-    for title, constants in ({"The default": {}} | SMALL_RULES).items():
+    for title, constants in [("The default", {}), *SMALL_RULES.items()]:
         with patch.dict(vars(recipe), constants):
             means = [
                 np.mean([found(make, seed) for seed in range(REPEATS)])
