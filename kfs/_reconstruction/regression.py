@@ -13,7 +13,9 @@ class ComponentRegression:
         _decorrelate_groups(x, group_of_column)
         self._variances = np.einsum("ij,ij->j", x, x) / np.float32(len(x))
         self._pull = x.T @ (components.scores * np.sqrt(components.shared) / len(x)).astype("f4")
-        self._own = self._variances - (np.square(self._pull) / components.variances).sum(axis=1)
+        in_components = (np.square(self._pull) / components.variances).sum(axis=1)
+        # Components beyond the table's rank are rounding noise, and count some variance twice.
+        self._own = (self._variances - in_components).clip(0)
         self._ridge = recipe.COLUMN_NOISE + recipe.ROWS_OF_NOISE / len(x)
         self._covariances: dict[int, np.ndarray] = {}
 
@@ -37,7 +39,7 @@ class ComponentRegression:
         """For each of their columns, the root of its share of what only its group explains."""
         columns, _, precision = self._fitted(taken)
         kernel = precision @ self._pull[columns]
-        losses = np.vecdot(kernel, kernel) / precision.diagonal() + self._own[columns].clip(0) ** 2
+        losses = np.vecdot(kernel, kernel) / precision.diagonal() + self._own[columns] ** 2
         groups = self._group_of[columns]
         return np.sqrt(np.bincount(groups, losses)[groups] / np.bincount(groups)[groups])
 

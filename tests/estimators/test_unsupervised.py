@@ -112,6 +112,14 @@ def test_constraints():
     assert selected(fitted(X, feature_costs=costs, max_cost=3)) == {"a2", "b1", "c3"}
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_table_of_low_rank_gives_the_column_that_explains_most(seed):
+    rng = np.random.default_rng(seed)
+    X = np.tile(rng.random((10, 6)) @ rng.normal(size=(6, 30)), (6, 1))
+    explained = np.square(np.corrcoef(X.T)).sum(axis=0)
+    assert list(fitted(X, 1).get_support(indices=True)) == [explained.argmax()]
+
+
 def test_weights_say_which_rows_matter():
     rows = noise(600, 2).to_numpy()
     is_first = np.arange(600) < 300
