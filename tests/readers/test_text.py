@@ -74,7 +74,7 @@ DIALECTS = {
     "typographic minus": CLEAN.replace("-2", "−2"),
     "percent": CLEAN.replace("0.5,", "50%,"),
     "R's gap": CLEAN.replace(",,", ",NA,"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
 }
@@ -317,7 +317,7 @@ def test_another_code_page_is_named(load):
         (CLEAN[:-18], "line 5 has 2 fields.*cut short"),
         (CLEAN + '1,2,"North', "line 6.*quote"),
         (CLEAN + "1,2,North,East,well\n", "line 6 has 5 fields"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (bytes(range(256)) * 4, "not a table|can't be split"),
     ],
 )
