@@ -5,9 +5,8 @@ from pathlib import Path
 
 import click
 import numpy as np
-from common import ROOT, arrays, print_header, print_row
-from matplotlib.figure import Figure
-from problems import SCOREBOARD, Fold, folds, judge
+from common import arrays, print_header, print_row
+from problems import SCOREBOARD, folds, judge
 from selectors_compared import SELECTORS
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.preprocessing import MinMaxScaler
@@ -17,7 +16,6 @@ from kfs import KFSClassifier
 
 data_folder = click.argument("folder", type=click.Path(exists=True, path_type=Path))
 seed_count = click.option("--seeds", default=3, help="Each seed has its own folds.")
-peer_names = click.option("--peers", default="f-test,tree-rfe")
 
 
 @click.group(help=__doc__)
@@ -58,27 +56,6 @@ def selector(folder: Path, name: str) -> None:
     for problem in SCOREBOARD:
         scores = [judge(fold, SELECTORS[name](fold)) for fold in folds(folder, problem, 0)]
         print_row([problem, f"{np.mean(scores):.1f}"])
-
-
-@main.command()
-@data_folder
-@peer_names
-def curve(folder: Path, peers: str) -> None:
-    """Draw accuracy against k, on the first fold of three data sets."""
-    sizes, figure = [5, 10, 25, 50], Figure((10, 3.1), layout="constrained")
-    for axes, problem in zip(figure.subplots(1, 3), ("Isolet", "COIL20", "ORL"), strict=True):
-        fold = next(folds(folder, problem, 0))
-        cases: list[Fold] = [fold._replace(k=k) for k in sizes]
-        for name in ("kfs", *peers.split(",")):
-            scores = [np.mean(judge(case, SELECTORS[name](case))) for case in cases]
-            axes.plot(sizes, scores, "o-", label=name, lw=2.5 if name == "kfs" else 1.2, ms=4)
-        axes.set(title=problem, xlabel="columns selected, k", xscale="log")
-        axes.set_xticks(sizes, map(str, sizes))
-        axes.minorticks_off()
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.axes[0].set_ylabel("accuracy of the judges, %")
-    figure.axes[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
-    figure.savefig(ROOT / "docs/images/accuracy_against_k.png", dpi=110)
 
 
 @main.command()
