@@ -27,10 +27,10 @@ from kfs._core.groups import FeatureGroups
 from kfs._core.result import PANEL
 from kfs._core.settings import Settings
 from kfs._core.targets import Classification, Regression
+from kfs._evidence.intervals import Bootstrap
+from kfs._evidence.metrics import score
 from kfs._validation import fits
 from kfs._validation.folds import Folds
-from kfs._validation.intervals import Bootstrap
-from kfs._validation.metrics import score
 from kfs._validation.runner import Runner, joblib_workers
 from kfs._validation.search import Search
 

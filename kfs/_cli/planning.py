@@ -14,13 +14,13 @@ from kfs._core.groups import Column, FeatureGroups
 from kfs._core.settings import Method, Settings
 from kfs._core.targets import Classification, Label
 from kfs._encoding.standardise import varying_columns
+from kfs._evidence.metrics import checked_metric
 from kfs._readers.cells import find_names
 from kfs._readers.load import Loaded, read_pairs
 from kfs._readers.options import ReadOptions
 from kfs._store.checkpoints import VERSION, Identity, fingerprint
 from kfs._validation.cutoff import check_sensitivity
 from kfs._validation.discoveries import check_level
-from kfs._validation.metrics import checked_metric
 
 # These don't change the result, or count through the data that they name.
 _INCIDENTAL = {"data", "example", "labels", "test", "test_labels", "feature_groups", "costs"}

@@ -9,6 +9,8 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
+from kfs._checks.confounders import confounder_warnings, depth_warnings
+from kfs._checks.suspicions import result_warnings, suspicions
 from kfs._cli import display
 from kfs._cli.flags import Flags
 from kfs._cli.planning import identify, make_settings, with_positive
@@ -27,14 +29,12 @@ from kfs._store.files import atomic_path
 from kfs._validation import stability
 from kfs._validation.cards import result_cards
 from kfs._validation.compare import ALPHA_GRID, compare
-from kfs._validation.confounders import confounder_warnings, depth_warnings
 from kfs._validation.discoveries import HALVES, run_at_level
 from kfs._validation.evidence import weigh, with_cohort
 from kfs._validation.folds import Folds
 from kfs._validation.methods import check_method
 from kfs._validation.runner import Runner, Workers, joblib_workers
 from kfs._validation.search import Search
-from kfs._validation.suspicions import result_warnings, suspicions
 
 
 def train(flags: Flags, reading: ReadOptions) -> None:

@@ -42,7 +42,7 @@ def as_counts(data: _Data, covariates: Iterable[int]) -> _Data:
         X = sparse.csr_array((values, data.X.indices, data.X.indptr), data.X.shape)
     else:
         X = _NormalisedStream(data.X, totals, is_count)
-    return replace(data, X=X, counted=tuple(columns.tolist()))
+    return replace(data, X=X, counted=tuple(columns.tolist()), totals=totals)
 
 
 def row_totals(X: Matrix, columns: np.ndarray, names: Sequence[str]) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from scipy import sparse
@@ -29,6 +29,18 @@ Matrix: TypeAlias = np.ndarray | sparse.csr_array | Stream
 
 
 @dataclass(frozen=True)
+class Annotation:
+    """A column beside the table that is no feature and has no role, with a value for each row.
+
+    Ids are text, with "" for a gap. The others are floats, with NaN: a date is in seconds, and a
+    category is a code.
+    """
+
+    kind: Literal["id", "date", "category", "number"]
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
 class Dataset:
     """Candidate columns `X`, their target, and what else is known about each row."""
 
@@ -40,6 +52,9 @@ class Dataset:
     time: np.ndarray | None = None  # numbers that order the rows
     weights: np.ndarray | None = None
     counted: tuple[int, ...] = ()  # the columns of `X` that were counts, and are now log CPM
+    totals: np.ndarray | None = None  # of those counts, for each row
+    annotations: Mapping[str, Annotation] = field(default_factory=dict)
+    excluded: tuple[int, ...] = ()  # columns that no model may read
 
     @property
     def n_rows(self) -> int:

@@ -33,6 +33,8 @@ class Settings:
     seed: int = 0
     metric_is_given: bool = False  # then it chooses k, in place of the target's proper metric
     covariates: tuple[int, ...] = ()  # columns in every model, which `feature_groups` requires
+    family: str = "auto"  # how the target is distributed
+    model: Literal["network", "linear"] = "network"  # the one that ships
     sensitivity: float | None = None  # sets the cut-off
     fdr: float | None = None  # selects by q-value, in place of k
 

@@ -32,6 +32,7 @@ def learn_schema(data: Dataset, rows: np.ndarray) -> Schema:
         variance[inputs] = share * (1 - share)
     spread = np.sqrt(variance)
     varies = spread > 1e-12 * np.abs(mean)  # less is rounding in the mean
+    varies &= ~np.isin(column, data.excluded)
     gain = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
     return Schema(column, level, mean, gain, recipe.CLIP)
 

@@ -33,6 +33,7 @@ from kfs._estimators import inputs
 from kfs._estimators import parameters as rules
 from kfs._estimators.parameters import Rule
 from kfs._estimators.selector import Selector
+from kfs._evidence.metrics import checked_metric
 from kfs._network.runtime import load_tensorflow
 from kfs._readers import frames
 from kfs._readers.columns import codings
@@ -41,7 +42,6 @@ from kfs._validation.cards import cards_for
 from kfs._validation.cutoff import check_sensitivity, cutoff_for
 from kfs._validation.fits import FINAL
 from kfs._validation.folds import Folds, Split
-from kfs._validation.metrics import checked_metric
 from kfs._validation.runner import Runner, joblib_workers
 from kfs._validation.search import Choice, Search
 

@@ -12,13 +12,13 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from kfs._checks.suspicions import suspicions
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
 from kfs._estimators import inputs
 from kfs._readers import cells, frames, ids
 from kfs._readers.columns import Column
 from kfs._readers.frames import FrameMatrix
-from kfs._validation.suspicions import suspicions
 
 
 class Selector(SelectorMixin, BaseEstimator):

@@ -5,7 +5,7 @@ import numpy as np
 from kfs._core.groups import FeatureGroups
 from kfs._core.matrix import sample_rows
 from kfs._encoding.training_set import TrainingSet
-from kfs._validation.association import association
+from kfs._evidence.association import association
 
 # A column may only echo another if they correlate by three standard errors, within these bounds.
 RELATED = 0.1, 0.3

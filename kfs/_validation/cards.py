@@ -12,8 +12,8 @@ from kfs._core.matrix import dense_blocks
 from kfs._core.model import Model
 from kfs._core.result import Result
 from kfs._core.settings import Settings
+from kfs._evidence.survival import baseline_hazard
 from kfs._validation.cutoff import cutoff_for
-from kfs._validation.survival import baseline_hazard
 
 
 def result_cards(

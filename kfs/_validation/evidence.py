@@ -15,11 +15,11 @@ from kfs._core.ranges import RangeWatch
 from kfs._core.result import ALL_COLUMNS, BASELINES, CHANCE, PANEL, RANDOM, Result, Score
 from kfs._core.settings import Metric, Settings
 from kfs._core.targets import Classification, Multilabel, Reconstruction, Survival, Target
+from kfs._evidence.effects import effects
+from kfs._evidence.intervals import Bootstrap, share_interval
+from kfs._evidence.metrics import metric_name, reported_metrics
+from kfs._evidence.survival import hazard_ratio
 from kfs._readers.cohort import Cohort
-from kfs._validation.effects import effects
-from kfs._validation.intervals import Bootstrap, share_interval
-from kfs._validation.metrics import metric_name, reported_metrics
-from kfs._validation.survival import hazard_ratio
 from kfs._validation.unsupervised import cohort_misses
 
 MOST_ROWS = 20_000  # for a regression on the predictions

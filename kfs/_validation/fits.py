@@ -12,10 +12,10 @@ from kfs._core.model import Panel
 from kfs._core.result import CHANCE, PANEL, FitResult, sized
 from kfs._core.settings import Settings
 from kfs._encoding.training_set import HELD_CELLS, TrainingSet, row_weights
-from kfs._validation.baselines import baseline_outputs
+from kfs._evidence.metrics import score
+from kfs._evidence.survival import baseline_hazard
+from kfs._methods.baselines import baseline_outputs
 from kfs._validation.methods import Goal, rank_columns, train_models
-from kfs._validation.metrics import score
-from kfs._validation.survival import baseline_hazard
 from kfs._validation.unsupervised import reconstruct
 
 FINAL = "final"

@@ -17,8 +17,8 @@ from kfs._elimination.candidates import Candidates
 from kfs._elimination.path import by_ranking
 from kfs._encoding.training_set import TrainingSet
 from kfs._linear import column_importance
+from kfs._methods.additive import additive_order
 from kfs._network.runtime import load_tensorflow
-from kfs._validation.additive import additive_order
 
 
 @dataclass(frozen=True)

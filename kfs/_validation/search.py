@@ -19,11 +19,11 @@ from kfs._core.result import (
 )
 from kfs._core.selection import Selection
 from kfs._core.settings import Metric, PenaltyName, Settings
+from kfs._evidence.metrics import metric_name, reported_metrics, score
 from kfs._validation.cutoff import cutoff_for
 from kfs._validation.fits import FINAL, Fit
 from kfs._validation.folds import Folds, Split
 from kfs._validation.methods import Goal
-from kfs._validation.metrics import metric_name, reported_metrics, score
 from kfs._validation.runner import Runner
 
 INNER_FOLDS = 3

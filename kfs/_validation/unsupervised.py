@@ -13,6 +13,7 @@ from kfs._core.selection import Selection
 from kfs._core.settings import Settings
 from kfs._encoding.standardise import learn_schema
 from kfs._encoding.training_set import HELD_CELLS, TrainingSet
+from kfs._evidence.metrics import score
 from kfs._readers.cohort import Cohort
 from kfs._reconstruction import misses
 from kfs._reconstruction.components import Components, find_components, plain_axes
@@ -20,7 +21,6 @@ from kfs._reconstruction.decoder import Decoders
 from kfs._reconstruction.forward import ForwardSelection
 from kfs._reconstruction.regression import ComponentRegression
 from kfs._validation.methods import Goal
-from kfs._validation.metrics import score
 
 
 def reconstruct(

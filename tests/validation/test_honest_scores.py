@@ -8,17 +8,17 @@ import pytest
 from sklearn import metrics
 from support import noise, planted, planted_classes, record, run, save_table, trained
 
+from kfs._checks.suspicions import suspicions
 from kfs._core.dataset import Dataset
 from kfs._core.groups import FeatureGroups
 from kfs._core.result import ALL_COLUMNS, PANEL, FitResult
 from kfs._core.settings import Settings
 from kfs._core.targets import Classification, Regression
 from kfs._encoding.standardise import learn_schema
+from kfs._evidence.metrics import score
 from kfs._validation.folds import Folds
-from kfs._validation.metrics import score
 from kfs._validation.runner import Runner
 from kfs._validation.search import Search
-from kfs._validation.suspicions import suspicions
 
 
 def dataset(X, y, **facts):

@@ -11,6 +11,8 @@ from sklearn.linear_model import LogisticRegression, lars_path
 from statsmodels.multivariate.manova import MANOVA
 from support import noise, planted
 
+from kfs._checks.confounders import confounder_warnings, depth_warnings
+from kfs._checks.suspicions import suspicions
 from kfs._core.card import ModelCard
 from kfs._core.counts import as_counts
 from kfs._core.dataset import Dataset
@@ -20,14 +22,12 @@ from kfs._core.result import PANEL, FitResult
 from kfs._core.settings import Settings
 from kfs._core.targets import Classification, Regression, Survival
 from kfs._encoding.training_set import TrainingSet
-from kfs._validation import baselines
-from kfs._validation.association import association
-from kfs._validation.confounders import confounder_warnings, depth_warnings
+from kfs._evidence.association import association
+from kfs._evidence.intervals import Bootstrap, share_interval, wilson
+from kfs._evidence.survival import baseline_hazard, hazard_ratio
+from kfs._methods import baselines
 from kfs._validation.cutoff import cutoff_for
 from kfs._validation.evidence import calibration_slope
-from kfs._validation.intervals import Bootstrap, share_interval, wilson
-from kfs._validation.survival import baseline_hazard, hazard_ratio
-from kfs._validation.suspicions import suspicions
 
 
 def classes(y, X=None, **facts):

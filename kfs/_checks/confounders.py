@@ -10,7 +10,7 @@ from kfs._core.dataset import Dataset
 from kfs._core.errors import listing
 from kfs._core.matrix import blocks, sample_rows
 from kfs._core.targets import Reconstruction
-from kfs._validation.association import association
+from kfs._evidence.association import association
 
 LEVEL = 0.005  # shared among the columns that are tested
 WORTH_SAYING = 0.04  # of the target's variance

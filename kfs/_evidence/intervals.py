@@ -12,7 +12,7 @@ from sklearn import config_context
 from kfs._core.dataset import Dataset
 from kfs._core.result import NO_INTERVAL, Interval, Score
 from kfs._core.settings import Metric
-from kfs._validation.metrics import metric_name, score
+from kfs._evidence.metrics import metric_name, score
 
 LEVEL = 0.95
 # Over all the folds, for our own metrics and for scikit-learn's far slower scorers. They give only

@@ -1,0 +1,1 @@
+"""What a table says before any training: who is independent, and what would flatter a score."""

@@ -1,0 +1,1 @@
+"""The ways to choose columns, and the models that a panel is compared with."""

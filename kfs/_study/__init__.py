@@ -1,0 +1,1 @@
+"""The one place that joins checks, fits, evidence and files."""

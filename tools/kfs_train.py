@@ -1,6 +1,0 @@
-"""Runs `kfs-train` from a checkout."""
-
-from kfs._cli.train import main
-
-if __name__ == "__main__":
-    main()
