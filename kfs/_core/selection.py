@@ -14,6 +14,7 @@ class Selection:
     size: int  # in feature groups
     cost: float
     is_smallest: bool  # nothing more can be removed
+    above_noise: np.ndarray | None = None  # for each column, whether it can be told from noise
 
     def with_model(self, model: Model) -> Panel:
         return Panel(self.size, self.cost, model, self.importance)
