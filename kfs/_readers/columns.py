@@ -88,6 +88,10 @@ class Column:
     def is_declared_categorical(self) -> bool:
         return isinstance(self.values.dtype, pd.CategoricalDtype)
 
+    @property
+    def is_prose(self) -> bool:
+        return 2 * sum(text.count(" ") > 1 for text in self.counts) > len(self.counts)
+
     def take(self, rows: np.ndarray) -> "Column":
         """These rows, which still name their places in the file."""
         return replace(self, values=self.values.iloc[rows], place=lambda at: self.place(rows[at]))
@@ -169,8 +173,7 @@ class Column:
         if self.is_meant_as_numbers() and not self.is_declared_categorical:
             return None
         if n_levels == n_filled >= _FEWEST_IDS:
-            is_prose = 2 * sum(text.count(" ") > 1 for text in self.counts) > n_levels
-            return FREE_TEXT if is_prose or n_filled < len(self.values) else ID
+            return FREE_TEXT if self.is_prose or n_filled < len(self.values) else ID
         return FREE_TEXT if n_levels > min(MAX_LEVELS, max(20, n_filled // 2)) else None
 
     def levels(self) -> tuple[str, ...] | None:

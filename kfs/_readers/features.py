@@ -1,6 +1,5 @@
 """Turning a table's columns into a matrix: numbers as they are, text as codes."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,15 +12,14 @@ from scipy import sparse
 from kfs._core.dataset import Matrix
 from kfs._core.errors import InputError, listing
 from kfs._readers import cells
-from kfs._readers.columns import DATE, Coding, codings, gap_numbers
-from kfs._readers.ids import ROW_COUNTER, row_counters
+from kfs._readers.columns import Coding, codings, gap_numbers
+from kfs._readers.ids import numeric_reasons
 from kfs._readers.parquet import ParquetTable
 from kfs._readers.table import ABSENT, ArrayTable, Table
 
 STREAM_ABOVE_BYTES = 128 * 2**20
 NOT_REBUILT = "text, and only numbers can be rebuilt"
 _SAMPLE_ROWS = 2000  # of a streamed file, these tell which columns are ids or dates
-_DATE_NAME = re.compile(r"(.*[\s_.-])?(date|datum|timestamp)([\s_.-].*)?", re.IGNORECASE)
 
 Unseen: TypeAlias = dict[str, dict[str, None]]  # by column, the levels that became gaps
 
@@ -84,7 +82,8 @@ def learn_features(
     if isinstance(table, ParquetTable) and is_streamed(table, len(positions)):
         sample, local = table.in_memory(positions, _SAMPLE_ROWS), range(len(positions))
     parsed, is_text = sample.numbers(local)
-    reasons = {} if isinstance(table, ArrayTable) else _numeric_reasons(sample, local, parsed)
+    given = [table.names[position] for position in positions]
+    reasons = {} if isinstance(table, ArrayTable) else numeric_reasons(given, parsed)
     features, kept = Features(), []
     for index, position in enumerate(positions):
         name = table.names[position]
@@ -197,16 +196,6 @@ def _kept_rows(X: np.ndarray | sparse.csr_array, keep: np.ndarray) -> tuple[Matr
     if isinstance(X, np.ndarray):
         return np.ascontiguousarray(X), int(np.isnan(X).sum())
     return X, int(np.isnan(X.data).sum())
-
-
-def _numeric_reasons(table: Table, positions: Sequence[int], X: np.ndarray) -> dict[int, str]:
-    """Numbers that aren't measurements: row counters, and dates as serial numbers."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        reasons = dict.fromkeys(row_counters(X), ROW_COUNTER)
-    for index, position in enumerate(positions):
-        if _DATE_NAME.fullmatch(table.names[position]) and np.fmin.reduce(X[:, index]) > 10_000:
-            reasons[index] = DATE
-    return reasons
 
 
 def case_warnings(name: str, levels: Sequence[str]) -> list[str]:

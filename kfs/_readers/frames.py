@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from kfs._core.dataset import Annotation
 from kfs._core.errors import InputError
 from kfs._readers import cells, ids
+from kfs._readers.annotations import annotate
 from kfs._readers.columns import ID, Coding, Column, unseen_warning
 
 
@@ -70,6 +72,7 @@ class FrameMatrix:
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
     set_aside: dict[str, str] = field(default_factory=dict)  # column -> why
+    annotations: dict[str, Annotation] = field(default_factory=dict)
 
 
 def frame_to_matrix(frame: pd.DataFrame, kept: Collection[int] = ()) -> FrameMatrix:
@@ -84,14 +87,29 @@ def frame_to_matrix(frame: pd.DataFrame, kept: Collection[int] = ()) -> FrameMat
 
     declared = [at for at, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)]
     id_columns = ids.id_columns(names, column_at, {*kept, *declared})
+    reasons = {} if is_unnamed(frame) else ids.numeric_reasons(names, found.X)
+    reasons = {at: why for at, why in reasons.items() if at not in kept}
+    reasons |= dict.fromkeys(id_columns, ID)
     others = np.flatnonzero(~is_plain | np.isinf(found.X).any(axis=0)).tolist()
-    for position in sorted({*id_columns, *others}):
+    for position in sorted({*reasons, *others}):
         column = column_at(position)
-        if reason := ID if position in id_columns else column.why_no_feature():
+        if reason := reasons.get(position) or column.why_no_feature():
             found.set_aside[column.name], found.X[:, position] = reason, np.nan
+            if annotation := annotate(column, reason):
+                found.annotations[column.name] = annotation
         elif levels := column.levels():
             found.categories[column.name], found.X[:, position] = levels, column.codes(levels)[0]
         else:
             found.X[:, position] = column.numbers(may_be_categories=True)
             found.units |= {column.name: column.unit} if column.unit else {}
+    found.annotations = _index_annotations(frame.index) | found.annotations
     return found
+
+
+def _index_annotations(index: pd.Index) -> dict[str, Annotation]:
+    if index.name is None and index.equals(pd.RangeIndex(len(index))):
+        return {}
+    levels = index.to_frame(index=False, allow_duplicates=True)
+    names = cells.distinct_names(["index" if name is None else str(name) for name in index.names])
+    found = {name: annotate(frame_column(levels, at, name), ID) for at, name in enumerate(names)}
+    return {name: annotation for name, annotation in found.items() if annotation}

@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from kfs._readers.columns import ID, Column, is_id_name
+from kfs._readers.columns import DATE, ID, Column, is_id_name
 from kfs._readers.table import ArrayTable, Table
 
 ROW_COUNTER = "row counter"
 _MOST_ID_COLUMNS = 10  # more than this is a way of naming features, or a table of ranks
 _FEWEST_COUNTED = 10
+_DATE_NAME = re.compile(r"(.*[\s_.-])?(date|datum|timestamp)([\s_.-].*)?", re.IGNORECASE)
 _ROW_NAME = re.compile(
     r"(sample|subject|patient|participant|case|record|row)([\s_.-]?(id|name|no\.?|number))?"
     r"|index|name|no\.|nr\.?|#|barcode",
@@ -65,6 +66,27 @@ def find_id(table: Table, taken: Collection[int]) -> int | None:
         if column.why_no_feature() == ID and is_unique(column):
             return position
     return named[0] if named else None
+
+
+def why_no_measurement(column: Column) -> str | None:
+    """Why a column on its own would be set aside, by its name or by its values."""
+    if id_columns([column.name], lambda _: column, ()):
+        return ID
+    if not column.is_numeric:
+        return column.why_no_feature()
+    numbers = np.array(column.parsed, dtype=np.float64)[column.distinct[0]]
+    # Two columns, since `row_counters` takes a table of nothing else for ranks.
+    return numeric_reasons([column.name], np.c_[numbers, np.zeros(len(numbers))]).get(0)
+
+
+def numeric_reasons(names: Sequence[str], X: np.ndarray) -> dict[int, str]:
+    """Numbers that aren't measurements: row counters, and dates as serial numbers."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        reasons = dict.fromkeys(row_counters(X), ROW_COUNTER)
+    for index, name in enumerate(names):
+        if len(X) and _DATE_NAME.fullmatch(name) and np.fmin.reduce(X[:, index]) > 10_000:
+            reasons[index] = DATE
+    return reasons
 
 
 def row_counters(X: np.ndarray) -> list[int]:

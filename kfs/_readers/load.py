@@ -19,7 +19,7 @@ from kfs._readers.labelled import Labelled, label
 from kfs._readers.options import ReadOptions
 from kfs._readers.roles import Place, Roles
 from kfs._readers.table import ABSENT
-from kfs._readers.unused import Coded, unused_columns
+from kfs._readers.unused import Coded, read_annotations, unused_columns
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Loaded:
     reader: dict[str, Any] = field(default_factory=dict)  # for ModelCard.reader
     covariates: tuple[int, ...] = ()  # positions among the dataset's columns
     unused: dict[str, Coded] = field(default_factory=dict)  # of the labels file or obs
+    subjects: tuple[str, ...] = ()  # what the dataset's groups stand for
 
 
 def load_dataset(path: Path, options: ReadOptions) -> Loaded:
@@ -70,14 +71,21 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
     group = roles.group or (id_place if options.group_pattern else None)
     if options.group_pattern and group in (None, *roles.targets):
         raise InputError("--group-pattern needs a column to apply to. Name it with --group.")
+    groups: np.ndarray | None = None
+    subjects: tuple[str, ...] = ()
+    if group:
+        groups, subjects = row_facts.read_groups(labelled.column(group), options.group_pattern)
     dataset = Dataset(
         X,
         names,
         target,
         found.categories,
-        row_facts.read_groups(labelled.column(group), options.group_pattern) if group else None,
+        groups,
         row_facts.read_time(labelled.column(roles.time)) if roles.time else None,
         row_facts.read_weights(labelled.column(roles.weight)) if roles.weight else None,
+        annotations=read_annotations(
+            labelled, options, set_aside, features.is_streamed(table, len(candidates))
+        ),
     )
     reader = table.reader | matching.describe_layout(table, found.positions, target_positions)
     reader |= {"id": id_place and id_place.name, "named": table.named, "na": list(options.na)}
@@ -98,6 +106,7 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
         reader,
         tuple(sorted(names.index(place.name) for place in roles.covariates)),
         {} if is_rebuilt else unused_columns(labelled, options),
+        subjects,
     )
 
 
@@ -133,7 +142,9 @@ def load_cohort(
         if not (options.target or options.event):
             options = replace(options, target=trained.target.names)
     id_name = options.id if options.id and table.find(options.id) is not None else None
-    options = replace(options, labels=labels, id=id_name, group=None, time=None, weight=None)
+    group = options.group if Roles(table, label_table).find(options.group or "") else None
+    is_id_grouped = bool(options.group_pattern) and not options.group
+    options = replace(options, labels=labels, id=id_name, group=group, time=None, weight=None)
     options = replace(options, covariates=tuple(trained.names[index] for index in described))
     labelled = label(table, label_table, options, type(trained.target), like.notes, like.warnings)
     target = labelled.target
@@ -156,8 +167,25 @@ def load_cohort(
     )
     if is_rebuilt and absent:
         like.notes.append(f"{table.source} lacks {listing(absent)}, so its score leaves them out.")
+    subject, groups = labelled.roles.group, None
+    if is_id_grouped and labelled.id_position is not None:
+        subject = Place(table, labelled.id_position)
+    if subject:  # a subject of training has the same number here
+        column = labelled.column(subject)
+        groups, _ = row_facts.read_groups(column, options.group_pattern, like.subjects)
+    set_aside = {table.names[at]: ID for at in ids.named_id_columns(table, positions)}
+    annotations = read_annotations(
+        labelled, options, set_aside | like.set_aside, features.is_streamed(table, len(positions))
+    )
     cohort = Cohort(
-        X, trained.names, target, trained.categories, source=table.source, absent=absent
+        X,
+        trained.names,
+        target,
+        trained.categories,
+        groups,
+        annotations=annotations,
+        source=table.source,
+        absent=absent,
     )
     like.warnings.extend(cohort.overlap_warnings(trained))
     return cohort

@@ -7,41 +7,36 @@ from dataclasses import replace
 import numpy as np
 
 from kfs._core.errors import InputError, listing
-from kfs._core.targets import Classification, Label, Multilabel, Regression, Survival, Target
+from kfs._core.targets import Classification, Label, Multilabel, Regression, Survival, Target, guess
 from kfs._readers import cells, events
 from kfs._readers.columns import Column, find_levels
 
 _YES_NO = {"yes": 1, "no": 0}
-_FEW_CLASSES, _MANY_CLASSES = 10, 100
 
 
 def guess_kind(columns: Sequence[Column], notes: list[str]) -> type[Target]:
+    """What the spelling of the cells settles, and else the guess from their values."""
     if len(columns) > 1:
         return Multilabel if all(map(_is_yes_no, columns)) else Regression
     (column,) = columns
-    if column.is_declared_categorical or (column.unit and len(column.counts) <= _FEW_CLASSES):
+    has_many = len(column.counts) > guess.FEW_CLASSES
+    if column.is_declared_categorical or (column.unit and not has_many):
         return Classification
-    if not column.is_numeric:
-        has_stray = column.is_meant_as_numbers() and len(column.counts) > _FEW_CLASSES
-        return Regression if has_stray else Classification
+    if not column.is_numeric:  # a stray word among numbers is a mistake to report
+        return Regression if has_many and column.is_meant_as_numbers() else Classification
     if not column.is_typed_number and any(re.match(r"0\d", text) for text in column.counts):
         return Classification  # nobody measures 007
     numbers = column.numbers()
-    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-    if len(values) <= 2:
-        return Classification
-    if (values % 1).any():
-        return Regression
-    are_few = len(values) <= _FEW_CLASSES and counts.mean() >= 2
-    are_codes = values[0] in (0, 1) and (np.diff(values) == 1).all() and counts.min() >= 3
-    is_designed = len(values) <= _MANY_CLASSES or counts.min() == counts.max()
-    are_classes = are_few or (are_codes and is_designed)
-    guess, other = ("classes", Regression) if are_classes else ("amounts", Classification)
-    notes.append(
-        f"{column.name!r} has {len(values):,} different whole numbers, taken as {guess}; "
-        f"--task {other.task} overrides that."
-    )
-    return Classification if are_classes else Regression
+    kind, values = guess.guess_kind(numbers), np.unique(numbers[~np.isnan(numbers)])
+    if len(values) > 2 and not (values % 1).any():
+        taken, other = (
+            ("amounts", Classification) if kind is Regression else ("classes", Regression)
+        )
+        notes.append(
+            f"{column.name!r} has {len(values):,} different whole numbers, taken as {taken}; "
+            f"--task {other.task} overrides that."
+        )
+    return kind
 
 
 def read_target(

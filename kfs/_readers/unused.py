@@ -1,14 +1,19 @@
 """The columns of a labels file or `obs` that have no role, for a look at confounders."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
+from kfs._core.dataset import Annotation
 from kfs._readers import join
-from kfs._readers.columns import DATE, Column, is_id_name
+from kfs._readers.annotations import annotate
+from kfs._readers.columns import DATE, ID, Column, is_id_name
 from kfs._readers.ids import is_unique, row_counters
 from kfs._readers.labelled import Labelled
 from kfs._readers.options import ReadOptions
 from kfs._readers.roles import Place
 
+_MOST_STREAMED_IDS = 250_000  # in a longer file, only those that repeat are held
 Coded = tuple[np.ndarray, bool]  # a number for each row, and whether those are codes of categories
 
 
@@ -45,3 +50,38 @@ def _roughly(column: Column) -> Coded | None:
     # `row_counters` takes a table of nothing else for ranks.
     is_counter = row_counters(np.column_stack([numbers, np.zeros(len(numbers))]))
     return None if is_counter else (numbers, False)
+
+
+def read_annotations(
+    labelled: Labelled, options: ReadOptions, set_aside: Mapping[str, str], is_streamed: bool
+) -> dict[str, Annotation]:
+    """`set_aside` has the data's columns that are no features, with the reasons."""
+    roles, table = labelled.roles, labelled.roles.data
+    reasons: dict[Place, str | None] = {
+        Place(table, at): set_aside[name]
+        for at, name in enumerate(table.names)
+        if name in set_aside
+    }
+    reasons |= {Place(table, at): None for at in range(table.n_candidates, len(table.names))}
+    if roles.labels:
+        reasons |= {Place(roles.labels, at): None for at in join.describing(roles.labels)}
+    for holder, position in ((table, labelled.id_position), (roles.labels, labelled.label_id)):
+        if holder and position is not None:
+            reasons[Place(holder, position)] = ID
+    used = [*roles.targets, *roles.covariates, roles.group, roles.time, roles.weight]
+    used += map(roles.find, roles.split(options.drop))
+    names = {place.name for place in used if place}  # by name, since both files may have one
+    found: dict[str, Annotation] = {}
+    for place, reason in reasons.items():
+        if place.name in names or place.name in found:
+            continue
+        is_too_long = is_streamed and place.table is table and table.n_rows > _MOST_STREAMED_IDS
+        if is_too_long and not _mostly_repeats(table.sample(place.position)):
+            continue
+        if annotation := annotate(labelled.column(place), reason):
+            found[place.name] = annotation
+    return found
+
+
+def _mostly_repeats(column: Column) -> bool:
+    return 2 * len(column.counts) <= len(column.values)

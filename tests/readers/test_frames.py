@@ -23,7 +23,7 @@ def test_every_dtype_keeps_its_place():
             "when": pd.date_range("2024-01-01", periods=6),
         }
     )
-    X, names, categories, _, set_aside = vars(frame_to_matrix(frame)).values()
+    X, names, categories, _, set_aside, _ = vars(frame_to_matrix(frame)).values()
     assert names == tuple(frame.columns)
     assert categories == {"text": ("a", "b"), "coded": ("10", "30")}
     assert set_aside == {"key": "id", "when": "date"}
