@@ -53,7 +53,9 @@ class TrainingSet:
         weights = row_weights(data, rows, settings)
         if not weights.any():
             raise InputError("All the training rows have a weight of zero. Give some a weight.")
-        rows, weights = rows[weights > 0], weights[weights > 0]
+        data = with_family(data, rows[weights > 0], settings.family)
+        is_used = (weights > 0) & data.target.is_usable(rows)
+        rows, weights = rows[is_used], weights[is_used]
         weights = (weights / weights.mean()).astype("f4")
         return cls(data, rows, weights, learn_schema(data, rows), data.target.encode(rows))
 
@@ -125,6 +127,11 @@ class TrainingSet:
         if len(inputs) > most:
             inputs = np.sort(inputs[np.argsort(-self.relevance(inputs)[0], kind="stable")[:most]])
         return self.encode(inputs, np.random.default_rng(0)).x
+
+
+def with_family(data: Dataset, rows: np.ndarray, family: str = "auto") -> Dataset:
+    """`data` with its target in the family named, or in the one that these rows suggest."""
+    return replace(data, target=data.target.with_family(rows, family))
 
 
 def row_weights(data: Dataset, rows: np.ndarray, settings: Settings) -> np.ndarray:

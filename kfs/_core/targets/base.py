@@ -1,18 +1,20 @@
 """What the rest of kfs asks of a target. The defaults suit a row of numbers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from kfs._core import recipe
-from kfs._core.errors import listing
+from kfs._core.errors import InputError, listing
 
 Label: TypeAlias = str | int | float | bool
 Weights: TypeAlias = np.ndarray | None
 # Of the true values, the outputs and the weights. Higher is better, and NaN means undefined.
 MetricFunction: TypeAlias = Callable[[np.ndarray, np.ndarray, Weights], float]
+# Gives some of the rows, by their positions, and their standardised inputs. It reads the table.
+Inputs: TypeAlias = Callable[[], tuple[np.ndarray, np.ndarray]]
 
 
 class Encoded(NamedTuple):
@@ -41,6 +43,8 @@ class Target:
     classes: tuple[Label, ...] = ()
 
     task: ClassVar[str]
+    family: ClassVar[str | None] = None  # how its values are taken, where there is a choice
+    families: ClassVar[tuple[str, ...]] = ()  # the choices
     # The output head, by its name in Keras. It also decides the outputs of the ONNX file.
     activation: ClassVar[Literal["linear", "softmax", "sigmoid"]] = "linear"
     # Then a model can be fitted to another's residuals, and can follow a trend.
@@ -56,6 +60,11 @@ class Target:
         return self.values.shape[1]
 
     @property
+    def network_width(self) -> int:
+        """How many outputs a network is trained to give."""
+        return self.n_outputs
+
+    @property
     def freedom(self) -> int:
         """How many of the outputs can vary on their own."""
         return self.n_outputs
@@ -65,6 +74,25 @@ class Target:
 
     def check(self, source: str) -> None:
         """Refuse a target that nothing could be learned from."""
+
+    # Families
+
+    def with_family(
+        self, rows: np.ndarray, family: str = "auto", inputs: Inputs | None = None
+    ) -> "Target":
+        """This target in the family named, or in the one that these rows alone suggest."""
+        if family not in ("auto", *self.families):
+            choices = f"Use auto, {', '.join(self.families)}." if self.families else "Leave it out."
+            raise InputError(f"The family {family!r} doesn't suit this {self.task} task. {choices}")
+        return self
+
+    def family_notes(self, row_names: Sequence[object]) -> list[str]:
+        """What was chosen and why. `row_names` has a name for every row."""
+        return []
+
+    def is_usable(self, rows: np.ndarray) -> np.ndarray:
+        """A mask of the rows that have something to learn from."""
+        return np.ones(len(rows), bool)
 
     # Encoding and loss
 
@@ -120,6 +148,11 @@ class Target:
     def for_scorer(self, rows: np.ndarray, outputs: np.ndarray, by_name: bool) -> ScorerView:
         """`by_name` says that the scorer was given by its name, so it knows no label of ours."""
         raise ValueError(f"it is scored by {listing(self.metrics)}")
+
+    @property
+    def ranking_metric(self) -> str:
+        """The one measure that the verdict names."""
+        return "roc_auc" if "roc_auc" in self.metrics else self.reported[0]
 
     @property
     def headline(self) -> tuple[str, ...]:

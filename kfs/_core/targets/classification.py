@@ -53,6 +53,8 @@ class Classification(Target):
     positive: int | None = None  # of two classes, the position of the one of interest
 
     task = "classification"
+    family = "unordered"
+    families = ("ordered", "unordered")
     activation = "softmax"
     is_least_squares = False
     metrics: ClassVar = {

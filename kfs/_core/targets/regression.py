@@ -24,6 +24,8 @@ def refuse_constant(target: Target, source: str) -> None:
 @dataclass(frozen=True)
 class Regression(Target):
     task = "regression"
+    family = "gaussian"
+    families = ("gaussian", "robust", "positive", "count")
     metrics: ClassVar = {"r2": r2}
     reported = ("r2",)
     proper_metric = "r2"
