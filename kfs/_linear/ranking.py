@@ -1,6 +1,7 @@
 """From a table and its targets to one importance a column."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import orth
@@ -29,16 +30,23 @@ class Ranking:
 
 
 def column_importance(
-    X: np.ndarray, Y: np.ndarray, alpha: float | None, weights: np.ndarray | None = None
+    X: np.ndarray,
+    Y: np.ndarray,
+    alpha: float | None,
+    weights: np.ndarray | None = None,
+    **options: Any,
 ) -> np.ndarray:
-    """One non-negative score a column, higher for better. Y is one-hot, or numbers, n × m."""
+    """One non-negative score a column, higher for better. Y is one-hot, or numbers, n × m.
+
+    `options` are those of `rank_columns`.
+    """
     if weights is not None and np.ptp(weights):  # weighted least squares
         # Mirrored rows have mean 0, so that centring them again changes nothing.
         roots = np.sqrt(weights / 2)[:, None]
         X, Y = ((Z - np.average(Z, axis=0, weights=weights)) * roots for Z in (X, Y))
         alpha = automatic_alpha(Y * np.sqrt(2), X.shape[1]) if alpha is None else alpha
         X, Y = np.r_[X, -X], np.r_[Y, -Y]
-    return rank_columns(X, Y, alpha).importances
+    return rank_columns(X, Y, alpha, **options).importances
 
 
 def rank_columns(

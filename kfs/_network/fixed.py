@@ -23,7 +23,7 @@ def train_at_fixed_strength(
     Returns the pruned model with its columns, and the model before pruning.
     """
     settings = replace(settings, batch_size=settings.batch_size or recipe.THESIS_BATCH_SIZE)
-    widths = (*(settings.hidden or recipe.THESIS_HIDDEN), training.data.target.n_outputs)
+    widths = (*(settings.hidden or recipe.THESIS_HIDDEN), training.data.target.network_width)
     network = initial_network(len(candidates.inputs), widths, rng)
     trainer = Trainer(training, settings, candidates.inputs, network, rng)
     steps = trainer.steps_for(settings.epochs or recipe.THESIS_EPOCHS)

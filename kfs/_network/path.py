@@ -37,7 +37,7 @@ def shrinking_path(
     evidence = Evidence(candidates, f_ratios, is_value[candidates.inputs], for_trees, rng)
 
     hidden = recipe.PATH_HIDDEN if settings.hidden is None else settings.hidden
-    widths = (*hidden, training.data.target.n_outputs)
+    widths = (*hidden, training.data.target.network_width)
     network = initial_network(len(candidates.inputs), widths, rng, recipe.FIRST_GAIN)
     trainer = Trainer(
         replace(training, schema=schema), settings, candidates.inputs, network, rng, rows
