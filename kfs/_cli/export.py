@@ -9,6 +9,7 @@ import click
 from kfs._cli.shell import Command, load_tensorflow, out, warn
 from kfs._core.errors import InputError, listing
 from kfs._deploy.c_header import Footprint, is_header, write_panel_header
+from kfs._deploy.destination import refuse_replacing
 from kfs._store import ownership
 
 _FILE = click.Path(path_type=Path)
@@ -75,8 +76,6 @@ def main(
         raise InputError("-k and --float64 need a run folder. For Keras, see kfs.keras.select.")
     if output is None:
         output = source / "model.onnx" if source.is_dir() else source.with_suffix(".onnx")
-        if output.exists() and not ownership.is_exported(output):
-            raise InputError(f"{output} exists, and kfs didn't write it. Name the file with -o.")
     if label_index and not is_run:
         raise InputError("--label-index needs a run folder: a Keras file's export has no labels.")
     if is_header(output) and (float64 or label_index):
@@ -91,8 +90,7 @@ def main(
         raise InputError(
             f"-o {output} doesn't name an ONNX file or a header. End it in .onnx or .h."
         )
-    if not output.parent.is_dir():
-        raise InputError(f"Can't write {output}: there is no folder {output.parent}.")
+    refuse_replacing(output)
     with warnings.catch_warnings(record=True) as caught:
         if is_run:
             folder = source if source.is_dir() else source.parent
@@ -129,7 +127,7 @@ def _from_run(
         card, panel = run_folder.read_panel(folder, size)
         model = panel.model
         lines.append(
-            "This is the briefly trained model that the curve scores. "
+            "This is a quick fit, which the run made to compare panel sizes. "
             f"kfs-train with -k {size} trains one in full, and may choose other columns."
         )
     else:

@@ -1,5 +1,6 @@
 """kfs-predict: an exported model and a file in, predictions out."""
 
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,15 +10,16 @@ from typing import Any, TextIO
 import click
 
 from kfs._cli.reading import file_options, take_read_options
-from kfs._cli.shell import Command, err, warn
+from kfs._cli.shell import Command, err, out, warn
 from kfs._core.errors import InputError
-from kfs._store.files import atomic_path
-from kfs._store.ownership import refuse_writing_inputs
+from kfs._store import ownership
+
+_KIND = "predictions of kfs-predict"
 
 
 @click.command(cls=Command)
 @click.argument("model", type=click.Path(path_type=Path))
-@click.argument("data", type=click.Path(path_type=Path))
+@click.argument("data", type=click.Path(path_type=Path), required=False)
 @click.option(
     "-o",
     "--output",
@@ -32,24 +34,31 @@ from kfs._store.ownership import refuse_writing_inputs
 )
 @file_options
 @click.version_option(package_name="kfs")
-def main(model: Path, data: Path, output: Path | None, **flags: Any) -> None:
+def main(model: Path, data: Path | None, output: Path | None, **flags: Any) -> None:
     """Predict each row of DATA with MODEL, an ONNX file from kfs-export.
 
     DATA needs only the model's columns, in any order. The result is CSV: the id column if there
     is one, the prediction, then one probability a class, or of survival at a few times.
+
+    Without DATA, it says what the model claims, and which inputs it needs.
     """
+    from kfs._cli.describing import describe
     from kfs._cli.predicting import write_predictions
     from kfs._deploy.predictor import Predictor
 
     options = take_read_options(flags)
     output = None if output == Path("-") else output
+    if data is None:
+        if output is not None:
+            raise InputError("-o is for predictions. Name the rows too: kfs-predict MODEL DATA.")
+        out.print("\n".join(describe(model.name, Predictor(model)._card)))
+        return
     if output is not None:
-        if not output.parent.is_dir():
-            raise InputError(f"There is no folder {output.parent} to write {output.name} in.")
         parts = data.rglob("*") if data.is_dir() else [data]
         # A folder may hold earlier predictions beside the files that are read.
         tables = (part for part in parts if part == data or part.suffix != ".csv")
-        refuse_writing_inputs([output], [model, options.labels, *tables])
+        ownership.refuse_writing_inputs([output], [model, options.labels, *tables])
+        ownership.refuse_replacing(output, _KIND, ownership.is_predictions)
     predictor = Predictor(model)
     notes: list[str] = []
     warnings: list[str] = []
@@ -69,12 +78,9 @@ def _opened(output: Path | None) -> Iterator[TextIO]:
         if hasattr(sys.stdout, "reconfigure"):  # the same bytes as -o, whatever the locale
             sys.stdout.reconfigure(encoding="utf-8")
         yield sys.stdout
-    elif output.exists() and not output.is_file():  # a pipe or /dev/null can't be replaced
-        with output.open("w", encoding="utf-8", newline="") as file:
-            yield file
-    else:
-        with (
-            atomic_path(output.resolve()) as scratch,
-            scratch.open("w", encoding="utf-8", newline="") as file,
-        ):
-            yield file
+        return
+    with (
+        ownership.output_file(output, _KIND) as raw,
+        io.TextIOWrapper(raw, encoding="utf-8", newline="") as file,
+    ):
+        yield file

@@ -1,6 +1,6 @@
 """The work of kfs-predict: from a file to a table of predictions, a block at a time."""
 
-import csv
+import io
 from collections.abc import Iterator
 from dataclasses import fields, replace
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import TextIO
 import numpy as np
 from scipy import sparse
 
+from kfs._cli.shell import printable
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError
 from kfs._core.ranges import RangeWatch
@@ -18,7 +19,7 @@ from kfs._readers.arrays import read_unflattened
 from kfs._readers.columns import Column
 from kfs._readers.new_rows import read_new_rows
 from kfs._readers.options import ReadOptions
-from kfs._store.files import csv_cells, spreadsheet_safe
+from kfs._store.files import CsvWriter
 
 MOST_OUTPUTS = 2_000_000  # at a time, since a model may rebuild thousands of columns
 
@@ -32,17 +33,37 @@ def write_predictions(
     warnings: list[str],
 ) -> int:
     """Return the number of rows."""
-    card, writer = predictor._card, csv.writer(file, lineterminator="\n")
-    watch, n_rows = RangeWatch(card), 0
+    card, text = predictor._card, io.StringIO()
+    watch, writer, n_rows = RangeWatch(card), CsvWriter(text), 0
+
+    def flush() -> None:
+        file.write(printable(text.getvalue()) if file.isatty() else text.getvalue())
+        text.truncate(text.seek(0))
+
     for inputs, ids in _blocks(predictor, data, options, notes, warnings):
+        n_unmeasured = watch.n_unmeasured
         header, columns = _table(card, predictor._session.run(inputs, watch, first_row=n_rows + 1))
+        if watch.n_unmeasured > n_unmeasured:
+            X = inputs["features"]
+            rows = X if isinstance(X, np.ndarray) else X.toarray()
+            is_empty = card.is_unmeasured(card.normalised(rows))
+            columns = [np.ma.array(column, mask=is_empty) for column in columns]
         if ids is not None:
             header.insert(0, "id" if ids.name in header else ids.name)
             columns.insert(0, replace(ids, na=()).texts())
         if n_rows == 0:
-            writer.writerow(map(spreadsheet_safe, header))
-        writer.writerows(zip(*map(csv_cells, columns), strict=True))
+            writer.write_header(header)
+        writer.write_columns(columns)
         n_rows += len(columns[0])
+        if not watch.has_blank_column:  # until then the file may yet be refused
+            flush()
+    watch.refuse_blank_columns(f"The rows of {data.name}")
+    flush()
+    if watch.n_unmeasured:
+        warnings.append(
+            f"{watch.n_unmeasured:,} of the {n_rows:,} rows have none of the panel's columns, so "
+            "their predictions are left empty."
+        )
     if card.cutoff is not None and card.positive is not None:
         positive = card.classes[card.positive]
         notes.append(f"The prediction is {positive!r} from a probability of {card.cutoff:.3g} up.")

@@ -19,11 +19,16 @@ from kfs._network import runtime
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
+def printable(text: str) -> str:
+    """Escape codes are spelled out, so that a terminal shows them and doesn't obey them."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
 class _Console(Console):
     """Users' column names pass through it, so nothing is read as markup or as an escape code."""
 
     def render_str(self, text: str, **options: Any) -> Text:
-        return super().render_str(_CONTROL.sub(lambda found: repr(found[0])[1:-1], text), **options)
+        return super().render_str(printable(text), **options)
 
 
 out = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True)

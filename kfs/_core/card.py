@@ -31,6 +31,12 @@ CARD_KEYS = (
     "times",
     "baseline_hazard",
     "label_index",
+    "score",
+    "n_subjects",
+    "class_shares",
+    "distributions",
+    "covariates",
+    "needs_one_of",
 )
 _ALWAYS_STORED = CARD_KEYS[: CARD_KEYS.index("reader") + 1]
 _MOST_HORIZONS = 5
@@ -54,6 +60,15 @@ class ModelCard:
     times: list[float] = field(default_factory=list)  # where the survival curve steps
     baseline_hazard: list[float] = field(default_factory=list)  # cumulative, at a risk of 0
     label_index: bool = False  # the file's label is a position in `classes`
+    # What cross-validation claimed: `metric`, `value` and `interval`.
+    score: dict[str, Any] = field(default_factory=dict)
+    n_subjects: int | None = None  # of training: its rows, unless subjects repeat
+    class_shares: list[float] = field(default_factory=list)  # of training, for each of `classes`
+    # Of training: the share of `gaps`, and the `mean` and `sd`, or the `shares` of the levels.
+    distributions: dict[str, dict[str, Any]] = field(default_factory=dict)
+    covariates: list[str] = field(default_factory=list)  # the features that aren't of the panel
+    # A row with a gap in all of these says nothing. Empty if training had such rows.
+    needs_one_of: list[str] = field(default_factory=list)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """An older pickle lacks the later fields."""
@@ -64,12 +79,30 @@ class ModelCard:
         """For each feature before the total. Empty unless the model reads counts."""
         return [name in self.counts for name in self.features[:-1]] if self.counts else []
 
+    @property
+    def columns(self) -> list[str]:
+        """The features before any total."""
+        return self.features[:-1] if self.counts else self.features
+
+    @property
+    def claim(self) -> str:
+        """`score` in words."""
+        metric, value, interval = (self.score[key] for key in ("metric", "value", "interval"))
+        ends = " (95% interval {:.3f} to {:.3f})".format(*interval) if interval else ""
+        return f"{metric} {value:.3f}{ends}"
+
     def normalised(self, inputs: np.ndarray) -> np.ndarray:
         """From rows of `features` to what `Model.predict` takes."""
         if not self.counts:
             return inputs
         columns, totals = inputs[:, :-1], inputs[:, -1:]
         return np.where(self.is_count, log_per_million(columns, totals), columns)
+
+    def is_unmeasured(self, columns: np.ndarray) -> np.ndarray:
+        """Which rows of `normalised` inputs have none of the panel's columns."""
+        if not self.needs_one_of:
+            return np.zeros(len(columns), bool)
+        return np.isnan(columns[:, np.isin(self.columns, self.needs_one_of)]).all(axis=1)
 
     def with_hazard(self, times: np.ndarray, cumulative: np.ndarray) -> "ModelCard":
         return replace(self, times=times.tolist(), baseline_hazard=cumulative.tolist())
@@ -117,6 +150,10 @@ class ModelCard:
             positions=[position for _, position in pairs],
             categories={n: levels for n, levels in self.categories.items() if n in features},
             ranges={name: ends for name, ends in self.ranges.items() if name in features},
+            distributions={n: each for n, each in self.distributions.items() if n in features},
+            covariates=[name for name in self.covariates if name in features],
+            needs_one_of=[name for name in self.needs_one_of if name in features],
+            score={},  # it was that of the whole model
         )
 
     def to_record(self) -> dict[str, Any]:

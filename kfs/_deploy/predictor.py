@@ -30,7 +30,8 @@ class Predictor:
     training. Sequences and images are an array with those on its last axis.
 
     NaN is a gap, and so is a category that training never saw. Such a category gives a warning,
-    and so do rows that lie far outside the training range.
+    and so do rows that lie far outside the training range, or have none of the panel's columns.
+    A column that is blank in all of ten or more rows is refused, like a missing one.
 
     It can be pickled, and then carries its model with it.
 
@@ -79,6 +80,13 @@ class Predictor:
     def _run(self, rows: Any) -> Outputs:
         watch = RangeWatch(self._card)
         outputs = self._session.run(self._inputs(rows), watch)
+        watch.refuse_blank_columns()
+        if watch.n_unmeasured:
+            warnings.warn(
+                f"{watch.n_unmeasured:,} row(s) have none of the panel's columns, so their "
+                "predictions say nothing about them.",
+                stacklevel=3,
+            )
         if message := watch.warning():
             warnings.warn(message, stacklevel=3)
         return outputs

@@ -107,7 +107,7 @@ class Session:
             }
         for at in range(0, n_rows, step):
             feed = {n: self._cast(n, x[at : at + step], first_row + at) for n, x in inputs.items()}
-            if self.card.ranges:
+            if self.card.task:
                 watch.add(feed["features"])
             yield feed
 

@@ -1,11 +1,12 @@
 """Writing files so that a reader never sees half of one."""
 
+import csv
 import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
     import numpy as np
@@ -32,11 +33,39 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 def spreadsheet_safe(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    is_formula = text.startswith(("=", "+", "-", "@", "\t", "\r")) and len(text) > 1
-    return f"'{text}" if is_formula and not _NUMBER.fullmatch(text) else text
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+    is_formula &= len(text) > 1
+    return f"'{text}" if is_formula and not _NUMBER.fullmatch(text.strip(" ")) else text
+
+
+class CsvWriter:
+    """Writes rows that end in a line feed.
+
+    Before Python 3.13, `csv` quotes only the line breaks that its rows end in. A bare carriage
+    return in a cell would then start a new row in a spreadsheet, perhaps with a formula.
+    """
+
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+        self.writerows = csv.writer(self, lineterminator="\r\n").writerows
+
+    def write(self, row: str) -> None:
+        self._file.write(row[:-2] + "\n")
+
+    def write_header(self, names: Iterable[str]) -> None:
+        self.writerows([map(spreadsheet_safe, names)])
+
+    def write_columns(self, columns: Iterable["np.ndarray"]) -> None:
+        self.writerows(zip(*map(csv_cells, columns), strict=True))
 
 
 def csv_cells(column: "np.ndarray") -> Iterable[str]:
-    """Numbers with the fewest digits that give them back, and text that stays text."""
+    """Numbers with the fewest digits that give them back, and text that stays text.
+
+    A masked value is an empty cell.
+    """
+    if (is_empty := getattr(column, "mask", None)) is not None:
+        pairs = zip(csv_cells(column.view(type(is_empty))), is_empty, strict=True)
+        return ("" if empty else cell for cell, empty in pairs)
     cells = map(str, column)
     return map(spreadsheet_safe, cells) if column.dtype.kind in "OU" else cells

@@ -10,7 +10,8 @@ from kfs._core.card import ModelCard
 from kfs._core.dataset import Dataset
 from kfs._core.matrix import dense_blocks
 from kfs._core.model import Model
-from kfs._core.result import Result
+from kfs._core.ranges import Tally
+from kfs._core.result import Result, Score
 from kfs._core.settings import Settings
 from kfs._evidence.survival import baseline_hazard
 from kfs._validation.cutoff import cutoff_for
@@ -20,7 +21,8 @@ def result_cards(
     data: Dataset, settings: Settings, result: Result, reader: dict[str, Any]
 ) -> list[ModelCard]:
     """Of the result's panel, then of its other panels."""
-    cards = cards_for(data, [each.model for each in (result.panel, *result.other_panels)], reader)
+    models = [each.model for each in (result.panel, *result.other_panels)]
+    cards = cards_for(data, models, reader, settings.covariates)
     if settings.sensitivity is None:
         return cards
     sizes = [None, *(panel.size for panel in result.other_panels)]
@@ -30,27 +32,39 @@ def result_cards(
     ]
 
 
-def cards_for(data: Dataset, models: Sequence[Model], reader: dict[str, Any]) -> list[ModelCard]:
+def with_claim(card: ModelCard, score: Score) -> ModelCard:
+    """The card with the held-out score that a validation is later compared with."""
+    if not np.isfinite(score.mean):
+        return card
+    interval = list(score.interval) if np.isfinite(score.interval).all() else None
+    return replace(card, score={"metric": score.metric, "value": score.mean, "interval": interval})
+
+
+def cards_for(
+    data: Dataset, models: Sequence[Model], reader: dict[str, Any], covariates: Sequence[int] = ()
+) -> list[ModelCard]:
     rows = np.arange(data.n_rows)
-    ranges = _ranges(data, rows, np.unique(np.concatenate([model.columns for model in models])))
-    cards = []
+    columns = np.unique(np.concatenate([model.columns for model in models]))
+    tally = Tally([data.names[column] for column in columns], data.categories)
+    for block in dense_blocks(data.X, rows, columns) if len(columns) else ():
+        tally.add(block)
+    ranges, distributions, cards = tally.ranges(), tally.distributions(), []
+    n_subjects = data.n_rows if data.groups is None else len(np.unique(data.groups))
+    classes = data.target.classes
+    counts = np.bincount(data.target.values, minlength=len(classes)) if classes else np.empty(0)
     for model in models:
-        card = ModelCard.of(data, model.columns, reader)
+        needed = getattr(model, "needs_one_of", None)
+        card, names = ModelCard.of(data, model.columns, reader), data.names
         card = replace(
-            card, ranges={name: ranges[name] for name in card.features if name in ranges}
+            card,
+            ranges={name: ranges[name] for name in card.features if name in ranges},
+            n_subjects=n_subjects,
+            class_shares=(counts / data.n_rows).tolist(),
+            distributions={names[at]: distributions[names[at]] for at in model.columns},
+            covariates=[names[column] for column in model.columns if column in covariates],
+            needs_one_of=[] if needed is None else [card.features[place] for place in needed],
         )
         if hazard := baseline_hazard(data, rows, model):
             card = card.with_hazard(hazard.times, hazard.cumulative)
         cards.append(card)
     return cards
-
-
-def _ranges(data: Dataset, rows: np.ndarray, columns: np.ndarray) -> dict[str, list[float]]:
-    low, high = np.full((2, len(columns)), np.nan)
-    for block in dense_blocks(data.X, rows, columns) if len(columns) else ():
-        low, high = np.fmin(low, np.fmin.reduce(block)), np.fmax(high, np.fmax.reduce(block))
-    return {
-        data.names[column]: [float(least), float(most)]
-        for column, least, most in zip(columns, low, high, strict=True)
-        if least < most and data.names[column] not in data.categories
-    }

@@ -378,10 +378,10 @@ def test_a_failure_leaves_the_earlier_output_alone(model, run, tmp_path, monkeyp
     monkeypatch.setattr(grid, "BLOCK_CELLS", 4)
     output = tmp_path / "out" / "o.csv"
     output.parent.mkdir()
-    output.write_text("earlier")
+    output.write_text("prediction\n1.0\n")
     result = run(model(), "a,b\n" + "1,2\n" * 9 + "1,<5\n", "-o", output)
     assert result.exit_code == 2 and "line 11, column 'b'" in result.stderr
-    assert [path.read_text() for path in output.parent.iterdir()] == ["earlier"]
+    assert [path.read_text() for path in output.parent.iterdir()] == ["prediction\n1.0\n"]
 
 
 def test_mistakes_in_the_arguments_exit_with_2(model, run, tmp_path):
@@ -543,3 +543,72 @@ def test_named_inputs_and_several_outputs(tmp_path, run):
     ]:
         with pytest.raises(ValueError, match=message):
             Predictor(path).predict(rows)
+
+
+def test_only_unchanged_predictions_are_replaced(model, run, tmp_path):
+    output, path = tmp_path / "o.csv", model()
+    for rows in ("id,a,b\nx,1,2\n", "id,a,b\nx,3,4\n"):
+        assert run(path, rows, "-o", output).exit_code == 0
+    assert output.read_text() == "id,prediction\nx,34.0\n"
+    for mine in ("id,prediction,notes\nx,34.0,ask\n", "id,fold,truth,prediction\nx,1,2,3\n", "a\n"):
+        output.write_text(mine)
+        assert run(path, "a,b\n1,2\n", "-o", output).exit_code == 2
+        assert output.read_text() == mine
+        output.unlink()
+
+
+def test_a_carriage_return_does_not_start_a_row(model, run):
+    rows = pd.DataFrame({"id": ["x\r=1+1", "\r=2+2"], "a": 1, "b": 2})
+    written = run(model(), rows.to_csv(index=False, quoting=csv.QUOTE_ALL)).stdout_bytes.decode()
+    cells = [row[0] for row in csv.reader(io.StringIO(written, newline=""))]
+    assert len(cells) == 3 and not any(cell.lstrip().startswith("=") for cell in cells)
+
+
+def test_escape_codes_are_spelled_out_on_a_terminal_only(model, run, monkeypatch):
+    path, rows = model(task="classification", **LOUD), "id,a,b\n\x1b[2Jx,1,2\n"
+    assert run(path, rows).stdout.count("\x1b") == 3
+    monkeypatch.setattr("click.testing._NamedTextIOWrapper.isatty", lambda _: True, raising=False)
+    shown = run(path, rows).stdout
+    assert "\x1b" not in shown and "\\x1b[2Jx,\\x1b[31mred" in shown
+
+
+LOUD = {"classes": ["\x1b[31mred", "plain"], "weights": ((1, 0), (1, 0))}
+
+
+def test_a_blank_column_is_refused_like_a_missing_one(model, run, monkeypatch):
+    monkeypatch.setattr(grid, "BLOCK_CELLS", 4)
+    rows = pd.DataFrame({"a": np.arange(10.0), "b": np.nan})
+    result = run(model(), rows.to_csv(index=False))
+    assert result.exit_code == 2 and "blank in 'b'" in result.stderr and not result.stdout
+    with pytest.raises(ValueError, match="blank in 'b'"):
+        Predictor(model()).predict(rows)
+    assert len(Predictor(model()).predict(rows[:9])) == 9
+    assert len(Predictor(model(distributions={"b": {"gaps": 0.9}})).predict(rows)) == 10
+    rows.loc[9, "b"] = 1
+    assert run(model(), rows.to_csv(index=False)).stdout.splitlines()[10:] == ["91.0"]
+
+
+def test_a_row_without_any_of_the_panel_gets_no_prediction(model, run):
+    rows = "id,a,b\nx,1,2\ny,,\nz,,2\n"
+    result = run(model(needs_one_of=["a", "b"]), rows)
+    assert result.stdout.splitlines()[1:] == ["x,12.0", "y,", "z,nan"]
+    assert "1 of the 3 rows have none" in result.stderr
+    assert run(model(needs_one_of=["a"]), rows).stdout.splitlines()[2:] == ["y,", "z,"]
+    assert run(model(), rows).stdout.splitlines()[2] == "y,nan"
+
+
+def test_without_data_the_model_explains_itself(model):
+    path = model(
+        task="classification",
+        weights=((1, 0), (1, 0)),
+        classes=["ill", "well"],
+        class_shares=[0.25, 0.75],
+        n_subjects=1200,
+        score={"metric": "roc_auc", "value": 0.9, "interval": [0.85, 0.94]},
+        ranges={"a": [1.7e9 - 10, 1.7e9 + 10]},
+        categories={"b": ["F", "M"]},
+    )
+    shown = CliRunner().invoke(main, [str(path)]).stdout
+    for words in ("1,200 subjects", "ill (25.0%)", "roc_auc 0.900 (95% interval 0.850 to 0.940)"):
+        assert words in shown
+    assert "a  1699999990 to 1700000010" in shown and "b  'F', 'M'" in shown

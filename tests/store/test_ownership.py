@@ -5,8 +5,12 @@ import shutil
 from pathlib import Path
 
 import filelock
+import pandas as pd
 import pytest
 from support import ROOT, planted_classes, record, run, save_table
+
+from kfs._core.errors import InputError
+from kfs._store import ownership
 
 TRAIN = "kfs-train table.csv --target label -k 1 --cv 2"
 
@@ -65,6 +69,71 @@ def test_no_command_writes_over_an_input_or_a_foreign_default():
     }.items():
         assert words in run(line, 2).stderr
     assert contents("d") == before
+
+
+@pytest.mark.parametrize("name", ["table.tsv", "table", "mine.h", "mine.onnx", "run/.digests"])
+def test_an_export_replaces_only_an_export(name):
+    shutil.copy("table.csv", name)
+    assert "kfs didn't write it" in run(f"kfs-export run -o {name}", 2).stderr
+    assert Path(name).read_bytes() == Path("table.csv").read_bytes()
+
+
+def test_a_header_is_replaced_until_the_user_edits_it():
+    run("kfs-export run -o panel.h")
+    run("kfs-export run -o panel.h --int8")
+    if not ownership._mark(Path("panel.h")):
+        pytest.skip("this file system has no extended attributes")
+    with Path("panel.h").open("a") as file:
+        file.write("#define MINE 1\n")
+    assert "changed after kfs wrote it" in run("kfs-export run -o panel.h", 2).stderr
+
+
+def test_predicting_leaves_a_runs_held_out_predictions_alone():
+    before, released = contents("run"), ROOT / "models/format2"
+    line = f"kfs-predict {released / 'digits.onnx'} {released / 'sample.csv'}"
+    assert "kfs didn't write it" in run(f"{line} -o run/predictions.csv", 2).stderr
+    assert contents("run") == before
+
+
+@pytest.mark.parametrize("has_digests", [True, False])
+@pytest.mark.parametrize("name", ["features.csv", "predictions.csv"])
+def test_a_table_with_a_column_of_notes_is_the_users(name, has_digests):
+    if not has_digests:
+        Path("run/.digests").unlink(missing_ok=True)
+    ownership.refuse_foreign_files(Path("run"))
+    pd.read_csv(f"run/{name}").assign(notes="ask").to_csv(f"run/{name}", index=False)
+    before = contents("run")
+    for flag in ("", "--overwrite"):
+        assert f"'{name}' in run changed" in run(f"{TRAIN} -o run {flag}", 2).stderr
+    assert contents("run") == before
+
+
+def test_any_change_to_a_recorded_file_is_noticed():
+    path = Path("run/report.html")
+    with ownership.recorded_path(path) as scratch:
+        scratch.write_text("<title>kfs: one")
+    ownership.refuse_foreign_files(path.parent)
+    path.write_text("<title>kfs: two")
+    with pytest.raises(ValueError, match="changed after kfs wrote it"):
+        ownership.refuse_foreign_files(path.parent)
+
+
+def test_a_refusal_leaves_no_folder_behind():
+    with pytest.raises(InputError), ownership.made_folder(Path("new/run")):
+        Path("new/run/run.json").write_text("{}")
+        Path("new/run/checkpoints").mkdir()
+        raise InputError("No usable column varies.")
+    assert not Path("new").exists()
+
+
+def test_an_unwritable_output_is_refused_before_any_work(monkeypatch):
+    def refuse(**_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr("tempfile.TemporaryFile", refuse)
+    for line in (f"{TRAIN} -o new/run", "kfs-export run -o a.onnx", "kfs-predict m table.csv -o p"):
+        assert "Read-only file system" in run(line, 2).stderr
+    assert not Path("new").exists()
 
 
 def test_a_finished_run_of_another_version_stays_as_it_is(monkeypatch):
