@@ -152,6 +152,8 @@ def _was_changed(path: Path) -> bool:
         return False
     if digests := _listed_digests(path):
         return _digest(path) not in digests
+    if path.name == COEFFICIENTS:  # kfs never wrote one without its digest
+        return True
     return path.name in _COLUMNS and not _has_only_columns(path, _COLUMNS[path.name])
 
 

@@ -566,6 +566,7 @@ def test_a_carriage_return_does_not_start_a_row(model, run):
 
 def test_escape_codes_are_spelled_out_on_a_terminal_only(model, run, monkeypatch):
     path, rows = model(task="classification", **LOUD), "id,a,b\n\x1b[2Jx,1,2\n"
+    rows += "".join(f"sample{row},-1,-2\n" for row in range(20))
     assert run(path, rows).stdout.count("\x1b") == 3
     monkeypatch.setattr("click.testing._NamedTextIOWrapper.isatty", lambda _: True, raising=False)
     shown = run(path, rows).stdout
