@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
-from sklearn import config_context
+from scipy.special import stdtrit
 
 from kfs._core.dataset import Dataset
 from kfs._core.result import NO_INTERVAL, Interval, Score
@@ -15,6 +14,9 @@ from kfs._core.settings import Metric
 from kfs._evidence.metrics import metric_name, score
 
 LEVEL = 0.95
+# In cross-validation each row also trains the other folds, which multiplies a score's variance by
+# about this much. A score of labels has more noise of its own. `bench_evidence.py coverage` checks.
+SHARED_TRAINING, SHARED_TRAINING_OF_LABELS = 1.8, 1.45
 # Over all the folds, for our own metrics and for scikit-learn's far slower scorers. They give only
 # a variance, which needs few.
 RESAMPLES, RESAMPLES_OF_SCORERS = 350, 120
@@ -52,7 +54,7 @@ class Bootstrap:
         pairs = zip(self._resampled(metric, outputs), self._resampled(metric, others), strict=True)
         folds, draws = zip(*((a - b, many - more) for (a, many), (b, more) in pairs), strict=True)
         found = Score.of(metric_name(metric), folds)
-        half = _quantile(self._n_subjects - 1) * float(np.sqrt(self._variance(found, draws)))
+        half = quantile(self._n_subjects - 1) * float(np.sqrt(self._variance(found, draws)))
         return replace(found, interval=(found.mean - half, found.mean + half))
 
     def from_folds(self, found: Score) -> Score:
@@ -100,7 +102,7 @@ class Bootstrap:
             return np.full(count, np.nan)
         n_drawn = int(np.clip(n_subjects * MOST_ROWS // len(rows), 2, n_subjects))
         draws = (rows_of(rng.integers(n_subjects, size=n_drawn)) for _ in range(count))
-        with warnings.catch_warnings(), config_context(skip_parameter_validation=True):
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of a resample on which the metric is undefined
             scores = np.array([_score_or_nan(metric, data, rows[at], outputs[at]) for at in draws])
         # The m-out-of-n bootstrap, which `scipy.stats.bootstrap` lacks, with Bessel's correction.
@@ -108,7 +110,7 @@ class Bootstrap:
 
     def _bounded(self, found: Score, variance: float, freedom: int) -> Score:
         """An interval that stays within the values that the metric can take."""
-        mean, z = found.mean, _quantile(freedom)
+        mean, z = found.mean, quantile(freedom)
         if not np.isfinite(mean + variance + z):
             return found
         half, best = z * float(np.sqrt(variance)), float(not found.metric.startswith("neg_"))
@@ -125,7 +127,7 @@ class Bootstrap:
         return replace(found, interval=interval)
 
 
-def wilson(share: float, trials: float, z: float = float(stats.norm.ppf(0.975))) -> Interval:
+def wilson(share: float, trials: float, z: float = 1.959963984540054) -> Interval:
     """Wilson's interval. SciPy's takes only whole numbers of trials."""
     if not trials > 0:
         return NO_INTERVAL
@@ -147,8 +149,21 @@ def share_interval(hits: np.ndarray, subjects: np.ndarray | None) -> Interval:
     return wilson(share, trials)
 
 
-def _quantile(freedom: int) -> float:
-    return float(stats.t.ppf((1 + LEVEL) / 2, freedom))
+def quantile(freedom: float) -> float:
+    """Of Student's t."""
+    return float(stdtrit(min(freedom, 1e9), (1 + LEVEL) / 2))
+
+
+def units(
+    n_rows: int, subjects: np.ndarray | None, time: np.ndarray | None, n_blocks: int
+) -> np.ndarray:
+    """For each row, its independent unit, from 0: its subject, or a block of those along time."""
+    codes = np.arange(n_rows) if subjects is None else np.unique(subjects, return_inverse=True)[1]
+    if time is None:
+        return codes
+    middles = np.bincount(codes, time) / np.bincount(codes)
+    blocks = np.searchsorted(np.sort(middles), middles) * n_blocks // len(middles)
+    return np.unique(blocks, return_inverse=True)[1][codes]
 
 
 def _score_or_nan(metric: Metric, data: Dataset, rows: np.ndarray, outputs: np.ndarray) -> float:

@@ -1,21 +1,19 @@
 """Scores of a model's outputs. Higher is always better, and NaN means undefined."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.metrics import get_scorer, get_scorer_names
-from sklearn.utils import Tags
 
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
+from kfs._core.held_out import decide
 from kfs._core.settings import Metric
 from kfs._core.targets import KINDS, Target
-from kfs._core.targets.base import ScorerView
 
 # These would run on the codes of classes, and mean nothing.
 _FOR_NUMBERS = re.compile(r"^r2$|explained_variance|_error|_deviance")
+_OF_LABELS = ("accuracy", "balanced_accuracy")  # of the targets' own metrics
 
 
 def metric_name(metric: Metric) -> str:
@@ -32,6 +30,8 @@ def checked_metric(metric: Metric | None, data: Dataset) -> Metric:
     target = data.target
     if metric is None or metric in target.metrics:
         return metric or target.reported[0]
+    from sklearn.metrics import get_scorer_names
+
     own = (name for kind in KINDS.values() for name in kind.metrics)
     if not callable(metric) and metric not in (*get_scorer_names(), *own):
         raise InputError(
@@ -56,35 +56,25 @@ def checked_metric(metric: Metric | None, data: Dataset) -> Metric:
     return metric
 
 
-def score(metric: Metric, data: Dataset, rows: np.ndarray, outputs: np.ndarray) -> float:
-    """Score the outputs for `rows`."""
+def score(
+    metric: Metric,
+    data: Dataset,
+    rows: np.ndarray,
+    outputs: np.ndarray,
+    cutoff: float | None = None,
+) -> float:
+    """Score the outputs for `rows`. Between two classes, the labels follow the cut-off."""
     target, weights = data.target, None if data.weights is None else data.weights[rows]
     if weights is not None and not weights.any():
         return np.nan
+    # Outputs whose likeliest class is the label at the cut-off.
+    called = outputs if cutoff is None else np.eye(2)[decide(target, outputs, cutoff)]
     if metric in target.metrics:
-        return float(target.metrics[str(metric)](target.values[rows], outputs, weights))
-    view = target.for_scorer(rows, outputs, by_name=isinstance(metric, str))
-    extra = {} if weights is None else {"sample_weight": weights}
-    return float(get_scorer(metric)(_Replay(view), rows[:, None], view.truth, **extra))
+        given = called if metric in _OF_LABELS else outputs
+        return float(target.metrics[str(metric)](target.values[rows], given, weights))
+    from kfs._evidence.scorers import by_scorer  # scikit-learn takes a second to import
 
-
-@dataclass
-class _Replay(BaseEstimator):
-    """Gives a model's recorded outputs to a scikit-learn scorer."""
-
-    view: ScorerView
-
-    @property
-    def classes_(self) -> np.ndarray | None:
-        return self.view.classes
-
-    def predict(self, rows: np.ndarray) -> np.ndarray:
-        return self.view.prediction
-
-    def predict_proba(self, rows: np.ndarray) -> np.ndarray | None:
-        return self.view.probabilities
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.estimator_type = "regressor" if self.view.classes is None else "classifier"
-        return tags
+    view, labelled = (
+        target.for_scorer(rows, x, isinstance(metric, str)) for x in (outputs, called)
+    )
+    return by_scorer(metric, rows, view._replace(prediction=labelled.prediction), weights)

@@ -1,0 +1,60 @@
+"""Predictions for rows that their model never saw, beside the truth. All evidence starts here."""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from kfs._core.targets import Target
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """From the folds of a cross-validation, or from a frozen model. Every array has a row each."""
+
+    target: Target  # for its kind, its names and its classes
+    truth: np.ndarray  # in the form of `target.values`
+    outputs: np.ndarray
+    weights: np.ndarray
+    subjects: np.ndarray | None = None
+    time: np.ndarray | None = None  # if neighbours in time may be alike
+    cutoffs: np.ndarray | None = None  # the probability from which a row is called positive
+    horizons: tuple[float, ...] = ()
+    survival: np.ndarray | None = None  # the probability of no event up to each of `horizons`
+    is_high_risk: np.ndarray | None = None
+    is_cross_validated: bool = False
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    @property
+    def positive(self) -> int | None:
+        return getattr(self.target, "positive", None)
+
+    @property
+    def decisions(self) -> np.ndarray:
+        return decide(self.target, self.outputs, self.cutoffs)
+
+    @property
+    def events(self) -> tuple[np.ndarray, np.ndarray]:
+        """What happened, 0 or 1 or NaN, and its probability, as rows × classes or labels.
+
+        Of two classes, only the positive one is given.
+        """
+        classes = np.arange(self.outputs.shape[1])
+        happened = self.truth if self.truth.ndim > 1 else self.truth[:, None] == classes
+        shown = classes if self.positive is None else [self.positive]
+        return happened[:, shown].astype(float), self.outputs[:, shown].astype(float)
+
+    def take(self, rows: np.ndarray) -> "HeldOut":
+        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        arrays = {name: each[rows] for name, each in values.items() if isinstance(each, np.ndarray)}
+        return replace(self, **arrays)  # type: ignore[arg-type]
+
+
+def decide(target: Target, outputs: np.ndarray, cutoff: np.ndarray | float | None) -> np.ndarray:
+    """Predictions in the form of `target.values`. The cut-off compares in float32, as it ships."""
+    positive = getattr(target, "positive", None)
+    if cutoff is None or positive is None:
+        return target.decide(outputs)
+    is_called = outputs[:, positive].astype("f4") >= np.asarray(cutoff, "f4")
+    return np.where(is_called, positive, 1 - positive)

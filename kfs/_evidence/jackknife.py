@@ -1,0 +1,142 @@
+"""Intervals for any metric's mean over the folds, and for one model's lead over another."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from kfs._core.dataset import Dataset
+from kfs._core.result import Score
+from kfs._core.settings import Metric
+from kfs._evidence import intervals
+from kfs._evidence.intervals import quantile, wilson
+from kfs._evidence.metrics import metric_name, score
+
+# How many parts are left out in turn, over all the folds. scikit-learn's scorers are far slower.
+PARTS, PARTS_FOR_SCORERS = 150, 60
+TIME_BLOCKS = 4  # in each fold
+MOST_ROWS = 2000  # of a fold. A larger one's variance is scaled from a sample of its subjects
+_OF_LABELS = re.compile(r"accuracy|(?<!average_)precision|recall|^f1|jaccard")
+_SHARE = re.compile(rf"{_OF_LABELS.pattern}|precision|roc_auc|concordance")
+_LOSS = re.compile(r"^(neg_|r2|d2_|explained)")  # how far it falls short of 0, or of 1
+
+
+class Scored(NamedTuple):
+    """One model's folds, by one metric."""
+
+    metric: str
+    folds: np.ndarray
+    moves: list[np.ndarray]  # for each fold: their squares sum to the variance of its score
+
+    def __sub__(self, other: "Scored") -> "Scored":
+        pairs = zip(self.moves, other.moves, strict=True)
+        return Scored(self.metric, self.folds - other.folds, [a - b for a, b in pairs])
+
+
+class Jackknife:
+    """Leaves out each subject of a fold in turn, or each part of them, the same for every model."""
+
+    def __init__(
+        self, data: Dataset, folds: Sequence[np.ndarray], cutoffs: Sequence[float] = ()
+    ) -> None:
+        """`folds` has the held-out rows, and `cutoffs` each fold's cut-off, if it set one."""
+        self._data, self._folds, self._cutoffs = data, folds, cutoffs or [None] * len(folds)
+        rows = np.concatenate(folds)
+        subjects = rows if data.groups is None else data.groups[rows]
+        strata = data.target.strata(rows)
+        self._n_rows, self._freedom = len(rows), len(np.unique(subjects)) - 1
+        self._n_rarest = min(len(np.unique(subjects[strata == each])) for each in np.unique(strata))
+        if data.time is not None:  # even the blocks may be alike, so little more than folds count
+            self._freedom = min(self._freedom, len(folds) + 2)
+
+    def scored(self, metric: Metric, outputs: Sequence[np.ndarray]) -> Scored:
+        """`outputs` has an array for each fold."""
+        folds = list(zip(self._folds, outputs, self._cutoffs, strict=True))
+        scores = np.array([score(metric, self._data, *fold) for fold in folds])
+        return Scored(metric_name(metric), scores, [self._moves(metric, *fold) for fold in folds])
+
+    def score(self, scored: Scored) -> Score:
+        found = Score.of(scored.metric, scored.folds)
+        return self._bounded(found, self._variance(scored), self._freedom)
+
+    def lead(self, scored: Scored, other: Scored) -> Score:
+        """The first model's score less the second's, paired by subject."""
+        difference = scored - other
+        found = Score.of(scored.metric, difference.folds)
+        half = quantile(self._freedom) * float(np.sqrt(self._variance(difference)))
+        return replace(found, interval=(found.mean - half, found.mean + half))
+
+    def from_folds(self, found: Score) -> Score:
+        """For a score whose rows' outputs weren't kept: Nadeau and Bengio's corrected t."""
+        n = np.isfinite(found.folds).sum()
+        if n < 2:
+            return found
+        return self._bounded(found, found.standard_error**2 * (1 + n / (n - 1)), n - 1)
+
+    def _variance(self, scored: Scored) -> float:
+        """What other test rows would change, raised for what other training rows would."""
+        is_defined = np.isfinite(scored.folds)
+        known = [
+            np.nansum(np.square(moves))
+            for moves, counts in zip(scored.moves, is_defined, strict=True)
+            if counts and np.isfinite(moves).sum() > 1
+        ]
+        between = Score.of(scored.metric, scored.folds).standard_error ** 2
+        if len(self._folds) == 1:  # an outside cohort, which scores one fixed model
+            return known[0] if known else np.nan
+        testing = float(np.mean(known)) / is_defined.sum() if known else between
+        is_of_labels = _OF_LABELS.search(scored.metric)
+        factor = intervals.SHARED_TRAINING_OF_LABELS if is_of_labels else intervals.SHARED_TRAINING
+        return max(factor * testing, between)
+
+    def _moves(
+        self, metric: Metric, rows: np.ndarray, outputs: np.ndarray, cutoff: float | None
+    ) -> np.ndarray:
+        data, rng = self._data, np.random.default_rng(0)
+        subjects, time = (None if each is None else each[rows] for each in (data.groups, data.time))
+        units = intervals.units(len(rows), subjects, time, TIME_BLOCKS)
+        n_units = units.max() + 1
+        n_sampled = n_units if time is not None else max(n_units * MOST_ROWS // len(rows), 20)
+        units = rng.permutation(n_units)[units]
+        is_sampled = units < n_sampled
+        total = PARTS if metric in data.target.metrics else PARTS_FOR_SCORERS
+        n_sampled = min(n_sampled, n_units)
+        n_parts = min(n_sampled, max(total // len(self._folds), 10))
+        if n_parts < 2:
+            return np.full(1, np.nan)
+        rows, outputs, parts = rows[is_sampled], outputs[is_sampled], units[is_sampled] % n_parts
+        others = (parts != part for part in range(n_parts))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of rows on which the metric is undefined
+            scores = np.array([self._score(metric, rows[at], outputs[at], cutoff) for at in others])
+            moves = scores - np.nanmean(scores)
+        return moves * np.sqrt((n_parts - 1) / n_parts * n_sampled / n_units)
+
+    def _score(
+        self, metric: Metric, rows: np.ndarray, outputs: np.ndarray, cutoff: float | None
+    ) -> float:
+        try:
+            return score(metric, self._data, rows, outputs, cutoff)
+        except ValueError:  # scikit-learn's scorers refuse rows that lack a class
+            return np.nan
+
+    def _bounded(self, found: Score, variance: float, freedom: int) -> Score:
+        """An interval that stays within the values that the metric can take."""
+        mean, z = found.mean, quantile(freedom)
+        if not np.isfinite(mean + variance + z):
+            return found
+        half, best = z * float(np.sqrt(variance)), float(not found.metric.startswith("neg_"))
+        is_share = bool(_SHARE.search(found.metric)) and 0 <= mean <= 1
+        if is_share and mean in (0, 1):  # it has no spread, and is as sure as its rarest class
+            interval = wilson(mean, self._n_rarest, z)
+        elif is_share and variance > 1e-12:
+            interval = wilson(mean, min(mean * (1 - mean) / variance, self._n_rows), z)
+        elif _LOSS.search(found.metric) and mean < best:
+            factor = float(np.exp(min(half / (best - mean), 10)))  # a loss is skewed
+            interval = best - (best - mean) * factor, best - (best - mean) / factor
+        else:
+            interval = mean - half, mean + half
+        return replace(found, interval=interval)
