@@ -1,0 +1,178 @@
+"""The unit that is independent, which every split must keep whole: a row, a subject or a period."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from kfs._checks import order
+from kfs._checks.marks import column_keys, naming_columns
+from kfs._checks.names import names_times
+from kfs._checks.profiles import Profiles, open_columns, ranks, standardised, without
+from kfs._checks.subjects import Subjects, find_subjects, subjects_per_class
+from kfs._core.dataset import Dataset
+
+FOLDS = 5  # the usual number, which the units are made to fill
+FEWEST_TIMES = 12
+FILE_ORDER = "the order of the rows"
+
+
+@dataclass(frozen=True)
+class Units:
+    groups: np.ndarray | None = None
+    time: np.ndarray | None = None
+    source: str = "independent rows"
+    reason: str = ""  # what was done and why, in a sentence
+    columns: tuple[int, ...] = ()  # features that name the subjects or give the order
+    most_folds: int | None = None  # that each class's subjects can fill
+    # What no split can tell from the target, as `find_confounders` gives it.
+    confounders: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def find_units(data: Dataset, protected: Collection[int] = ()) -> Units:
+    """The `protected` columns stay features, whatever they hold."""
+    if data.n_rows < 6 or not len(open_columns(data)):
+        return Units()
+    profiles = Profiles.of(data)
+    if subjects := find_subjects(data, profiles):
+        units = _by_subjects(data, profiles, subjects)
+    else:
+        units = _by_time(data, profiles, np.arange(len(profiles))) or Units()
+    columns = tuple(column for column in units.columns if column not in protected)
+    return replace(units, columns=columns if len(open_columns(data, columns)) else ())
+
+
+def subject_columns(data: Dataset) -> list[int]:
+    """The features that name the subjects of `data.groups`."""
+    return [] if data.groups is None else naming_columns(data, data.groups)
+
+
+def _by_subjects(data: Dataset, profiles: Profiles, subjects: Subjects) -> Units:
+    groups, source = subjects.groups, subjects.source
+    columns, per_class = tuple(naming_columns(data, groups)), subjects_per_class(data, groups)
+    if np.median(per_class) < 2:
+        if len(data.target.classes) > FOLDS:  # the task is to tell who it is
+            return Units(columns=columns)
+        reason = f"Each class is one subject (by {source}), so no split can test on a new subject."
+        indicators = (groups[:, None] == np.arange(subjects.count)).astype(float)
+        return Units(reason=reason, columns=columns, confounders={"the subjects": indicators})
+    reason = (
+        f"The {data.n_rows:,} rows come from {subjects.count:,} subjects (found by {source}), "
+        "so each subject stays on one side of every split."
+    )
+    most_folds = max(int(per_class.min()), 2) if per_class.min() < FOLDS else None
+    if most_folds:
+        reason += f" That leaves enough subjects for only {most_folds} folds."
+    units = Units(groups, None, source, reason, columns, most_folds)
+
+    # Subjects may drift too. One row of each shows it, where each was seen in one short period.
+    firsts = np.sort(np.unique(groups[: len(profiles)], return_index=True)[1])
+    periods = _by_time(data, profiles, firsts)
+    if periods is None or periods.time is None or not _are_brief(groups, periods.time):
+        return units
+    return Units(
+        groups,
+        periods.time,
+        f"{periods.source}, and {source}",
+        f"{reason} {periods.reason}",
+        columns + periods.columns,
+    )
+
+
+def _by_time(data: Dataset, profiles: Profiles, rows: np.ndarray) -> Units | None:
+    """Drift among these rows, along a date or the file's order."""
+    rng = np.random.default_rng(0)
+    for source, time, columns in _clocks(data):
+        ordered = rows[np.lexsort((rng.random(len(rows)), time[rows]))]
+        x, y = profiles.residuals[ordered], profiles.y[ordered]
+        if source == FILE_ORDER and y.shape[1] and order.is_sorted(profiles):
+            is_drifting = order.wanders(x)
+        else:
+            is_drifting = order.drifts(_unsorted(x, profiles.z[ordered]), y)
+        if not is_drifting:
+            continue
+        if not _has_classes_throughout(data, time):
+            return _by_blocks(data, profiles, time, source)
+        reason = (
+            f"The data drift along {source}, so each fold trains on earlier rows and is tested on "
+            "later ones."
+        )
+        return Units(None, time, source, reason, columns + _ordering_columns(data, time, columns))
+    return None
+
+
+def _by_blocks(data: Dataset, profiles: Profiles, time: np.ndarray, source: str) -> Units:
+    """Drift where the classes come one after another, so that the past can't teach the future."""
+    strata, blocks = data.target.strata(np.arange(data.n_rows)), np.zeros(data.n_rows, int)
+    for stratum in np.unique(strata):
+        rows = np.flatnonzero(strata == stratum)
+        rows = rows[np.argsort(time[rows], kind="stable")]
+        blocks[rows] = stratum * FOLDS + np.arange(len(rows)) * FOLDS // len(rows)
+    reason = (
+        f"The data drift along {source}, and the classes come one after another, so each class is "
+        f"cut into {FOLDS} blocks that stay whole in every split."
+    )
+    ordered = np.argsort(time[: len(profiles)], kind="stable")
+    confounders = {}
+    if order.wanders_through_classes(Profiles(profiles.x[ordered], profiles.y[ordered])):
+        confounders[source] = (strata[:, None] == np.unique(strata)).astype(float)
+    groups = np.unique(blocks, return_inverse=True)[1]
+    return Units(groups, None, f"blocks along {source}", reason, confounders=confounders)
+
+
+def _clocks(data: Dataset) -> Iterator[tuple[str, np.ndarray, tuple[int, ...]]]:
+    """Each order that may be time's: its name, its value in each row, and its feature."""
+    found: list[tuple[str, np.ndarray, tuple[int, ...]]] = [
+        (name, annotation.values, ())
+        for name, annotation in data.annotations.items()
+        if annotation.kind == "date" or (annotation.kind == "number" and names_times(name))
+    ]
+    found += [
+        (data.names[column], column_keys(data, column, data.n_rows), (int(column),))
+        for column in open_columns(data)
+        if names_times(data.names[column]) and data.names[column] not in data.categories
+    ]
+    for name, time, columns in sorted(found, key=lambda clock: clock[0]):
+        is_gap = np.isnan(time)
+        if is_gap.mean() < 0.2 and len(np.unique(time[~is_gap])) >= FEWEST_TIMES:
+            known = np.flatnonzero(~is_gap)  # a row without a date gets that of the row above
+            above = known[(np.cumsum(~is_gap) - 1).clip(0)]
+            yield f"column {name!r}", time[above], columns
+    yield FILE_ORDER, np.arange(data.n_rows, dtype=float), ()
+
+
+def _unsorted(x: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """Less the effect of a column that the rows are sorted by, such as age: that is no drift."""
+    steps = np.diff(z, axis=0)
+    is_key = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
+    if not 0 < is_key.sum() <= 2:
+        return x
+    return without(x[:, ~is_key], standardised(z[:, is_key]))
+
+
+def _ordering_columns(data: Dataset, time: np.ndarray, known: tuple[int, ...]) -> tuple[int, ...]:
+    """Other features that are named like times and rise with this one, as a year does."""
+    rows, found = np.argsort(time, kind="stable"), []
+    for column in open_columns(data, known).tolist():
+        if names_times(data.names[column]):
+            steps = np.diff(column_keys(data, column, data.n_rows)[rows])
+            found += [] if (steps < 0).any() and (steps > 0).any() else [column]
+    return tuple(found)
+
+
+def _has_classes_throughout(data: Dataset, time: np.ndarray) -> bool:
+    """Whether most folds in time order would have classes to tell apart, and a past with them."""
+    strata = data.target.strata(np.arange(data.n_rows))
+    if not data.target.classes:
+        return True
+    periods = np.minimum(ranks(time[:, None])[:, 0] * (FOLDS + 1), FOLDS).astype(int)
+    has = np.zeros((FOLDS + 1, strata.max() + 1), bool)
+    has[periods, strata] = True
+    learned = has[1:] & np.logical_or.accumulate(has)[:-1]
+    return bool((learned.sum(axis=1) > 1).sum() > FOLDS / 2)
+
+
+def _are_brief(groups: np.ndarray, time: np.ndarray) -> bool:
+    when = ranks(time[:, None])[:, 0]
+    means = np.bincount(groups, when) / np.bincount(groups)
+    return bool(np.abs(when - means[groups]).mean() < 0.03)

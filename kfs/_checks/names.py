@@ -1,0 +1,41 @@
+"""What a column's name says about it, where its values can't tell."""
+
+import re
+
+_SUBJECT = re.compile(
+    r"(patient|pat|pt|u?subj(ect)?|participant|person|individual|donor|volunteer|respondent|child|"
+    r"twin|mouse|rat|animal|family|household|speaker|user|customer|student|specimen|sample|mrn)"
+    r" ?(id|identifier|no|nr|num|number|code|name|barcode)?|pid|case id|eid|iid"
+)
+_BATCH = re.compile(
+    r"\b(batch|plate|chip|slide|run|lane|flow ?cell|site|cent(er|re)|hospital|clinic|lab|cohort|"
+    r"study|scanner|instrument|machine|platform|operator|technician|kit|lot|country|date|year)"
+    r"(s|id|no)?\b"
+)
+_TIME = re.compile(r"t|(time ?)?(step|stamp)|(date ?)?time|date|day|week|month|year|period|epoch")
+_OUTCOME = re.compile(
+    r"\b(label|target|class|outcome|status|diagnosis|dx|stage|grade|group|case|control|disease|"
+    r"event|dead|death|died|y)\b"
+)
+
+
+def words(name: str) -> str:
+    """`PatientID` and `patient_id 2` both give `patient id`."""
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
+
+
+def names_subjects(name: str) -> bool:
+    # `sample_1` to `sample_500` are a way of naming features.
+    return not name[-1:].isdigit() and bool(_SUBJECT.fullmatch(words(name)))
+
+
+def names_batches(name: str) -> bool:
+    return bool(_BATCH.search(words(name)))
+
+
+def names_times(name: str) -> bool:
+    return not name[-1:].isdigit() and bool(_TIME.fullmatch(words(name)))
+
+
+def names_outcomes(name: str) -> bool:
+    return not name[-1:].isdigit() and bool(_OUTCOME.search(words(name)))

@@ -1,0 +1,176 @@
+"""Subjects that nothing marks: many small sets of rows, each far from all the other rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import squareform
+
+from kfs._checks.marks import FEWEST_SUBJECTS
+from kfs._checks.profiles import Profiles, directions, whitened, z_score
+from kfs._core.matrix import sample_rows
+
+LEAF_ROWS = 3000  # are clustered at once, which takes their square in time
+PASSES = 3  # over a larger table, each with other leaves
+QUERIES = 200
+NEAREST = 0.03  # of the usual distance: closer rows count as equal
+
+
+def near_copies(profiles: Profiles) -> np.ndarray | None:
+    """A code for each row's subject, if the rows show subjects."""
+    if len(profiles) < 2 * FEWEST_SUBJECTS or is_coarse(profiles.z, len(profiles)):
+        return None
+    # Whitening hides subtypes, and so it hides a few subjects with many rows too.
+    for z, is_white in ((whitened(profiles.z), True), (profiles.z, False)):
+        points = as_points(z)
+        if not _is_worth_clustering(points, profiles, is_white):
+            continue
+        for groups in _clusterings(points, profiles):
+            if (found := _verified(points, groups, profiles, is_white)) is not None:
+                return found
+    return None
+
+
+def is_coarse(z: np.ndarray, n_rows: int) -> bool:
+    """Whether the columns take so few values that strangers may have equal rows."""
+    ordered = np.sort(z[:500], axis=0)
+    n_values = 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)
+    return bool(np.log(n_values).sum() < 3 * np.log(n_rows))
+
+
+def as_points(z: np.ndarray) -> np.ndarray:
+    """Of length 1, or 1 on average where the length is much of what tells rows apart."""
+    return directions(z) if z.shape[1] >= 15 else z / np.sqrt(np.square(z).sum() / len(z))
+
+
+def distances(some: np.ndarray, points: np.ndarray) -> np.ndarray:
+    squares = -2 * some @ points.T
+    squares += np.square(some).sum(axis=1)[:, None]
+    squares += np.square(points).sum(axis=1)
+    return np.sqrt(np.maximum(squares, NEAREST**2, out=squares), out=squares)
+
+
+def joined(n_rows: int, *groupings: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    """Rows that share a code in any grouping, which is some rows and their codes."""
+    rows = np.concatenate([rows for rows, _ in groupings])
+    leaders = np.concatenate(
+        [
+            rows[np.unique(codes, True, True)[1]][np.unique(codes, False, True)[1]]
+            for rows, codes in groupings
+        ]
+    )
+    links = sparse.coo_array((np.ones(len(rows), bool), (rows, leaders)), (n_rows, n_rows))
+    return connected_components(links, directed=False)[1]
+
+
+def _is_worth_clustering(points: np.ndarray, profiles: Profiles, is_white: bool) -> bool:
+    """A quick look at a few rows' neighbours, which most tables fail."""
+    queries = sample_rows(len(points), QUERIES, np.random.default_rng(0))
+    apart = distances(points[queries], points)
+    apart[np.arange(len(queries)), queries] = np.inf
+    depth = min(len(points) // 4, 100)
+    nearest = apart.argmin(axis=1)
+    ordered = np.log(np.sort(np.partition(apart, 2 * depth, axis=1)[:, : 2 * depth + 1], axis=1))
+    # Among evenly spread rows, the log of the distance grows as the log of the rank does.
+    growth = (ordered[:, -1] - ordered[:, depth]) / np.log(2)
+    excess = (ordered[:, depth] - ordered[:, 0]) / np.log(depth + 1) / np.maximum(growth, 1e-4)
+    if not is_white:
+        return bool(np.median(excess) > 2)
+    shares_target = profiles.y.shape[1] and profiles.agreement(queries, nearest).mean() > 0.6
+    return bool(np.quantile(excess, 0.9) > 4 or np.median(excess) > (1.2 if shares_target else 1.8))
+
+
+def _clusterings(points: np.ndarray, profiles: Profiles) -> Iterator[np.ndarray]:
+    """Average linkage, cut where the clusters last longest; and before that, any coarser cut."""
+    rng, n_rows = np.random.default_rng(0), len(points)
+    leaves = [
+        leaf
+        for _ in range(1 if n_rows <= LEAF_ROWS else PASSES)
+        for leaf in _leaves(points, np.arange(n_rows), rng)
+    ]
+    trees = [_tree(points[leaf]) for leaf in leaves[:1]]
+    for height in _heights(trees[0], profiles, leaves[0]):
+        trees += [_tree(points[leaf]) for leaf in leaves[len(trees) :]]
+        cut = (fcluster(tree, height, "distance") for tree in trees)
+        yield joined(n_rows, *zip(leaves, cut, strict=True))
+
+
+def _leaves(points: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    if len(rows) <= LEAF_ROWS:
+        return [rows]
+    order = np.argsort(points[rows] @ rng.normal(size=points.shape[1]).astype("f4"))
+    return [leaf for half in np.array_split(rows[order], 2) for leaf in _leaves(points, half, rng)]
+
+
+def _tree(points: np.ndarray) -> np.ndarray:
+    return linkage(squareform(distances(points, points), checks=False), "average")
+
+
+def _heights(tree: np.ndarray, profiles: Profiles, rows: np.ndarray) -> list[float]:
+    n_rows, heights, children = len(rows), np.log(tree[:, 2]), tree[:, :2].astype(int)
+    parents = np.full(2 * n_rows - 1, n_rows - 2)
+    parents[children] = np.arange(n_rows - 1)[:, None]
+    parents = parents[n_rows:]
+    worth = (tree[:, 3] - 1) * np.minimum(heights[parents] - heights, 1)
+    lasting = np.cumsum(worth - np.bincount(parents, worth, n_rows - 1))
+    n_clusters = np.cumsum(1 - np.bincount(parents, minlength=n_rows - 1))
+    best = int(np.where(n_clusters >= FEWEST_SUBJECTS // 2, lasting, 0).argmax())
+
+    # Replicates may lie within visits. A later lull in the merges is then the subjects.
+    window = max(2, n_rows // 50)
+    later = np.arange(best + window, n_rows - FEWEST_SUBJECTS - window)
+    if not (len(later) and profiles.y.shape[1]):
+        return [tree[best, 2]]
+    lull = later[((heights[later + window] - heights[later]) * later).argmax()]
+    lull += np.diff(heights[lull : lull + window + 1]).argmax()
+    member = np.arange(2 * n_rows - 1)
+    for merge, child in enumerate(children[:, 0]):
+        member[n_rows + merge] = member[child]
+    first, second = rows[member[children[best + 1 : lull + 1]]].T
+    is_one_target = profiles.agreement(first, second).mean() > 0.9
+    return [tree[at, 2] for at in ([lull, best] if is_one_target else [best])]
+
+
+def _verified(
+    points: np.ndarray, groups: np.ndarray, profiles: Profiles, is_white: bool
+) -> np.ndarray | None:
+    """The groups, if each row's own are much nearer than strangers, or alone share its target."""
+    n_rows, sizes = len(groups), np.bincount(groups)
+    repeated = np.flatnonzero(sizes[groups] > 1)
+    if (sizes > 1).sum() < FEWEST_SUBJECTS / 2 or len(sizes) < FEWEST_SUBJECTS:
+        return None
+    if 4 * sizes.max() > n_rows:
+        return None
+    queries = repeated[sample_rows(len(repeated), 2 * QUERIES, np.random.default_rng(0))]
+    apart, each = distances(points[queries], points), np.arange(len(queries))
+    is_own, size = groups[queries, None] == groups, sizes[groups[queries]]
+    apart[each, queries] = 0
+    own_distance = (apart * is_own).sum(axis=1) / (size - 1)
+    apart[each, queries] = np.inf
+    sibling = np.where(is_own, apart, np.inf).argmin(axis=1)
+    apart[is_own] = np.inf
+    stranger, depth = (
+        apart.argmin(axis=1),
+        np.minimum(np.maximum(10, 3 * size), (n_rows - size) // 2),
+    )
+    ordered = np.sort(np.partition(apart, depth.max(), axis=1)[:, : depth.max() + 1], axis=1)
+    gap = np.log(ordered[:, 0] / own_distance)
+    isolation = gap / np.maximum(np.log(ordered[each, depth] / ordered[:, 0]), 1e-3)
+
+    def share(is_counted: np.ndarray) -> float:
+        return float(is_counted.mean()) * len(repeated) / n_rows
+
+    within, between = profiles.agreement(queries, sibling), profiles.agreement(queries, stranger)
+    lead, z = within.mean() - between.mean(), z_score(within, between)
+    if not is_white:
+        return (
+            groups if share(isolation > 2) > 0.8 and (sizes > 1).sum() >= FEWEST_SUBJECTS else None
+        )
+    if share(isolation > 1) > 0.6:
+        return groups
+    if z > 4 and lead > 0.4 and within.mean() > 0.8 and share(isolation > 0.3) > 0.35:
+        return groups
+    is_copy = (gap > 1) & (isolation > 2)
+    return groups if share(is_copy) > 0.15 and within[is_copy].mean() > 0.9 else None

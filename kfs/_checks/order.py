@@ -1,0 +1,126 @@
+"""What the order of the rows shows: a subject's visits one after another, or drift."""
+
+import numpy as np
+from scipy import fft
+
+from kfs._checks.marks import FEWEST_IN_IDS
+from kfs._checks.profiles import Profiles, directions, standardised, z_score
+
+LONGEST_RUN = 300  # rows of one subject
+TRIED_ROWS, FEWEST_ROWS = 1500, 30
+
+
+def consecutive_subjects(profiles: Profiles) -> np.ndarray | None:
+    """Runs of rows that are alike, where a run's last row is a stranger to the next one's first."""
+    rows, unit = np.arange(len(profiles)), profiles.unit
+    alike = profiles.likeness(rows[:-1], rows[1:])
+    level = float(alike.mean())
+    if level < 0.1 or level * np.sqrt(len(alike)) < 5 * alike.std() or unit.shape[1] < 4:
+        return None
+    # Cuts fit noise too, so half of the columns place them and the other half judges them.
+    placing, judging = (directions(unit[:TRIED_ROWS, start::2]) for start in (0, 1))
+    is_cut = np.diff(_runs(placing, level / 2)) > 0
+    judged = np.einsum("ij,ij->i", judging[:-1], judging[1:])
+    if not FEWEST_IN_IDS - 1 <= is_cut.sum() < 0.8 * len(is_cut):
+        return None
+    within, across = judged[~is_cut], judged[is_cut]
+    if across.mean() > 0.3 * within.mean() or z_score(within, across) < 5:
+        return None
+    # Many a file has neighbours that are a little alike, and that does no harm by itself.
+    inside = np.flatnonzero(~is_cut)
+    shares_target = profiles.y.shape[1] and profiles.agreement(inside, inside + 1).mean() > 0.9
+    if level < 0.3 and not (shares_target and z_score(within, across) > 9):
+        return None
+    return _runs(unit, float(within.mean()) / 2)
+
+
+def runs_of_target(profiles: Profiles) -> np.ndarray | None:
+    """Runs of one target, where rows are like their neighbours only within a run."""
+    rows, runs = np.arange(len(profiles)), target_runs(profiles)
+    is_cut = np.diff(runs) > 0
+    if runs[-1] < max(FEWEST_IN_IDS, profiles.y.shape[1]):
+        return None
+    if profiles.agreement(rows[:-1], rows[1:]).mean() < 0.4:
+        return None
+    alike = profiles.likeness(rows[:-1], rows[1:])
+    within, across = alike[~is_cut], alike[is_cut]
+    if z_score(within, -within) < 7 or within.mean() < 0.03:
+        return None
+    return runs if across.mean() < within.mean() / 2 else None
+
+
+def target_runs(profiles: Profiles) -> np.ndarray:
+    return np.r_[0, np.cumsum(np.diff(profiles.y, axis=0).any(axis=1))]
+
+
+def is_sorted(profiles: Profiles) -> bool:
+    """By the target, which then follows the order without any drift."""
+    steps = np.diff(profiles.y, axis=0)
+    is_monotone = ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)).any()
+    return bool(is_monotone or target_runs(profiles)[-1] < 2 * profiles.y.shape[1])
+
+
+def drifts(x: np.ndarray, y: np.ndarray) -> bool:
+    """Whether columns and target both change slowly enough, in this order, to match by chance."""
+    if len(x) < FEWEST_ROWS or not (x := standardised(x)).shape[1]:
+        return False
+    persistence = (x[1:] * x[:-1]).mean(axis=0)
+    if not y.shape[1]:
+        return bool(np.median(persistence) > 0.5)
+    if persistence.max() < 0.1:
+        return False
+    factors = inflation(x, y)
+    return bool(factors.max() > 4 or factors.mean() > (1.3 if persistence.mean() > 0.3 else 2))
+
+
+def wanders(x: np.ndarray) -> bool:
+    """Whether the columns change slowly, whatever the target does."""
+    if len(x) < FEWEST_ROWS or not (x := standardised(x)).shape[1]:
+        return False
+    persistence = (x[1:] * x[:-1]).mean(axis=0)
+    return bool(np.median(persistence) > 0.5 or np.quantile(persistence, 0.9) > 0.85)
+
+
+def wanders_through_classes(profiles: Profiles) -> bool:
+    """Whether the columns wander far, and take no step where the class changes."""
+    lag, z = len(profiles) // 20, standardised(profiles.residuals)
+    steps = np.square(np.diff(profiles.z, axis=0)).mean(axis=1)
+    is_seamless = np.median(steps[np.diff(target_runs(profiles)) > 0]) < 3 * steps.mean()
+    return bool(is_seamless and np.quantile((z[lag:] * z[:-lag]).mean(axis=0), 0.9) > 0.4)
+
+
+def inflation(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """For each column, how many rows in this order count as one (Bartlett's formula).
+
+    It is the factor by which the variance of the column's chance correlation with `y` grows.
+    """
+    n_lags = max(min(len(x) // 10, 1000), 1)
+    taper = 1 - np.arange(n_lags) / n_lags
+    return 1 + 2 * (taper * autocorrelation(y, n_lags).mean(axis=1)) @ autocorrelation(x, n_lags)
+
+
+def autocorrelation(x: np.ndarray, n_lags: int) -> np.ndarray:
+    """At the lags from 1, of each column that varies."""
+    length = fft.next_fast_len(len(x) + n_lags, real=True)
+    power = np.square(np.abs(fft.rfft(standardised(x), length, axis=0)))
+    return fft.irfft(power, length, axis=0)[1 : n_lags + 1] / len(x)
+
+
+def _runs(unit: np.ndarray, threshold: float) -> np.ndarray:
+    """The cuts that maximise the sum, over the pairs within runs, of likeness less `threshold`."""
+    sums = np.vstack([np.zeros(unit.shape[1]), np.cumsum(unit, axis=0, dtype=float)])
+    squares, lengths = np.square(sums).sum(axis=1), np.arange(LONGEST_RUN, 0, -1)
+    costs = threshold * lengths * (lengths - 1)
+    best, starts = np.zeros(len(sums)), np.zeros(len(sums), int)
+    for end in range(1, len(sums)):
+        low = max(end - LONGEST_RUN, 0)
+        gains = (
+            best[low:end] + squares[low:end] - 2 * (sums[low:end] @ sums[end]) - costs[low - end :]
+        )
+        at = gains.argmax()
+        best[end], starts[end] = gains[at] + squares[end], low + at
+    is_start, end = np.zeros(len(unit), bool), len(unit)
+    while end:
+        end = starts[end]
+        is_start[end] = True
+    return np.cumsum(is_start) - 1
