@@ -8,10 +8,10 @@ import numpy as np
 
 from kfs._core.errors import InputError
 from kfs.keras._arguments import is_count
-from kfs.keras._lanes import NO_LANE
 from kfs.keras._optimizers import ProximalOptimizer
 from kfs.keras._regularizers import RowPenalty
-from kfs.keras._structure import Structure
+from kfs.keras._surgery.lanes import NO_LANE
+from kfs.keras._surgery.structure import Structure
 
 # As shares of the epochs. The penalty aims to reach the count within the span. A limit follows it
 # by the lag, and removes the weakest features where the penalty wasn't enough.

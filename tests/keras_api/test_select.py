@@ -159,7 +159,7 @@ def test_a_budget_buys_the_best_that_it_can(linear):
 
 def test_a_dataset_is_streamed_and_all_of_it_counts(linear, monkeypatch):
     """Column 8 matters only in rows that the first pool doesn't hold."""
-    monkeypatch.setattr("kfs.keras._rows._POOL_ROWS", 128)
+    monkeypatch.setattr("kfs.keras._selection.rows._POOL_ROWS", 128)
     target = X[:, 2] + np.where(np.arange(400) < 128, 0, 3 * X[:, 8])
     batches = tf.data.Dataset.from_tensor_slices((X, target, np.ones(400))).batch(64)
     assert select(linear, batches, None, 1)[1].tolist() == [8]

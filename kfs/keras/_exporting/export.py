@@ -14,12 +14,12 @@ from kfs._deploy.c_header import Footprint, is_header, write_header
 from kfs._deploy.calling import outputs_of
 from kfs._deploy.onnx_file import write_onnx
 from kfs.keras._arguments import checked_names, distinct
-from kfs.keras._dense_stack import as_program
-from kfs.keras._origin import Origin
-from kfs.keras._portable import portable
-from kfs.keras._probe import only, probe_rows, without_half_precision
-from kfs.keras._prune import compact_copy, warn_about
-from kfs.keras._structure import Structure
+from kfs.keras._exporting.dense_stack import as_program
+from kfs.keras._exporting.portable import portable
+from kfs.keras._surgery.origin import Origin
+from kfs.keras._surgery.probe import only, probe_rows, without_half_precision
+from kfs.keras._surgery.prune import compact_copy, warn_about
+from kfs.keras._surgery.structure import Structure
 
 _one_at_a_time = threading.Lock()  # Keras's names and Python's warning filters are global
 

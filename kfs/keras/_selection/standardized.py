@@ -14,12 +14,12 @@ import tensorflow as tf
 from kfs._core import recipe
 from kfs._core.errors import InputError
 from kfs._deploy.calling import as_outputs
-from kfs.keras import _kinds as kinds
-from kfs.keras._graph import Step, Value, all_layers, has_graph
-from kfs.keras._lanes import NO_LANE, Port
-from kfs.keras._rebuild import Copier, Edit, computes_in_floats
-from kfs.keras._rows import Rows
-from kfs.keras._structure import Structure
+from kfs.keras._selection.rows import Rows
+from kfs.keras._surgery import kinds
+from kfs.keras._surgery.graph import Step, Value, all_layers, has_graph
+from kfs.keras._surgery.lanes import NO_LANE, Port
+from kfs.keras._surgery.rebuild import Copier, Edit, computes_in_floats
+from kfs.keras._surgery.structure import Structure
 
 _FAR = 3.0  # standard deviations
 AtPort = Callable[[Port, tf.Tensor], tf.Tensor]

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import layers
 
-from kfs.keras._graph import Step, Value
+from kfs.keras._surgery.graph import Step, Value
 
 
 def _each_rank(*stems: str) -> set[str]:

@@ -16,13 +16,13 @@ from kfs._core.errors import InputError
 from kfs._core.recipe import BATCH_SIZE
 from kfs._elimination.candidates import Candidates
 from kfs._elimination.path import Trained
-from kfs.keras._graph import all_layers
-from kfs.keras._kinds import as_rows, from_rows
-from kfs.keras._lanes import Port
-from kfs.keras._layout import Layout
 from kfs.keras._regularizers import L21m2, RowGroups, row_squares, traced
-from kfs.keras._rows import Batch, Rows
-from kfs.keras._standardized import Standardized
+from kfs.keras._selection.layout import Layout
+from kfs.keras._selection.rows import Batch, Rows
+from kfs.keras._selection.standardized import Standardized
+from kfs.keras._surgery.graph import all_layers
+from kfs.keras._surgery.kinds import as_rows, from_rows
+from kfs.keras._surgery.lanes import Port
 from kfs.keras._update_rule import Adam, proximal_step
 
 _STEPS_A_CALL = 100  # between calls, the step lengths catch up with the weights

@@ -9,12 +9,12 @@ import numpy as np
 from keras import layers
 
 from kfs._core.errors import InputError
-from kfs.keras import _kinds as kinds
-from kfs.keras._graph import Step, Value
-from kfs.keras._lanes import Port
-from kfs.keras._origin import Origin
-from kfs.keras._rebuild import Copier, Edit, default_initializers, narrowed
-from kfs.keras._structure import Structure
+from kfs.keras._surgery import kinds
+from kfs.keras._surgery.graph import Step, Value
+from kfs.keras._surgery.lanes import Port
+from kfs.keras._surgery.origin import Origin
+from kfs.keras._surgery.rebuild import Copier, Edit, default_initializers, narrowed
+from kfs.keras._surgery.structure import Structure
 
 
 def cut(

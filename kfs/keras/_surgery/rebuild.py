@@ -11,9 +11,9 @@ from keras import layers, tree
 
 from kfs._core.errors import InputError
 from kfs._deploy.calling import as_outputs
-from kfs.keras._graph import Call, Graph, Step, Value, has_graph
-from kfs.keras._kinds import kind
 from kfs.keras._regularizers import Frobenius, RowPenalty
+from kfs.keras._surgery.graph import Call, Graph, Step, Value, has_graph
+from kfs.keras._surgery.kinds import kind
 
 _OBJECT_SETTINGS = ("activation", "_constraint", "_initializer", "_regularizer")
 Pick = Callable[[Any], np.ndarray]

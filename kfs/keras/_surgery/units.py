@@ -8,9 +8,9 @@ import numpy as np
 
 from kfs._core.errors import InputError
 from kfs._elimination.pruning import Connection, Pruned, drop_dead_units
-from kfs.keras import _kinds as kinds
-from kfs.keras._graph import Graph, Step
-from kfs.keras._rebuild import Copier, Edit, default_initializers, narrowed
+from kfs.keras._surgery import kinds
+from kfs.keras._surgery.graph import Graph, Step
+from kfs.keras._surgery.rebuild import Copier, Edit, default_initializers, narrowed
 
 TOO_STRONG = (
     "The penalty is too strong for the loss. Train with a smaller alpha, or, if you gave small "

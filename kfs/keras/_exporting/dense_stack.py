@@ -6,9 +6,9 @@ import numpy as np
 from kfs._core.errors import InputError
 from kfs._core.schema import NUMERIC, Schema
 from kfs._deploy.c_program import ACTIVATIONS, Dense, Program
-from kfs.keras import _kinds as kinds
-from kfs.keras._graph import Graph, Step, has_graph
-from kfs.keras._rebuild import statistics
+from kfs.keras._surgery import kinds
+from kfs.keras._surgery.graph import Graph, Step, has_graph
+from kfs.keras._surgery.rebuild import statistics
 
 _IDLE = kinds.RANDOM | {"Flatten", "Identity"}  # when predicting from rows of columns
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from kfs._core.errors import InputError
 from kfs._deploy.calling import input_names
-from kfs.keras import _kinds as kinds
-from kfs.keras._graph import Graph, all_layers, has_graph
-from kfs.keras._lanes import NO_LANE, Lanes, Port
-from kfs.keras._origin import Origin
-from kfs.keras._rebuild import Copier, flattened
+from kfs.keras._surgery import kinds
+from kfs.keras._surgery.graph import Graph, all_layers, has_graph
+from kfs.keras._surgery.lanes import NO_LANE, Lanes, Port
+from kfs.keras._surgery.origin import Origin
+from kfs.keras._surgery.rebuild import Copier, flattened
 
 
 class Structure:

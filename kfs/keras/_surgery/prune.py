@@ -8,12 +8,12 @@ import numpy as np
 
 from kfs._core.errors import InputError, listing
 from kfs._deploy.calling import outputs_of
-from kfs.keras._cut import cut
-from kfs.keras._origin import Origin
-from kfs.keras._probe import only, probe_rows, without_half_precision
 from kfs.keras._regularizers import RowPenalty
-from kfs.keras._structure import Structure
-from kfs.keras._units import TOO_STRONG, without_dead_units
+from kfs.keras._surgery.cut import cut
+from kfs.keras._surgery.origin import Origin
+from kfs.keras._surgery.probe import only, probe_rows, without_half_precision
+from kfs.keras._surgery.structure import Structure
+from kfs.keras._surgery.units import TOO_STRONG, without_dead_units
 
 # Outputs count as flat when they vary by less than this share of their size. The second is for a
 # model with one input left, which is where ℓ2,1-2 ends.

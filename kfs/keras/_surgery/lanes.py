@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from kfs.keras import _kinds as kinds
-from kfs.keras._graph import Graph, Step, Value
+from kfs.keras._surgery import kinds
+from kfs.keras._surgery.graph import Graph, Step, Value
 
 NO_LANE = -1  # an entry that belongs to no feature, such as a hidden unit
 

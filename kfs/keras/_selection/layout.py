@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kfs.keras._lanes import NO_LANE
+from kfs.keras._surgery.lanes import NO_LANE
 
 
 class Layout:

@@ -3,10 +3,10 @@
 import keras
 import numpy as np
 
-from kfs.keras import _kinds as kinds
-from kfs.keras._graph import Graph, Value, all_layers, has_graph
-from kfs.keras._rebuild import Copier, statistics
-from kfs.keras._structure import Structure
+from kfs.keras._surgery import kinds
+from kfs.keras._surgery.graph import Graph, Value, all_layers, has_graph
+from kfs.keras._surgery.rebuild import Copier, statistics
+from kfs.keras._surgery.structure import Structure
 
 _PROBE_ROWS, _PROBE_VALUES = 256, 2**20
 _ANY_LENGTH = 32  # for an axis whose size is left open

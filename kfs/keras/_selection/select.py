@@ -17,12 +17,12 @@ from kfs._core.groups import Column, FeatureGroups
 from kfs._elimination.candidates import Candidates
 from kfs._elimination.path import eliminate
 from kfs.keras._arguments import checked_names, is_count
-from kfs.keras._cut import cut
-from kfs.keras._kinds import as_rows
-from kfs.keras._rows import Rows
-from kfs.keras._standardized import Standardized
-from kfs.keras._structure import Structure
-from kfs.keras._tuner import Tuner
+from kfs.keras._selection.rows import Rows
+from kfs.keras._selection.standardized import Standardized
+from kfs.keras._selection.tuner import Tuner
+from kfs.keras._surgery.cut import cut
+from kfs.keras._surgery.kinds import as_rows
+from kfs.keras._surgery.structure import Structure
 
 
 def select(

@@ -11,9 +11,9 @@ from keras import ops
 
 from kfs._core.errors import InputError
 from kfs._deploy.onnx_lookup import Lookup
-from kfs.keras._graph import Graph, Step, Value, has_graph
-from kfs.keras._kinds import kind
-from kfs.keras._rebuild import Copier
+from kfs.keras._surgery.graph import Graph, Step, Value, has_graph
+from kfs.keras._surgery.kinds import kind
+from kfs.keras._surgery.rebuild import Copier
 
 _LARGEST_CROSS = 2**20  # combinations that a table may hold
 

@@ -1,0 +1,1 @@
+"""Reading a model's graph, and building a copy with fewer inputs or units."""
