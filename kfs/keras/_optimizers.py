@@ -1,7 +1,7 @@
 """Optimizers that take a row penalty's proximal step, so that rows become exactly zero."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -10,17 +10,27 @@ import numpy as np
 import tensorflow as tf
 
 from kfs._core.errors import InputError
-from kfs.keras._regularizers import RowPenalty, within_a_row
-from kfs.keras._update_rule import Adam, moving_average, proximal_step, total_weight
+from kfs.keras._kept_rows import KeptRows, penalty_strength
+from kfs.keras._regularizers import RowPenalty
+from kfs.keras._update_rule import (
+    ZERO_ROW_MEMORY,
+    Adam,
+    Moments,
+    Proximal,
+    Sgd,
+    moving_average,
+    reviving_proximal,
+    take_step,
+    total_weight,
+)
 
-# One noisy batch would revive a zero row, so it is judged on about the last 100 gradients.
-_ZERO_ROW_MEMORY = 0.99
+Slots = list[keras.Variable | None]  # one for each variable
 
 
 class ProximalOptimizer(keras.optimizers.Optimizer):
     """A gradient step on the loss alone, then the penalty's proximal step at the same step size.
 
-    A subclass says how to make a direction and a step size from the gradients.
+    A subclass names the rule, and makes the slots for the moments that it keeps.
     """
 
     def __init__(self, learning_rate: Any, **kwargs: Any) -> None:
@@ -44,39 +54,21 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         _check_penalties(type(self).__name__, variables)
         super().build(variables)
         # Collected here, because `update_step` gets raw variables without `.regularizer`.
-        self._penalties = [_row_penalty(variable) for variable in variables]
+        self._penalties = [row_penalty(variable) for variable in variables]
         self._slow_gradients, self._clip_factors = [], []
         for variable, penalty in zip(variables, self._penalties, strict=True):
             slow = self.add_variable_from_reference(variable, "slow") if penalty else None
             self._slow_gradients.append(slow)
             self._clip_factors.append(self._add_scalar(variable, "ones") if penalty else None)
-        self._build_slots(variables)
-        # Plain variables, which Keras doesn't save: steering lasts for one `fit`.
-        with tf.init_scope():
-            self._strength = tf.Variable(1.0, trainable=False)
-            self._open_rows = [
-                penalty and tf.Variable(tf.ones((each.shape[-2], 1), each.dtype), trainable=False)
-                for each, penalty in zip(variables, self._penalties, strict=True)
-            ]
-
-    def _steer(self, strength: float, open_rows: Mapping[int, np.ndarray]) -> None:
-        """For `LiveInputs`: multiply the row penalties by `strength`, and hold rows at zero.
-
-        `open_rows` maps a kernel's `id` to a mask of the rows that aren't held; by default all.
-        """
-        if self.built:
-            self._strength.assign(strength)
-            for kernel, slot in zip(self._trainable_variables, self._open_rows, strict=True):
-                if slot is not None:
-                    mask = np.reshape(open_rows.get(id(kernel), True), (-1, 1))
-                    slot.assign(tf.ones_like(slot) * mask)
+        self._means, self._squares = self._build_slots(variables)
 
     def apply(self, grads: Sequence[Any], trainable_variables: Any = None) -> None:
         if not self.built and trainable_variables is not None:
             self.build(list(trainable_variables))
         variables = trainable_variables or self._trainable_variables
         self._check_variables_are_known(variables)
-        grads = [self._loss_gradient(*pair) for pair in zip(grads, variables, strict=True)]
+        grads = [each if each is None else tf.convert_to_tensor(each) for each in grads]  # dense
+        grads = [loss_gradient(self, *pair) for pair in zip(grads, variables, strict=True)]
         if self.clipnorm or self.global_clipnorm:
             self._note_clipping(grads, variables)
         super().apply(grads, trainable_variables)
@@ -84,34 +76,43 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: Any) -> None:
         index = self._get_variable_index(variable)
         gradient = tf.cast(gradient, variable.dtype)
-        direction, gain = self._direction(gradient, index)
-        step_size = tf.cast(learning_rate, variable.dtype) * gain
-        share = None
-        if penalty := self._penalties[index]:
-            slow = self._average(self._slow_gradients[index], gradient, _ZERO_ROW_MEMORY)
-            is_zero = tf.reduce_all(tf.equal(variable, 0), within_a_row(variable), keepdims=True)
-            direction = tf.where(is_zero, slow, direction) * self._open_rows[index]
-            share = self._clip_factors[index] * tf.cast(self._strength, variable.dtype)
-        self.assign(variable, proximal_step(variable, direction, step_size, penalty, share))
+        mean, square = self._means[index], self._squares[index]
+        old = [tf.zeros((), variable.dtype) if slot is None else slot for slot in (mean, square)]
+        count = tf.cast(self.iterations, variable.dtype)
+        (weight,), moments = take_step(
+            self._rule,
+            [variable],
+            [gradient],
+            Moments((tf.convert_to_tensor(old[0]),), tf.expand_dims(old[1], 0), count),
+            tf.cast(learning_rate, variable.dtype),
+            [self._proximal(index, variable, gradient, count + 1)],
+            None if self._penalties[index] else tf.square(gradient)[None],
+        )
+        self.assign(variable, weight)
+        for slot, value in ((mean, moments.means[0]), (square, moments.squares[0])):
+            if slot is not None:
+                self.assign(slot, value)
 
-    def _build_slots(self, variables: Sequence[keras.Variable]) -> None:
+    @property
+    def _rule(self) -> Adam | Sgd:
         raise NotImplementedError
 
-    def _direction(self, gradient: tf.Tensor, index: int) -> tuple[tf.Tensor, tf.Tensor | float]:
-        """An average of the gradients, and what to multiply the learning rate by."""
+    def _build_slots(self, variables: Sequence[keras.Variable]) -> tuple[Slots, Slots]:
+        """Those of the mean gradients and of their squares."""
         raise NotImplementedError
 
-    def _loss_gradient(self, gradient: Any, variable: keras.Variable) -> tf.Tensor | None:
-        """Take the penalty's gradient out, or the proximal step would count it twice."""
-        if gradient is None:
+    def _proximal(
+        self, index: int, kernel: tf.Variable, gradient: tf.Tensor, count: tf.Tensor
+    ) -> Proximal | None:
+        if (penalty := self._penalties[index]) is None:
             return None
-        gradient = tf.convert_to_tensor(gradient)  # an Embedding's is sparse
-        penalty = self._penalties[self._get_variable_index(variable)]
-        if penalty is None:
-            return gradient
-        replicas = tf.distribute.get_strategy().num_replicas_in_sync
-        own = self.scale_loss(penalty.gradient(tf.convert_to_tensor(variable))) / replicas
-        return gradient - tf.cast(own, gradient.dtype)
+        slot = self._slow_gradients[index]
+        slow = moving_average(tf.convert_to_tensor(slot), gradient, ZERO_ROW_MEMORY)
+        self.assign(slot, slow)
+        strength = penalty_strength(self._trainable_variables[index], kernel.dtype)
+        share = self._clip_factors[index] * strength
+        slow /= total_weight(ZERO_ROW_MEMORY, count)
+        return reviving_proximal(penalty, kernel, slow, share)
 
     def _note_clipping(self, grads: Sequence[Any], variables: Sequence[keras.Variable]) -> None:
         """Clipping shortens the step. The proximal step must follow, or alpha would grow."""
@@ -124,15 +125,6 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
 
     def _add_scalar(self, variable: keras.Variable, initializer: str) -> keras.Variable:
         return self.add_variable((), initializer, variable.dtype, aggregation="mean")
-
-    def _average(self, slot: keras.Variable, value: tf.Tensor, memory: float) -> tf.Tensor:
-        """Update a moving average, and return it corrected for having started at zero."""
-        updated = moving_average(tf.convert_to_tensor(slot), value, memory)
-        self.assign(slot, updated)
-        return updated / total_weight(memory, self._count(value))
-
-    def _count(self, like: tf.Tensor) -> tf.Tensor:
-        return tf.cast(self.iterations + 1, like.dtype)
 
 
 @keras.saving.register_keras_serializable(package="kfs")
@@ -150,15 +142,13 @@ class ProximalSGD(ProximalOptimizer):
         super().__init__(learning_rate, **kwargs)
         self.momentum = _checked_memory("momentum", momentum)
 
-    def _build_slots(self, variables: Sequence[keras.Variable]) -> None:
-        if self.momentum:
-            self._means = self.add_optimizer_variables(variables, "momentum")
+    @property
+    def _rule(self) -> Sgd:
+        return Sgd(self.momentum)
 
-    def _direction(self, gradient: tf.Tensor, index: int) -> tuple[tf.Tensor, tf.Tensor | float]:
-        if not self.momentum:
-            return gradient, 1.0
-        gain = total_weight(self.momentum, self._count(gradient)) / (1 - self.momentum)
-        return self._average(self._means[index], gradient, self.momentum), gain
+    def _build_slots(self, variables: Sequence[keras.Variable]) -> tuple[Slots, Slots]:
+        none: Slots = [None] * len(variables)
+        return self.add_optimizer_variables(variables, "momentum") if self.momentum else none, none
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "momentum": self.momentum}
@@ -189,39 +179,47 @@ class ProximalAdam(ProximalOptimizer):
         self.beta_2 = _checked_memory("beta_2", beta_2)
         self.epsilon = float(epsilon)
 
-    def _build_slots(self, variables: Sequence[keras.Variable]) -> None:
-        self._means = self.add_optimizer_variables(variables, "momentum")
-        self._squares = [
+    @property
+    def _rule(self) -> Adam:
+        return Adam(self.beta_1, self.beta_2, self.epsilon)
+
+    def _build_slots(self, variables: Sequence[keras.Variable]) -> tuple[Slots, Slots]:
+        means = self.add_optimizer_variables(variables, "momentum")
+        return means, [
             self._add_scalar(variable, "zeros")
-            if _row_penalty(variable)
+            if row_penalty(variable)
             else self.add_variable_from_reference(variable, "velocity")
             for variable in variables
         ]
-
-    def _direction(self, gradient: tf.Tensor, index: int) -> tuple[tf.Tensor, tf.Tensor | float]:
-        rule, count = Adam(self.beta_1, self.beta_2, self.epsilon), self._count(gradient)
-        squared = (
-            tf.reduce_mean(tf.square(gradient)) if self._penalties[index] else tf.square(gradient)
-        )
-        mean = rule.direction(tf.convert_to_tensor(self._means[index]), gradient)
-        square, gain = rule.gain(tf.convert_to_tensor(self._squares[index]), squared, count)
-        self.assign(self._means[index], mean)
-        self.assign(self._squares[index], square)
-        return mean / total_weight(self.beta_1, count), gain
 
     def get_config(self) -> dict[str, Any]:
         own = {"beta_1": self.beta_1, "beta_2": self.beta_2, "epsilon": self.epsilon}
         return {**super().get_config(), **own}
 
 
-def _row_penalty(variable: keras.Variable) -> RowPenalty | None:
+def row_penalty(variable: keras.Variable) -> RowPenalty | None:
     regularizer = getattr(variable, "regularizer", None)
     return regularizer if isinstance(regularizer, RowPenalty) else None
 
 
+def loss_gradient(
+    optimizer: keras.optimizers.Optimizer, gradient: Any, variable: keras.Variable
+) -> Any:
+    """Take the row penalty's gradient out, or the proximal step would count it twice."""
+    if gradient is None or (penalty := row_penalty(variable)) is None:
+        return gradient
+    gradient = tf.convert_to_tensor(gradient)  # an Embedding's is sparse
+    own = penalty.gradient(tf.convert_to_tensor(variable))
+    own = optimizer.scale_loss(own * penalty_strength(variable, own.dtype))
+    own /= tf.distribute.get_strategy().num_replicas_in_sync
+    gradient -= tf.cast(own, gradient.dtype)
+    held = variable.constraint
+    return gradient * tf.cast(held.rows, gradient.dtype) if isinstance(held, KeptRows) else gradient
+
+
 def _check_penalties(optimizer: str, variables: Sequence[keras.Variable]) -> None:
     for variable in variables:
-        if variable.name.startswith("lora_") and _row_penalty(variable):
+        if variable.name.startswith("lora_") and row_penalty(variable):
             raise InputError(
                 f"{optimizer} can't make zero rows through LoRA ({variable.path}). "
                 "Train that layer without LoRA."
@@ -231,7 +229,7 @@ def _check_penalties(optimizer: str, variables: Sequence[keras.Variable]) -> Non
                 f"{optimizer} can't train a quantized layer ({variable.path}). "
                 "Train and prune first, then quantize."
             )
-    if not any(_row_penalty(variable) for variable in variables):
+    if not any(row_penalty(variable) for variable in variables):
         warnings.warn(
             f"{optimizer} found no trainable kernel with an L21m2 or L21 penalty, so no row will "
             "become zero. Pass kernel_regularizer when you create the layer: setting it "

@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from kfs._core.errors import InputError
+from kfs.keras._kept_rows import penalty_strength
 
 FeatureGroups: TypeAlias = Mapping[Any, Iterable[int]] | Iterable[Iterable[int]]
 
@@ -90,7 +91,7 @@ class RowPenalty(Penalty):
         value = tf.reduce_sum(_safe_sqrt(squares) * (groups.weights if groups else 1))
         if self._minus_frobenius:
             value -= _safe_sqrt(tf.reduce_sum(squares))
-        return self.alpha * value
+        return self.alpha * penalty_strength(kernel, value.dtype) * value
 
     def proximal(self, kernel: tf.Tensor, step_size: tf.Tensor | float) -> tf.Tensor:
         """The W that minimises  ½‖W − kernel‖² + step_size · penalty(W)."""
@@ -175,8 +176,8 @@ class L21m2(RowPenalty):
     >>> L21m2(1e-2, feature_groups={"accelerometer": [0, 1, 2], "gyroscope": [3, 4, 5]})
 
     A row is the weights of one input: a column for Dense, and a channel for a convolution or a
-    recurrent layer. Rows become exactly zero under `ProximalAdam` or `ProximalSGD`; a stock
-    optimizer only makes them small.
+    recurrent layer. Rows become exactly zero with the callback `LiveInputs`, or under
+    `ProximalAdam` or `ProximalSGD`. A stock optimizer alone only makes them small.
 
     `feature_groups` maps names to row positions, or is a list of lists of positions. A group
     stays or goes whole, and an unlisted row is its own group. A group's norm is weighted by

@@ -3,7 +3,10 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from keras import layers
+from keras.callbacks import EarlyStopping, ModelCheckpoint
+from sklearn.linear_model import MultiTaskLasso
 
 from kfs.keras import L21, Frobenius, L21m2, LiveInputs, ProximalAdam, prune
 
@@ -11,11 +14,11 @@ X = np.random.default_rng(0).normal(size=(640, 3, 16)).astype("f4")
 Y = X[:, :, [2, 7, 11]].mean(axis=1) @ np.array([3, -2, 1.5], "f4")
 
 
-def fitted(first, callback, optimizer=None):
+def fitted(first, callback):
     keras.utils.set_random_seed(0)
     last = layers.Dense(1, kernel_regularizer=Frobenius(1e-3))
     model = keras.Sequential([*first(), last])
-    model.compile(optimizer or ProximalAdam(0.01), "mse", steps_per_execution=20)
+    model.compile(ProximalAdam(0.01), "mse", steps_per_execution=20)
     history = model.fit(X, Y, epochs=16, verbose=0, callbacks=[callback])
     return model, history.history["live_inputs"]
 
@@ -55,12 +58,92 @@ def test_it_steers_groups_of_flattened_columns_behind_batch_normalization():
 
 
 def test_what_cannot_be_steered_is_refused():
-    for first, k, optimizer, message in [
-        (lambda: convolution(L21m2(0.1)), 3, "adam", "Adam makes no row zero"),
-        (lambda: convolution(None), 3, None, r"\(Conv1D\) reads them.*no row penalty"),
-        (lambda: convolution(L21m2(0.1)), 17, None, "is 17, and the model has 16"),
+    for first, k, message in [
+        (lambda: convolution(None), 3, r"\(Conv1D\) reads them.*no row penalty"),
+        (lambda: convolution(L21m2(0.1)), 17, "is 17, and the model has 16"),
     ]:
         with pytest.raises(ValueError, match=message):
-            fitted(first, LiveInputs(k), optimizer=optimizer)
+            fitted(first, LiveInputs(k))
     with pytest.raises(ValueError, match="whole number"):
         LiveInputs(0)
+
+
+TABLE = np.random.default_rng(1).normal(size=(800, 20)).astype("f4")
+# Nine columns matter, so the best epoch of all has more than three.
+TARGET = TABLE[:, :9] @ np.array([3, -3, 3, 1, 1, 1, 1, 1, 1], "f4") / 3
+
+
+def dense(optimizer, *given, **options):
+    keras.utils.set_random_seed(0)
+    first = layers.Dense(16, "relu", kernel_regularizer=L21m2(1e-2), **options)
+    model = keras.Sequential([*given, first, layers.Dense(1)])
+    model.compile(optimizer, "mse", steps_per_execution=25)
+    return model
+
+
+def live(model):
+    return np.flatnonzero(model.layers[0].kernel.numpy().any(axis=1)).tolist()
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        lambda: "adam",
+        lambda: keras.optimizers.SGD(0.01, momentum=0.9, use_ema=True),
+        lambda: keras.optimizers.LossScaleOptimizer(keras.optimizers.RMSprop(clipvalue=1.0)),
+    ],
+)
+def test_it_reaches_the_count_under_a_stock_optimizer(optimizer):
+    model = dense(optimizer())  # and one that its first step builds
+    history = model.fit(TABLE, TARGET, epochs=20, callbacks=[LiveInputs(3)], verbose=0)
+    assert live(model) == [0, 1, 2] and history.history["live_inputs"][-1] == 3
+
+
+@pytest.mark.parametrize(("kind", "rate"), [("SGD", 0.3), ("Adam", 0.05)])
+def test_without_a_count_a_stock_optimizer_finds_the_lasso(kind, rate):
+    targets = np.c_[TARGET, TABLE[:, 0]]
+    lasso = MultiTaskLasso(0.5, tol=1e-8).fit(TABLE, targets).coef_.T
+    model = keras.Sequential([keras.Input((20,)), layers.Dense(2, kernel_regularizer=L21(0.5))])
+    falling = keras.optimizers.schedules.CosineDecay(rate, 400)
+    model.compile(getattr(keras.optimizers, kind)(falling), "mse", steps_per_execution=100)
+    batches = tf.data.Dataset.from_tensors((TABLE, targets)).repeat()
+    model.fit(batches, steps_per_epoch=400, shuffle=False, callbacks=[LiveInputs()], verbose=0)
+    assert live(model) == np.flatnonzero(lasso.any(axis=1)).tolist() == [0, 1, 2]
+    np.testing.assert_allclose(model.layers[0].kernel, lasso, atol=1e-3)
+
+
+@pytest.mark.parametrize(("optimizer", "order"), [(ProximalAdam, 1), (keras.optimizers.Adam, -1)])
+def test_the_count_survives_checkpoints_early_stopping_and_more_training(
+    optimizer, order, tmp_path
+):
+    model = dense(
+        optimizer(0.01), keras.Input((20,)), kernel_constraint=keras.constraints.MaxNorm()
+    )
+    callbacks = [
+        LiveInputs(3),
+        ModelCheckpoint(tmp_path / "best.keras", save_best_only=True),
+        EarlyStopping(patience=1, restore_best_weights=True),
+    ]
+    data = {"x": TABLE, "y": TARGET, "validation_split": 0.25, "verbose": 0}
+    history = model.fit(**data, epochs=12, callbacks=callbacks[::order]).history
+    counts, losses = np.array(history["live_inputs"]), np.array(history["val_loss"])
+    assert counts[losses.argmin()] > 3
+    loaded = keras.saving.load_model(tmp_path / "best.keras")
+    assert loaded.evaluate(TABLE[600:], TARGET[600:], verbose=0) == pytest.approx(
+        losses[counts == 3].min()
+    )
+    for each in (model, loaded):
+        assert live(each) == [0, 1, 2]
+        each.fit(TABLE, TARGET, verbose=0)
+        assert live(each) == [0, 1, 2]
+    compact, _ = prune(loaded)
+    assert "kfs" not in compact.to_json() and "MaxNorm" in compact.to_json()
+    model.fit(TABLE, TARGET, epochs=8, callbacks=[LiveInputs(5)], verbose=0)
+    assert len(live(model)) == 5
+
+
+def test_a_fit_too_short_to_steer_still_ends_on_the_count():
+    model = dense("adam", keras.Input((20,)))
+    with pytest.warns(UserWarning, match="20 live inputs, not 3. The weakest 17 were dropped"):
+        model.fit(TABLE, TARGET, callbacks=[LiveInputs(3)], verbose=0)
+    assert len(live(model)) == 3

@@ -89,14 +89,19 @@ def input_kernels(op: Any) -> list[tuple[keras.Variable, keras.Variable | None]]
 
     In all of them, the last axis but one runs over the input's channels.
     """
+    return [(layer.kernel, layer.bias) for layer in kernel_owners(op)]
+
+
+def kernel_owners(op: Any) -> list[keras.Layer]:
+    """The layers, or recurrent cells, that hold the `input_kernels`."""
     if kind(op) == "Bidirectional":
-        return input_kernels(op.forward_layer) + input_kernels(op.backward_layer)
+        return kernel_owners(op.forward_layer) + kernel_owners(op.backward_layer)
     if kind(op) == "TimeDistributed":
-        return input_kernels(op.layer)
+        return kernel_owners(op.layer)
     if kind(op) in ("GRU", "LSTM", "SimpleRNN"):
-        return [(op.cell.kernel, op.cell.bias)]
+        return [op.cell]
     is_convolution = kind(op) in _CONVOLUTIONS and op.groups == 1 and _has_channels_last(op)
-    return [(op.kernel, op.bias)] if is_convolution or kind(op) == "Dense" else []
+    return [op] if is_convolution or kind(op) == "Dense" else []
 
 
 def has_bias(op: Any) -> bool:

@@ -11,6 +11,7 @@ from keras import layers, tree
 
 from kfs._core.errors import InputError
 from kfs._deploy.calling import as_outputs
+from kfs.keras._kept_rows import KeptRows
 from kfs.keras._regularizers import Frobenius, RowPenalty
 from kfs.keras._surgery.graph import Call, Graph, Step, Value, has_graph
 from kfs.keras._surgery.kinds import kind
@@ -186,6 +187,7 @@ def _copy_layer(step: Step, changes: dict[str, Any]) -> Any:
     for key in config:
         # The user's own functions and classes can't be found again by name.
         setting = getattr(layer, key, None) if key.endswith(_OBJECT_SETTINGS) else None
+        setting = setting.inner if isinstance(setting, KeptRows) else setting
         if callable(setting) and not isinstance(setting, RowPenalty | Frobenius):
             config[key] = setting
     if kind(layer) in ("Bidirectional", "TimeDistributed"):  # or they would keep their old width
@@ -201,13 +203,15 @@ def _copy_layer(step: Step, changes: dict[str, Any]) -> Any:
 
 
 def _without_kfs(config: Any) -> Any:
-    """Drop the row penalties, and write Frobenius as Keras's L2."""
+    """Drop the row penalties and what `LiveInputs` left, and write Frobenius as Keras's L2."""
     if isinstance(config, list):
         return [_without_kfs(item) for item in config]
     if not isinstance(config, dict):
         return config
     if config.get("registered_name") in ("kfs>L21", "kfs>L21m2"):
         return None
+    if config.get("registered_name") == "kfs>KeptRows":
+        return config["config"]["inner"]
     if config.get("registered_name") == "kfs>Frobenius":
         return keras.regularizers.serialize(keras.regularizers.L2(config["config"]["alpha"] / 2))
     return {key: _without_kfs(value) for key, value in config.items()}

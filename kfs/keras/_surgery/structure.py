@@ -48,10 +48,14 @@ class Structure:
         return [port for port in self.ports if not port.has_rows]
 
     @property
+    def readers(self) -> list[tuple[keras.Layer, Port]]:
+        """The user's own layers, or recurrent cells, whose `kernel` has rows for lanes."""
+        ops = ((self._originals.get(p.step.op, p.step.op), p) for p in self.ports if p.has_rows)
+        return [(layer, port) for op, port in ops for layer in kinds.kernel_owners(op)]
+
+    @property
     def kernels(self) -> list[tuple[keras.Variable, Port]]:
-        """The user's own variables that have rows for lanes."""
-        readers = ((self._originals.get(p.step.op, p.step.op), p) for p in self.ports if p.has_rows)
-        return [(kernel, port) for op, port in readers for kernel, _ in kinds.input_kernels(op)]
+        return [(layer.kernel, port) for layer, port in self.readers]
 
     def norms(self) -> np.ndarray:
         """For each feature, that of its rows in all kernels. It is infinite for a feature that
