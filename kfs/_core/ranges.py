@@ -113,6 +113,9 @@ class RangeWatch:
                 f"{self._n_rows:,} are blank in {listing(blank, 20)}{unknown}. Fill in the values."
             )
 
+    def shares_outside(self) -> dict[str, float]:
+        return dict(zip(self._names, (self._outside / self._seen.clip(1)).tolist(), strict=True))
+
     def warning(self, rows: str = "The rows") -> str | None:
         is_off = self._far > FAR_SHARE * self._seen
         is_off |= (self._outside > self._seen / 2) & (self._seen >= ENOUGH_ROWS)

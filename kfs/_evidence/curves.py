@@ -1,10 +1,11 @@
-"""What calling rows positive at each threshold would give: ROC and decision curves."""
+"""Curves of held-out predictions: over the thresholds, and of survival by risk group."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kfs._core.held_out import HeldOut
+from kfs._evidence.censoring import Curve, kaplan_meier
 from kfs._evidence.influence import Intervals, mean
 
 THRESHOLDS = np.arange(1, 100) / 100
@@ -20,6 +21,15 @@ class DecisionCurve(NamedTuple):
 
     def to_record(self) -> dict[str, list[float]]:
         return {name: values.round(6).tolist() for name, values in self._asdict().items()}
+
+
+class RiskGroup(NamedTuple):
+    name: str
+    time: np.ndarray  # of each row
+    curve: Curve
+    # The share without the event at each horizon: the model's mean, and Kaplan and Meier's.
+    predicted: list[float]
+    observed: list[float]
 
 
 def decision_curve(held: HeldOut, prevalence: float | None = None) -> DecisionCurve | None:
@@ -55,3 +65,37 @@ def called_positive(
     rank = np.unique(-chances, return_inverse=True)[1]
     true, false = (np.bincount(rank, weights * side) for side in (happened, 1 - happened))
     return np.cumsum(np.r_[0, true]), np.cumsum(np.r_[0, false])
+
+
+def risk_groups(held: HeldOut) -> list[RiskGroup]:
+    """The lower-risk rows and the higher, where there are any."""
+    if held.is_high_risk is None:
+        return []
+    groups = []
+    for name, is_in in (("lower risk", ~held.is_high_risk), ("higher risk", held.is_high_risk)):
+        rows = held.take(is_in & (held.weights > 0))
+        if len(rows):
+            event, time = rows.truth.T
+            curve = kaplan_meier(event, time, rows.weights / rows.weights.mean())
+            survival = np.empty((0, len(rows))) if rows.survival is None else rows.survival.T
+            predicted = [mean(np.nan_to_num(x), rows.weights * ~np.isnan(x))[0] for x in survival]
+            is_followed = np.array(held.horizons) <= time.max()
+            observed = np.where(is_followed, curve.at(held.horizons), np.nan).tolist()
+            groups.append(RiskGroup(name, time, curve, predicted, observed))
+    return groups
+
+
+def curve_records(held: HeldOut, decisions: DecisionCurve | None) -> dict[str, Any]:
+    """For result.json."""
+    record: dict[str, Any] = {"decision_curve": decisions.to_record()} if decisions else {}
+    if held.horizons:
+        record["risk_groups"] = {
+            group.name: {
+                "n_samples": len(group.time),
+                "times": held.horizons,
+                "predicted": group.predicted,
+                "observed": group.observed,
+            }
+            for group in risk_groups(held)
+        }
+    return record
