@@ -37,6 +37,7 @@ CARD_KEYS = (
     "distributions",
     "covariates",
     "needs_one_of",
+    "family",
 )
 _ALWAYS_STORED = CARD_KEYS[: CARD_KEYS.index("reader") + 1]
 _MOST_HORIZONS = 5
@@ -69,6 +70,7 @@ class ModelCard:
     covariates: list[str] = field(default_factory=list)  # the features that aren't of the panel
     # A row with a gap in all of these says nothing. Empty if training had such rows.
     needs_one_of: list[str] = field(default_factory=list)
+    family: str | None = None  # of the target, which decides the metric of `score`
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """An older pickle lacks the later fields."""
@@ -204,4 +206,5 @@ class ModelCard:
             reader=reader,
             positive=getattr(data.target, "positive", None),
             counts=counts,
+            family=data.target.family,
         )

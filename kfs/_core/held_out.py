@@ -4,7 +4,8 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from kfs._core.targets import Target
+from kfs._core.card import ModelCard
+from kfs._core.targets import Classification, Multilabel, Target
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,19 @@ class HeldOut:
         happened = self.truth if self.truth.ndim > 1 else self.truth[:, None] == classes
         shown = classes if self.positive is None else [self.positive]
         return happened[:, shown].astype(float), self.outputs[:, shown].astype(float)
+
+    def table(self, card: ModelCard) -> tuple[list[str], list[np.ndarray]]:
+        """A header and its columns: the truth, then what kfs-predict writes."""
+        target, truth, predicted = self.target, self.truth, self.decisions
+        if target.classes:
+            labels = np.array(target.classes, dtype=object)
+            truth, predicted = labels[truth], labels[predicted]
+        truth, predicted = (values.reshape(len(self), -1) for values in (truth, predicted))
+        has_probabilities = isinstance(target, Classification | Multilabel)
+        header = [f"truth_{name}" for name in target.names] if truth.shape[1] > 1 else ["truth"]
+        header += card.prediction_header(predicted.shape[1], has_probabilities)
+        columns = [*truth.T, *predicted.T, *(self.outputs.T if has_probabilities else ())]
+        return header, columns + ([] if self.survival is None else [*self.survival.T.astype("f4")])
 
     def take(self, rows: np.ndarray) -> "HeldOut":
         values = {item.name: getattr(self, item.name) for item in fields(self)}

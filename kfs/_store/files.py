@@ -1,12 +1,13 @@
 """Writing files so that a reader never sees half of one."""
 
 import csv
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
     import numpy as np
@@ -69,3 +70,12 @@ def csv_cells(column: "np.ndarray") -> Iterable[str]:
         return ("" if empty else cell for cell, empty in pairs)
     cells = map(str, column)
     return map(spreadsheet_safe, cells) if column.dtype.kind in "OU" else cells
+
+
+def without_nan(value: Any) -> Any:
+    """JSON has no NaN, so an undefined figure is null."""
+    if isinstance(value, dict):
+        return {key: without_nan(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
