@@ -1,13 +1,15 @@
 """One way to read rows and columns from a dense, sparse or streamed table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
 
 from kfs._core.dataset import Matrix
+from kfs._core.errors import InputError
 
 BLOCK_CELLS = 4_000_000
+_LARGEST = 1e100  # sums of squares must neither overflow nor vanish
 
 
 def blocks(
@@ -57,3 +59,16 @@ def row_slices(n_rows: int, n_columns: int) -> Iterator[slice]:
     """Consecutive rows of so many columns, a block's worth at a time."""
     height = max(1, BLOCK_CELLS // max(1, n_columns))
     return (slice(start, start + height) for start in range(0, n_rows, height))
+
+
+def refuse_extremes(X: np.ndarray | sparse.csr_array, names: Sequence[str]) -> None:
+    """Refuse a column with a huge value, or with nothing but tiny ones."""
+    if isinstance(X, np.ndarray):
+        sizes = np.fmax(np.fmax.reduce(X, initial=0), -np.fmin.reduce(X, initial=0)).astype(float)
+    else:
+        np.fmax.at(sizes := np.zeros(X.shape[1]), X.indices, np.abs(X.data, dtype=float))
+    for column in np.flatnonzero((sizes > _LARGEST) | ((sizes > 0) & (sizes < 1 / _LARGEST))):
+        raise InputError(
+            f"The values in column {names[column]!r} reach {sizes[column]:.3g} in size, and kfs "
+            f"works between {1 / _LARGEST:g} and {_LARGEST:g}. Rescale it or take its logarithm."
+        )

@@ -5,16 +5,20 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
 
 # "None" is a gap among numbers only: it is also an ordinary level, as in None, Mild, Severe.
 TEXT_GAPS = frozenset(
-    {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "\\N"}
+    {"", "?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NAN", "NaT", "NULL", "null", "\\N"}
+    # Errors of spreadsheets' formulas, in English, German, French and Spanish.
+    | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
+    | {"#ERROR!", "#NV", "#WERT!", "#ZAHL!", "#BEZUG!", "#VALEUR!", "#NOMBRE!", "#NOM?", "#N/D"}
+    | {"#¡DIV/0!", "#¡VALOR!", "#¡NUM!", "#¡REF!"}
 )
-NUMBER_GAPS = TEXT_GAPS | {".", "na", "None", "none", "-nan"}
+NUMBER_GAPS = TEXT_GAPS | {".", "na", "None", "none", "Null", "-nan"}
 
 PLAIN_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _PLAIN = re.compile(rf"{PLAIN_NUMBER}|[+-]?(?i:inf|infinity)", re.ASCII)
@@ -31,6 +35,7 @@ _QUANTITY = re.compile(
     rf"(?P<after>\s?{_CURRENCY}|{_TIGHT_UNIT}|\s(?:[^\W\d]|[°/‰])[\w°/^.·]{{0,15}})?"
 )
 _PADDING = re.compile(r"^(-?\d+(?=\.)|\d{4}-\d\d-\d\d)(?:\.0+|[t ]00:00:00)$")
+_GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1[ /;]?)+", re.IGNORECASE)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s?(?:[ap]m)?\s?(?:z|utc|[+-]\d\d:?\d\d)?"
 _DATE = re.compile(
@@ -120,6 +125,27 @@ def loose(text: str) -> str:
     if not key[:2].lstrip("-")[:1].isdigit():
         return key
     return _PADDING.sub(r"\1", re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", key))
+
+
+def bare_id(text: str) -> str:
+    """An id without what R and spreadsheets change: `X01.A` and `1-a` are alike."""
+    return re.sub(r"^x?0*(?=\d)", "", re.sub(r"[\W_]", "", text.lower().removesuffix(".0")))
+
+
+def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
+    """For each text, the most common spelling of its level: `Sick` and `sick.` are `sick`."""
+    alike: dict[str, list[str]] = {}
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        alike.setdefault(loose(text), []).append(text)
+    usual: dict[str, str] = {}
+    for texts in alike.values():
+        common = [text for text in texts if 10 * counts[text] > counts[texts[0]]]
+        is_mixed = any(not (text.isupper() or text.islower()) for text in common)
+        # Case is the meaning in AA, Aa and aa, and where nothing else sets the levels apart.
+        is_genotype = _GENOTYPE.fullmatch(texts[0]) and (is_mixed or len(texts) > 2)
+        apart = texts if is_genotype else common if len(alike) == 1 else []
+        usual |= {text: text if text in apart else texts[0] for text in texts}
+    return usual
 
 
 def positional_names(n: int) -> list[str]:

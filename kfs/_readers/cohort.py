@@ -1,30 +1,67 @@
-"""An outside test cohort, and how it differs from the training rows."""
+"""Labelled rows for a model: a `--test` file, or a cohort to validate on."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 
+from kfs._core.card import ModelCard
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
-from kfs._core.matrix import blocks
+from kfs._core.matrix import blocks, dense_blocks
+from kfs._core.ranges import BY_CHANCE
+from kfs._core.targets import Classification, Reconstruction, Survival, Target
+from kfs._readers.columns import ID, unseen_warning
+from kfs._readers.features.as_trained import open_for, trained_options
+from kfs._readers.features.inserting import inserted
+from kfs._readers.features.matching import blank_names
+from kfs._readers.features.matrices import Unseen, encode_columns, read_matrix
+from kfs._readers.options import ReadOptions
+from kfs._readers.roles import ids, targets
+from kfs._readers.roles.annotations import read_annotations
+from kfs._readers.roles.labelled import Labelled, label
+from kfs._readers.roles.places import Roles
+from kfs._readers.tables.table import ABSENT
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cohort(Dataset):
-    """It has the columns of training. Those that its file lacks are empty."""
+    """It has the model's columns and classes. Columns that its file lacks are empty."""
 
     source: str
-    absent: tuple[str, ...]
+    absent: tuple[str, ...] = ()
+    blank: tuple[str, ...] = ()  # columns with no value, in ten rows or more
+    ids: np.ndarray | None = None
+    by: Mapping[str, np.ndarray] = field(default_factory=dict)  # text, with "" for a gap
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def require(self, names: Iterable[str]) -> None:
-        """Refuse the cohort if it lacks one of these columns."""
-        if missing := sorted(set(names).intersection(self.absent)):
-            raise InputError(
-                f"{self.source} lacks {len(missing):,} of the selected columns: "
-                f"{listing(missing, 20)}. Add them to it, or leave out --test."
-            )
+        """Refuse a test cohort that has no values for one of these columns."""
+        wanted = set(names)
+        for problem, found in (("lacks", self.absent), ("has no values in", self.blank)):
+            if missing := [name for name in found if name in wanted]:
+                raise InputError(
+                    f"{self.source} {problem} {len(missing):,} of the columns that may be "
+                    f"selected: {listing(missing, 20)}. Add them to it, or --drop them."
+                )
+
+    def require_candidates(self, training: Dataset) -> None:
+        """Before training: `require` every column but those that are excluded or never vary."""
+        lacking = np.flatnonzero(np.isin(self.names, [*self.absent, *self.blank]))
+        columns = np.setdiff1d(lacking, training.excluded).astype(np.int64)
+        if not len(columns):
+            return
+        low, high = np.full((2, len(columns)), np.nan)
+        gap_shares = np.zeros(len(columns))
+        for block in dense_blocks(training.X, np.arange(training.n_rows), columns):
+            low, high = np.fmin(low, np.fmin.reduce(block)), np.fmax(high, np.fmax.reduce(block))
+            gap_shares += np.isnan(block).sum(axis=0) / training.n_rows
+        is_chance = gap_shares**self.n_rows > BY_CHANCE  # it was seldom measured in training either
+        is_chance &= np.isin(np.take(self.names, columns), self.blank)
+        self.require(self.names[column] for column in columns[(low < high) & ~is_chance])
 
     def overlap_warnings(self, training: Dataset) -> list[str]:
         columns = np.flatnonzero(~np.isin(self.names, self.absent))
@@ -37,6 +74,121 @@ class Cohort(Dataset):
         if len(np.unique(seen)) < 0.9 * len(seen):
             message += " Training rows repeat each other too, so some may be alike by chance."
         return [message] if n_repeats else []
+
+
+def load_labelled(
+    path: Path,
+    options: ReadOptions,
+    card: ModelCard,
+    by: Sequence[str] = (),
+    subjects: Sequence[str] = (),
+    may_lack: bool = False,
+) -> Cohort:
+    """Read the model's inputs and the target. What `options` don't say is as in training.
+
+    `by` names columns to return as text. The `subjects` of training keep their numbers in `groups`.
+    """
+    is_assumed = not options.target
+    options = trained_options(path, _with_trained_roles(options, card), card)
+    opened = open_for(card, path, replace(options, columns=(*options.columns, *by)), True, may_lack)
+    table, names, coded = opened.roles.data, opened.card.features, opened.coded
+    notes, warnings, unseen = [*table.notes, *opened.notes], list[str](), Unseen()
+    options = _where_found(options, opened.roles, card)
+    if is_assumed and options.target and not any(map(opened.roles.find, options.target_names)):
+        if not (opened.roles.labels or table.targets):
+            fix = "--test-labels" if may_lack else "--labels, or the column with --target"
+            lacking = f"{table.source} lacks the target {listing(options.target)}"
+            raise InputError(f"{lacking}. Name the file of labels with {fix}.")
+        options = replace(options, target=())  # the file's own, or the labels file's only one
+    options = replace(options, covariates=tuple(p.name for p in opened.described.values()))
+    labelled = label(opened.roles, options, notes, warnings)
+
+    own, positions = list(opened.own), list(opened.own.values())
+    X, n_gaps = read_matrix(table, positions, [coded[at] for at in own], labelled.keep, unseen)
+    columns = {index: labelled.column(place) for index, place in opened.described.items()}
+    described = encode_columns(columns, coded, unseen)
+    X = inserted(X, described, has_codes=bool(card.categories) and not card.counts)
+    if card.counts:
+        parts = [opened.inputs(b, card) for b in blocks(X, *map(np.arange, X.shape))]
+        X = sparse.vstack(parts, "csr") if sparse.issparse(X) else np.concatenate(parts)
+    absent = tuple(names[index] for index, at in opened.own.items() if at == ABSENT)
+    n_gaps = np.r_[n_gaps, [np.isnan(values).sum() for values in described.values()]]
+    blank = blank_names([names[index] for index in (*own, *described)], n_gaps, X.shape[0])
+
+    is_streamed = table.is_streamed(len(positions))
+    set_aside = dict.fromkeys(ids.named_id_columns(table, set(positions)), ID)
+    for name, why in card.reader.get("annotated", {}).items():
+        set_aside |= {} if (at := table.find(name)) is None else {at: why}
+    groups, _ = labelled.groups(options.group_pattern, subjects)
+    return Cohort(
+        X,
+        tuple(card.features),
+        _coded_target(labelled, card),
+        {name: tuple(levels) for name, levels in card.categories.items()},
+        groups,
+        weights=labelled.weights(),
+        annotations=read_annotations(labelled, options, set_aside, is_streamed),
+        source=table.source,
+        absent=absent,
+        blank=tuple(name for name in blank if name not in absent and name in card.features),
+        ids=labelled.ids(is_streamed),
+        by={name: labelled.column(labelled.roles.locate("--by", name)).ids() for name in by},
+        notes=notes,
+        warnings=warnings + [unseen_warning(name, list(new)) for name, new in unseen.items()],
+    )
+
+
+def describe_roles(labelled: Labelled, options: ReadOptions) -> dict[str, object]:
+    """What a model records, so that `load_labelled` needs no flags."""
+    names = [place.name for place in labelled.roles.targets]
+    flags = ("event", "duration", "censored", "group", "group_pattern")
+    found = {flag: getattr(options, flag) for flag in flags}
+    found["target"] = None if options.event else list(options.target) or names
+    found["categorical"] = [
+        name for name in labelled.roles.split(options.categorical) if name in names
+    ]
+    return {flag: value for flag, value in found.items() if value}
+
+
+def _with_trained_roles(options: ReadOptions, card: ModelCard) -> ReadOptions:
+    trained = card.reader.get("roles", {})
+    options = replace(options, task=card.task, categorical=tuple(trained.get("categorical", ())))
+    if card.task == Survival.task:
+        event, duration = card.targets
+        return replace(
+            options,
+            event=options.event or trained.get("event", event),
+            duration=options.duration or trained.get("duration", duration),
+            censored=options.censored or (None if options.event else trained.get("censored")),
+        )
+    if card.task == Reconstruction.task or options.target:
+        return options
+    return replace(options, target=tuple(trained.get("target", card.targets)))
+
+
+def _where_found(options: ReadOptions, roles: Roles, card: ModelCard) -> ReadOptions:
+    """Training's id and subjects apply to a file that has their columns."""
+    trained, id_name = card.reader.get("roles", {}), card.reader.get("id")
+    if id_name and not options.id and roles.data.named and roles.data.find(id_name) is not None:
+        options = replace(options, id=id_name)
+    subject = trained.get("group", options.id)
+    if subject and roles.find(subject) and not (options.group or options.group_pattern):
+        return replace(
+            options, group=trained.get("group"), group_pattern=trained.get("group_pattern")
+        )
+    return options
+
+
+def _coded_target(labelled: Labelled, card: ModelCard) -> Target:
+    target, source = labelled.target, labelled.roles.tables[0].source
+    if isinstance(target, Classification):
+        target = replace(targets.with_classes(target, card.classes, source), positive=card.positive)
+    elif not isinstance(target, Reconstruction) and len(target.names) != len(card.targets):
+        raise InputError(
+            f"{source} has the targets {listing(target.names)}, "
+            f"and training had {listing(card.targets)}."
+        )
+    return replace(target, names=tuple(card.targets))
 
 
 def _row_hashes(data: Dataset, columns: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ ID, DATE, FREE_TEXT = "id", "date", "free text"
 MAX_LEVELS = 1000
 _FEWEST_IDS = 6  # fewer different values than this may well be categories
 _FEW_DOSES = 10  # up to this many may be levels, as in placebo, 5 mg, 1 g
+_WHOLE = re.compile(r"^(\d+)\.0$")
 _ID_NAME = re.compile(r"(?i:(.*[\s_.-])?id|id[\s_.-]\D+|unnamed: 0|row\.?names)|.*[a-z]I[Dd]")
 
 
@@ -45,10 +46,21 @@ class Column:
         except TypeError:  # lists and other cells that can't be hashed
             codes, found = pd.factorize(self.values.map(str))
         texts = [cells.to_text(value) for value in found.tolist()]
-        texts = ["" if text in self.na else text for text in texts] + [""] * int((codes < 0).any())
+        if self.na:
+            gaps = gap_numbers(self.na, self.values.dtype)
+            texts = [
+                "" if text in self.na or self._is_among(text, gaps) else text for text in texts
+            ]
+        texts += [""] * int((codes < 0).any())
         positions: dict[str, int] = {}
         merged = [positions.setdefault(text, len(positions)) for text in texts]
         return np.array(merged, dtype=np.int32)[codes], list(positions)
+
+    def _is_among(self, text: str, numbers: Sequence[float]) -> bool:
+        """By value, since the code -99 may be spelled `-99.0`, `-99,00` or `-99 mg`."""
+        if not (numbers and text[:1] in "+-−.,0123456789"):
+            return False
+        return cells.to_number(cells.split_unit(text)[0], self.decimal) in numbers
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -89,6 +101,14 @@ class Column:
         return isinstance(self.values.dtype, pd.CategoricalDtype)
 
     @property
+    def is_unique(self) -> bool:
+        return len(self.counts) == len(self.values)
+
+    @property
+    def has_fractions(self) -> bool:
+        return self.is_numeric and any(number and number % 1 > 0 for number in self.parsed)
+
+    @property
     def is_prose(self) -> bool:
         return 2 * sum(text.count(" ") > 1 for text in self.counts) > len(self.counts)
 
@@ -96,9 +116,18 @@ class Column:
         """These rows, which still name their places in the file."""
         return replace(self, values=self.values.iloc[rows], place=lambda at: self.place(rows[at]))
 
+    def head(self, n_rows: int) -> "Column":
+        return replace(self, values=self.values.iloc[:n_rows])
+
     def texts(self) -> np.ndarray:
         codes, texts = self.distinct
         return np.array(texts, dtype=object)[codes]
+
+    def ids(self) -> np.ndarray:
+        """Text, with `""` for a gap. pandas writes 7 as `7.0` in a column that has gaps."""
+        codes, texts = self.distinct
+        names = ["" if t in cells.TEXT_GAPS else _WHOLE.sub(r"\1", t) for t in texts]
+        return np.array(names, dtype=object)[codes]
 
     def refusal(self, row: int, problem: str) -> InputError:
         value = self.values.iloc[row]
@@ -115,7 +144,9 @@ class Column:
         if self.is_typed_number:
             numbers = self.values.to_numpy(dtype=np.float64, na_value=np.nan)
             if self.na:
-                numbers = np.where(np.isin(numbers, gap_numbers(self.na)), np.nan, numbers)
+                numbers = np.where(
+                    np.isin(numbers, gap_numbers(self.na, self.values.dtype)), np.nan, numbers
+                )
         else:
             codes, texts = self.distinct
             if None in self.parsed:
@@ -125,6 +156,11 @@ class Column:
             numbers = np.array(self.parsed, dtype=np.float64)[codes]
         self.require(~np.isinf(numbers), "is infinite. Replace it with a number or a gap.")
         return numbers
+
+    def rough_numbers(self) -> np.ndarray:
+        """NaN for whatever isn't a finite number."""
+        numbers = np.array(self.parsed, dtype=np.float64)[self.distinct[0]]
+        return np.where(np.isinf(numbers), np.nan, numbers)
 
     def _advice(self, text: str, may_be_categories: bool) -> str:
         number, unit = cells.split_unit(text)
@@ -178,9 +214,11 @@ class Column:
 
     def levels(self) -> tuple[str, ...] | None:
         """The categories, sorted, or None for a column of numbers."""
-        if not self.is_declared_categorical and (self.is_numeric or self.is_meant_as_numbers()):
+        if self.is_declared_categorical:
+            return tuple(sorted(self.counts)) or None
+        if self.is_numeric or self.is_meant_as_numbers():
             return None
-        return tuple(sorted(self.counts)) or None
+        return tuple(sorted(set(cells.usual_spellings(self.counts).values())))
 
     def codes(self, levels: Sequence[str]) -> tuple[np.ndarray, list[str]]:
         """Each row's position in `levels`, and the texts that aren't there and became NaN."""
@@ -207,6 +245,15 @@ class Coding(NamedTuple):
         return column.codes(self.levels)
 
 
+def learn_coding(column: Column, as_categories: bool = False) -> tuple[Coding, np.ndarray] | str:
+    """How to read a column, and its values so read. Or else why it can't be a feature."""
+    if not as_categories and (reason := column.why_no_feature()):
+        return reason
+    if levels := tuple(sorted(column.counts)) if as_categories else column.levels():
+        return Coding(levels), column.codes(levels)[0]
+    return Coding(unit=column.unit), column.numbers(may_be_categories=True)
+
+
 def codings(
     names: Iterable[str], categories: Mapping[str, Sequence[str]], reader: Mapping[str, Any]
 ) -> list[Coding]:
@@ -226,9 +273,11 @@ def find_levels(texts: Sequence[str], levels: Sequence[str]) -> list[int | None]
     ]
 
 
-def gap_numbers(na: Sequence[str]) -> list[float]:
-    """The user's words for a gap that are numbers, such as -999."""
-    return [number for word in na if (number := cells.to_number(word)) is not None]
+def gap_numbers(na: Sequence[str], dtype: Any = None) -> list[float]:
+    """The user's words for a gap that are numbers, such as -999, as this type rounds them."""
+    found = (cells.to_number(word.replace(",", ".")) for word in na)
+    numbers = [number for number in found if number is not None]
+    return np.array(numbers, np.float32).tolist() if dtype == np.float32 else numbers
 
 
 def unseen_warning(name: str, unseen: Sequence[str]) -> str:

@@ -1,23 +1,37 @@
-"""Reading a data file together with its labels file."""
+"""Opening a data file, with its labels file, as tables that have a row for each sample."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from kfs._readers import join
-from kfs._readers.formats import read_table
+from kfs._readers.formats.opening import read_in_blocks, read_table
 from kfs._readers.options import ReadOptions
-from kfs._readers.table import Table
+from kfs._readers.roles import join
+from kfs._readers.roles.places import Roles
+from kfs._readers.tables.long import in_wide_layout
+from kfs._readers.tables.table import Table
 
 
-def read_files(path: Path, options: ReadOptions) -> tuple[Table, Table | None]:
-    """The data, and the labels file if there is one."""
-    if options.labels is None:
-        return read_table(path, options), None
-    # The layout flags describe the data file. Only these can hold for both.
-    shared = ReadOptions(target=options.target, encoding=options.encoding, na=options.na)
-    roles = replace(options, columns=()).expected
-    labels = read_table(options.labels, replace(shared, columns=tuple(roles)))
-    labels.decimal = labels.decimal or options.decimal
-    if options.transpose:
-        options = replace(options, samples=join.possible_ids(labels))
-    return read_table(path, options), labels
+def read_files(path: Path, options: ReadOptions) -> Roles:
+    labels = None
+    if options.labels is not None:
+        # The layout flags describe the data file. Only these can hold for both.
+        shared = ReadOptions(target=options.target, encoding=options.encoding, na=options.na)
+        labels = read_table(options.labels, replace(shared, columns=tuple(options.role_names)))
+        labels.decimal = labels.decimal or options.decimal
+
+    @cache
+    def samples() -> tuple[str, ...]:
+        return join.possible_ids(labels) if labels else ()
+
+    options = replace(options, samples=samples()) if options.transpose else options
+    return Roles(in_wide_layout(read_table(path, options), options, samples), labels)
+
+
+def read_files_in_blocks(path: Path, options: ReadOptions) -> tuple[Roles, Iterator[Table]]:
+    """The first block, and the rest. Joining and pivoting need all the rows at once."""
+    if options.labels or options.long or "long" in options.trained:
+        return read_files(path, options), iter(())
+    blocks = read_in_blocks(path, options)
+    return Roles(next(blocks), None), blocks

@@ -12,9 +12,13 @@ import pyarrow as pa
 
 from kfs._core.dataset import Annotation
 from kfs._core.errors import InputError
-from kfs._readers import cells, ids
-from kfs._readers.annotations import annotate
+from kfs._readers import cells
 from kfs._readers.columns import ID, Coding, Column, unseen_warning
+from kfs._readers.features.learning import learn_features
+from kfs._readers.features.matrices import widened
+from kfs._readers.roles.annotations import annotate
+from kfs._readers.roles.ids import named_id_columns
+from kfs._readers.tables.table import Table
 
 
 def as_pandas(rows: Any) -> pd.DataFrame | None:
@@ -75,41 +79,53 @@ class FrameMatrix:
     annotations: dict[str, Annotation] = field(default_factory=dict)
 
 
+@dataclass(kw_only=True, eq=False)
+class _FrameTable(Table):
+    frame: pd.DataFrame
+
+    @property
+    def is_matrix(self) -> bool:
+        return is_unnamed(self.frame)
+
+    def values(self, position: int) -> pd.Series:
+        return self.frame.iloc[:, position]
+
+    def column(self, position: int) -> Column:
+        return frame_column(self.frame, position, self.names[position])
+
+    def numbers(self, positions: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        dtypes = self.frame.dtypes.to_numpy()[positions]
+        is_plain = np.array([isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes], bool)
+        X = np.full((self.n_rows, len(positions)), np.nan)
+        X[:, is_plain] = self.frame.iloc[:, np.array(positions, int)[is_plain]].to_numpy(np.float64)
+        return X, ~is_plain
+
+
 def frame_to_matrix(frame: pd.DataFrame, kept: Collection[int] = ()) -> FrameMatrix:
     """Decide what each column is. Those in `kept` aren't taken for ids by their names."""
-    names, dtypes = frame_names(frame), frame.dtypes.tolist()
-    is_plain = np.array([isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes], dtype=bool)
-    found = FrameMatrix(np.full(frame.shape, np.nan), names)
-    found.X[:, is_plain] = frame.iloc[:, is_plain].to_numpy(dtype=np.float64)
-
-    def column_at(position: int) -> Column:
-        return frame_column(frame, position, names[position])
-
-    declared = [at for at, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)]
-    id_columns = ids.id_columns(names, column_at, {*kept, *declared})
-    reasons = {} if is_unnamed(frame) else ids.numeric_reasons(names, found.X)
-    reasons = {at: why for at, why in reasons.items() if at not in kept}
-    reasons |= dict.fromkeys(id_columns, ID)
-    others = np.flatnonzero(~is_plain | np.isinf(found.X).any(axis=0)).tolist()
-    for position in sorted({*reasons, *others}):
-        column = column_at(position)
-        if reason := reasons.get(position) or column.why_no_feature():
-            found.set_aside[column.name], found.X[:, position] = reason, np.nan
-            if annotation := annotate(column, reason):
-                found.annotations[column.name] = annotation
-        elif levels := column.levels():
-            found.categories[column.name], found.X[:, position] = levels, column.codes(levels)[0]
-        else:
-            found.X[:, position] = column.numbers(may_be_categories=True)
-            found.units |= {column.name: column.unit} if column.unit else {}
-    found.annotations = _index_annotations(frame.index) | found.annotations
-    return found
+    names = frame_names(frame)
+    table = _FrameTable("X", list(names), len(frame), frame=frame)
+    declared = [at for at, d in enumerate(frame.dtypes) if isinstance(d, pd.CategoricalDtype)]
+    reasons = dict.fromkeys(named_id_columns(table, {*kept, *declared}), ID)
+    candidates = [position for position in range(len(names)) if position not in reasons]
+    found = learn_features(table, candidates, np.ones(len(frame), bool), measured=kept)
+    reasons = dict(sorted((reasons | found.set_aside).items()))
+    X = widened(found.X, np.isin(np.arange(len(names)), found.positions))
+    annotations = _index_annotations(frame.index)
+    annotations |= {names[at]: annotate(table.column(at), why) for at, why in reasons.items()}
+    return FrameMatrix(
+        X,
+        names,
+        found.categories,
+        found.units,
+        {names[position]: why for position, why in reasons.items()},
+        {name: annotation for name, annotation in annotations.items() if annotation},
+    )
 
 
-def _index_annotations(index: pd.Index) -> dict[str, Annotation]:
+def _index_annotations(index: pd.Index) -> dict[str, Annotation | None]:
     if index.name is None and index.equals(pd.RangeIndex(len(index))):
         return {}
     levels = index.to_frame(index=False, allow_duplicates=True)
     names = cells.distinct_names(["index" if name is None else str(name) for name in index.names])
-    found = {name: annotate(frame_column(levels, at, name), ID) for at, name in enumerate(names)}
-    return {name: annotation for name, annotation in found.items() if annotation}
+    return {name: annotate(frame_column(levels, at, name), ID) for at, name in enumerate(names)}

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from kfs._core.errors import InputError
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -14,6 +16,7 @@ class ReadOptions:
     task: str | None = None
     duration: str | None = None
     event: str | None = None
+    censored: str | None = None
     labels: Path | None = None
     id: str | None = None
     drop: tuple[str, ...] = ()
@@ -24,6 +27,7 @@ class ReadOptions:
     time: str | None = None
     weight: str | None = None
 
+    long: str | None = None
     transpose: bool = False
     header: bool | None = None
     sep: str | None = None
@@ -37,6 +41,7 @@ class ReadOptions:
     samples: tuple[str, ...] = ()  # what the labels file may call the samples
     reader: Mapping[str, Any] | None = None  # how the training file was read
     keeps_empty_rows: bool = False
+    lists_features: bool = False  # as a table of costs does
 
     @property
     def trained(self) -> Mapping[str, Any]:
@@ -58,13 +63,27 @@ class ReadOptions:
             found = self.trained_flag("decimal") or found or self.trained.get("decimal")
         return self.decimal or found or self.trained_flag("decimal")
 
+    def refuse_transpose(self, source: str, kind: str) -> None:
+        if self.transpose:
+            raise InputError(f"{source} is {kind}, which has samples in rows: no --transpose.")
+
+    @property
+    def target_names(self) -> list[str]:
+        survival = [self.duration, self.event, self.event and self.event.partition("=")[0].strip()]
+        return [*_whole_and_split(list(self.target)), *filter(None, survival)]
+
+    @property
+    def role_names(self) -> list[str]:
+        lists = _whole_and_split([*self.categorical, *self.covariates])
+        single = [self.id, self.group, self.time, self.weight]
+        return [*self.target_names, *lists, *filter(None, single)]
+
     @property
     def expected(self) -> list[str]:
         """Every name that may be in the header. They help to find it, and the sheet."""
-        lists = _whole_and_split([*self.target, *self.drop, *self.categorical, *self.covariates])
-        single = [self.duration, self.event, self.id, self.group, self.time, self.weight]
-        single.append(self.event and self.event.partition("=")[0].strip())
-        return [name for name in dict.fromkeys([*self.columns, *lists, *single]) if name]
+        long = self.long.split(",") if self.long else self.trained.get("long", ())
+        names = [*self.columns, *self.role_names, *self.named_drops, *map(str.strip, long)]
+        return [name for name in dict.fromkeys(names) if name]
 
     @property
     def named_drops(self) -> list[str]:

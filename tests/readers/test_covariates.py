@@ -8,9 +8,9 @@ from scipy import sparse
 
 from kfs._core import matrix
 from kfs._core.errors import InputError
-from kfs._readers import features
 from kfs._readers.load import load_cohort, load_dataset
 from kfs._readers.options import ReadOptions
+from kfs._readers.tables import limits
 
 RNG = np.random.default_rng(0)
 IDS = [f"s{row}" for row in range(12)]
@@ -42,7 +42,7 @@ def cohort(request, tmp_path, monkeypatch):
             anndata.AnnData(X, SAMPLES.copy(), GENES.T[[]]).write_h5ad(tmp_path / "data.h5ad")
         return tmp_path / "data.h5ad", None
     if request.param == "parquet":
-        monkeypatch.setattr(features, "STREAM_ABOVE_BYTES", 0)
+        monkeypatch.setattr(limits, "STREAM_ABOVE_BYTES", 0)
         GENES.to_parquet(path := tmp_path / "data.parquet")
     else:
         GENES.to_csv(path)
@@ -54,7 +54,7 @@ def test_covariates_come_from_any_place_and_a_cohort_may_keep_them_elsewhere(coh
     options = ReadOptions(target=("y",), labels=labels, covariates=("AGE,sex",))
     loaded = load_dataset(path, options)
     assert (loaded.dataset.names, loaded.covariates) == (("a", "b", "c", "age", "sex"), (3, 4))
-    assert (loaded.dataset.categories, loaded.unused) == ({"sex": ("F", "M")}, {})
+    assert loaded.dataset.categories == {"sex": ("F", "M")}
     for columns in ([0, 1, 2, 3, 4], [1, 4], [3]):
         assert_allclose(dense(loaded.dataset, columns), EXPECTED[:, columns])
     assert_allclose(dense(load_cohort(path, options, loaded, labels)), EXPECTED)
@@ -107,7 +107,7 @@ def test_a_gene_never_stands_for_a_covariate_of_its_name(load, tmp_path):
         ("b", "c", "a"),
         "namesake of a covariate",
     )
-    assert ["differ only in case" in warning for warning in loaded.warnings] == [True]
+    assert loaded.dataset.categories == {"a": ("Wild", "mutant")}
     with pytest.raises(InputError, match="'a' was not the data's column"):
         load_cohort(test, options, loaded)
     copied = load({"a": GENES.a}, covariates=("a",))
@@ -117,14 +117,18 @@ def test_a_gene_never_stands_for_a_covariate_of_its_name(load, tmp_path):
 def test_unused_columns_follow_the_kept_rows_and_are_never_refused(load):
     columns = {"y": ["", *SAMPLES.y[1:]], "bmi": [*range(20, 42, 2), ">50"], "n": range(12)}
     columns |= {"site": "Oslo", "tube": [f"t{row}" for row in range(12)], "arm": list("AB") * 6}
-    unused = load(columns, drop=("arm",)).unused
-    assert {name: is_text for name, (_, is_text) in unused.items()} == {
-        "age": False,
-        "sex": True,
-        "bmi": False,
+    found = load(columns, drop=("arm",)).dataset.annotations
+    kinds = {
+        "id": "id",
+        "age": "number",
+        "sex": "category",
+        "bmi": "number",
+        "n": "id",
+        "tube": "id",
     }
-    assert_array_equal(unused["sex"][0], SAMPLES.sex[1:] == "M")
-    assert_array_equal(unused["bmi"][0], [*range(22, 42, 2), np.nan])
+    assert {name: annotation.kind for name, annotation in found.items()} == kinds
+    assert_array_equal(found["sex"].values, SAMPLES.sex[1:] == "M")
+    assert_array_equal(found["bmi"].values, [*range(22, 42, 2), np.nan])
 
 
 @pytest.mark.parametrize(
@@ -142,9 +146,26 @@ def test_an_event_in_other_codes_is_suggested_and_then_read(load, status, value,
     assert target.values[:, 0].tolist() == events * 3
 
 
-def test_an_event_value_must_occur_and_a_third_one_is_pointed_out(load):
-    status = {"status": ["Dead", "Alive", "Unknown"] * 4}
-    with pytest.raises(InputError, match=r"no row of labels\.csv has 'Died'.*'Alive', 'Dead'"):
-        load(status, event="status=Died")
-    assert "'Alive', 'Unknown' all count" in load(status, event="status=Dead").warnings[0]
-    assert load(status, event="status=Dead,Unknown").dataset.target.values[:, 0].sum() == 8
+STATUS = {"status": ["Dead", "Alive", "Unknown", "Deceased"] * 3}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"event": "status=Died"}, r"no row of labels\.csv has 'Died'.*'Alive', 'Dead'"),
+        ({"event": "status=Dead"}, "'Alive', 'Deceased', 'Unknown'.*--censored"),
+        ({"event": "status=Dead", "censored": "Living"}, "--censored: no row.*'Living'"),
+        ({"event": "status=Dead", "censored": "Alive,dead"}, "'Dead' is in --event and in"),
+        ({"event": "status", "censored": "Alive"}, "needs the event's value"),
+        ({"event": "CNSR"}, "--event CNSR=0 or --event CNSR=1"),
+    ],
+)
+def test_which_rows_had_the_event_is_never_guessed(load, options, message):
+    with pytest.raises(InputError, match=message):
+        load(STATUS | {"CNSR": [0, 1] * 6}, **options)
+
+
+def test_values_that_are_neither_the_event_nor_censored_are_missing(load):
+    loaded = load(STATUS, event="status=Dead, Deceased", censored="alive")
+    assert loaded.dataset.target.values[:, 0].tolist() == [1, 0, 1] * 3
+    assert "'Unknown' as missing" in " ".join(loaded.notes)

@@ -1,6 +1,8 @@
 """Every format gives the same table, and refuses damage, pickles and input past the limits."""
 
+import bz2
 import gzip
+import lzma
 import pickle
 import struct
 import sys
@@ -14,15 +16,17 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.io import savemat
 
 from kfs._core.errors import InputError
-from kfs._readers import features, limits, parquet
+from kfs._readers.formats import decoding, parquet
 from kfs._readers.load import load_cohort, load_dataset
 from kfs._readers.options import ReadOptions
+from kfs._readers.tables import limits
 
 anndata.settings.allow_write_nullable_strings = True  # pandas 3's text
 
@@ -70,6 +74,13 @@ def save_folder(path):
     (path / "_SUCCESS").touch()
 
 
+def save_hive(path):
+    path.mkdir()
+    FRAME[:1].to_parquet(path / "000000_0")
+    FRAME[1:].to_parquet(path / "000001_0")
+    (path / "README").write_text("Not a part")
+
+
 LIBSVM = b"1 2:2\n2 1:4 3:1\n2 3:7\n1 1:3 2:5\n"
 WRITERS = {
     "a.csv": lambda path: FRAME.to_csv(path, index=False),
@@ -77,6 +88,10 @@ WRITERS = {
     "a.xlsx": lambda path: FRAME.to_excel(path, index=False, startrow=2, startcol=1),
     "a.parquet": FRAME.to_parquet,
     "folder": save_folder,
+    "hive folder": save_hive,
+    "a.sav": lambda path: pyreadstat.write_sav(FRAME, path),
+    "a.dta": lambda path: FRAME.to_stata(path, write_index=False),
+    "a.xpt": lambda path: pyreadstat.write_xport(FRAME, path),
     "a.npz": lambda path: np.savez_compressed(path, X=X.astype(np.uint8), y=Y),
     "records.npy": lambda path: np.save(path, FRAME.to_records(index=False)),
     "a.mat": lambda path: savemat(path, {"X": X.astype(np.int16), "Y": Y[:, None]}),
@@ -115,7 +130,7 @@ def test_every_format_gives_the_same_table(files, name):
     assert dataset.target.values.tolist() == [0, 1, 1, 0]
 
 
-FILES = [name for name in WRITERS if name != "folder"]
+FILES = [name for name in WRITERS if "folder" not in name]
 
 
 @pytest.mark.parametrize("name", [n for n in FILES if not n.endswith((".csv", ".txt"))])
@@ -124,10 +139,6 @@ def test_a_cut_file_is_refused(files, tmp_path, name):
     (tmp_path / name).write_bytes(content[:-9])
     with pytest.raises(InputError, match="cut short"):
         load_dataset(tmp_path / name, options_for(name))
-
-
-# An uncompressed .mat file has no checksum, and SciPy trusts its framing.
-CHECKED = [name for name in FILES if name not in ("a.mat", "sparse.mat")]
 
 
 # An uncompressed .mat file has no checksum, and SciPy trusts its framing.
@@ -244,6 +255,48 @@ def test_h5ad_without_its_extra_says_what_to_install(files, monkeypatch):
         load_dataset(files / "a.h5ad", ReadOptions())
 
 
+@pytest.mark.parametrize("name", ["a.sav", "a.dta"])
+def test_clinical_files_bring_their_value_labels_and_missing_values(tmp_path, name):
+    gap = -1 if name == "a.sav" else "a"
+    frame = pd.DataFrame({"sex": [1, 2, 2, 1], "pain": [0, 4, gap, 10], "y": [2, 1, 1, 2]})
+    labels = {"sex": {1: "male", 2: "female"}, "pain": {0: "none"}, "y": {1: "case", 2: "control"}}
+    write = getattr(pyreadstat, f"write_{name[2:]}")
+    missing = {"missing_ranges" if name == "a.sav" else "missing_user_values": {"pain": [gap]}}
+    write(frame, tmp_path / name, variable_value_labels=labels, **missing)
+    dataset = load_dataset(tmp_path / name, ReadOptions(target=("y",))).dataset
+    assert dataset.categories == {"sex": ("female", "male")}
+    assert_array_equal(dataset.X, [[1, 0], [0, 4], [0, np.nan], [1, 10]])
+    assert (dataset.target.classes, dataset.target.values.tolist()) == (
+        ("case", "control"),
+        [1, 0, 0, 1],
+    )
+
+
+def test_a_clinical_file_without_its_extra_says_what_to_install(files, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    with pytest.raises(InputError, match=r"kfs\[clinical\]"):
+        load_dataset(files / "a.sav", ReadOptions())
+
+
+def test_a_wide_and_empty_sparse_file_has_only_the_columns_that_it_uses(tmp_path):
+    (tmp_path / "train").write_text("-1 1:1 4900000:2\n+1 7:5\n")
+    (tmp_path / "test").write_text("+1 3:1 7:8\n")
+    like = load_dataset(tmp_path / "train", ReadOptions())
+    assert like.dataset.names == ("x0", "x6", "x4899999")
+    assert like.dataset.X.toarray().tolist() == [[1, 0, 2], [0, 5, 0]]
+    assert load_cohort(tmp_path / "test", ReadOptions(), like).X.toarray().tolist() == [[0, 8, 0]]
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, bz2.compress, lzma.compress])
+def test_packed_text_is_measured_by_its_start(tmp_path, monkeypatch, pack):
+    """The damage at its end would get another message."""
+    monkeypatch.setattr(decoding, "_CHUNK", 2**18)
+    monkeypatch.setattr(limits, "MAX_BYTES", 2**21)
+    (tmp_path / "a.csv.z").write_bytes((pack(b"0,0\n" * 2**14) * 64)[:-9])
+    with pytest.raises(InputError, match="unpacks to more than the limit"):
+        load_dataset(tmp_path / "a.csv.z", ReadOptions())
+
+
 def test_a_libsvm_cohort_has_the_base_and_width_of_training(tmp_path):
     (tmp_path / "train").write_text("-1 0:1 3:2\n+1 1:5\n")
     (tmp_path / "test").write_text("+1 1:7 2:8\n")
@@ -351,7 +404,7 @@ def test_a_large_parquet_file_streams_the_same_values(tmp_path, monkeypatch, lon
     path, options = tmp_path / "a.parquet", ReadOptions(target=("y",))
     long_frame.to_parquet(path, row_group_size=1700)
     whole = load_dataset(path, options)
-    monkeypatch.setattr(features, "STREAM_ABOVE_BYTES", 0)
+    monkeypatch.setattr(limits, "STREAM_ABOVE_BYTES", 0)
     monkeypatch.setattr(parquet, "BLOCK_VALUES", 4000)
     if spilled:
         monkeypatch.setattr(parquet, "MAX_DECODER_BYTES", 50_000)
@@ -372,7 +425,7 @@ def test_a_large_parquet_file_streams_the_same_values(tmp_path, monkeypatch, lon
 def test_a_stream_is_checked_to_its_end_before_training(tmp_path, monkeypatch, long_frame):
     long_frame.loc[2900, "c"] = np.inf
     long_frame.to_parquet(tmp_path / "a.parquet")
-    monkeypatch.setattr(features, "STREAM_ABOVE_BYTES", 0)
+    monkeypatch.setattr(limits, "STREAM_ABOVE_BYTES", 0)
     monkeypatch.setattr(parquet, "BLOCK_VALUES", 4000)
     with pytest.raises(InputError, match="row 2,901, column 'c'"):
         load_dataset(tmp_path / "a.parquet", ReadOptions(target=("y",)))

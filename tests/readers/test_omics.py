@@ -191,10 +191,80 @@ def test_arff(tmp_path):
         ("very sick", "well"),
         [0, 1, 1],
     )
-    for text in (ARFF.replace("{1,2,3}", "string"), ARFF + "{0 5, 3 well}\n"):
-        path.write_text(text)
-        with pytest.raises(InputError, match="save those as CSV"):
+
+
+UNEVEN_ARFF = """\
+% Made up
+
+@relation	some things
+  @attribute	'Größe (cm)'	  INTEGER
+@Attribute "it's"   { '1' , 0 }  % a comment
+@attribute seen DATE
+@attribute day date 'yyyyMMdd'
+@attribute note string
+@attribute class{well,'very sick'}
+@data
+1.5 , 0 , 2024-01-31T10:00:00, 20240131, a , well
+2,1,?,20240201,'b, c','very sick'
+{0 3, 2 2024-02-01T10:00:00, 3 20240203, 4 a}
+{1 0, 2 ?, 3 ?, 4 a, 5 'very sick'}
+"""
+
+
+def test_arff_as_people_write_it(tmp_path):
+    (path := tmp_path / "a.txt").write_bytes(UNEVEN_ARFF.encode("cp1252"))
+    loaded = load_dataset(path, ReadOptions())
+    assert loaded.dataset.names == ("Größe (cm)", "it's", "note")
+    assert loaded.dataset.X.tolist() == [[1.5, 0, 0], [2, 1, 1], [3, 1, 0], [0, 0, 0]]
+    assert loaded.dataset.target.values.tolist() == [1, 0, 1, 0]
+    assert np.diff(loaded.dataset.annotations["day"].values[:3]).tolist() == [86_400, 172_800]
+    for good, bad in (("2,1,?", "x,1,?"), ("2,1,?", "2,7,?"), ("2,1,?", "2,?")):
+        path.write_text(UNEVEN_ARFF.replace(good, bad), encoding="utf-8")
+        with pytest.raises(InputError, match="line 12 has values"):
             load_dataset(path, ReadOptions())
+
+
+def test_geo_characteristics_as_geoquery_reads_them(tmp_path):
+    lines = {
+        "status": ["Public on Jan 1", "Public on Jan 2"] * 2,
+        "description": ["two\rlines"] * 4,
+        "characteristics_ch1": [f"status: tumeur {letter}" for letter in "èééè"],
+        "characteristics_ch2": ["status: reference", "status: pool"] * 2,
+    }
+    text = "".join(
+        f"!Sample_{k}\t" + "\t".join(f'"{c}"' for c in v) + "\n" for k, v in lines.items()
+    )
+    text = SERIES.replace("!Sample_title", text + "!Sample_title").format('"a"\t1\tNull\t3\t4\n')
+    (path := tmp_path / "GSE1.txt").write_bytes(text.replace("\n", "\r\n").encode("cp1252"))
+    dataset = load_dataset(path, ReadOptions(target=("status",))).dataset
+    assert dataset.target.classes == ("tumeur è", "tumeur é")
+    assert dataset.target.values.tolist() == [0, 1, 1, 0]
+    assert_array_equal(dataset.X[:, 0], [1, np.nan, 3, 4])
+    assert {"status:ch2", "Sample_status"} <= dataset.annotations.keys()
+
+
+@pytest.mark.parametrize("name", ["a.h5", "matrix.mtx"])
+def test_10x_gives_one_type_of_feature(tmp_path, labels, name):
+    types, matrix = (
+        ["Gene Expression", "Antibody Capture", "Gene Expression"],
+        sparse.csc_array(X.T),
+    )
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        parts = {key: getattr(matrix, key) for key in ("data", "indices", "indptr", "shape")}
+        texts = {"barcodes": CELLS, "features/name": GENES, "features/feature_type": types}
+        file.create_group("matrix").update(parts | {k: np.array(v, "S") for k, v in texts.items()})
+    mmwrite(tmp_path / "matrix.mtx", matrix)
+    rows = (f"E\t{gene}\t{kind}\n" for gene, kind in zip(GENES, types, strict=True))
+    (tmp_path / "features.tsv").write_text("".join(rows))
+    (tmp_path / "barcodes.tsv").write_text("\n".join(CELLS))
+    for layer, kept in ((None, [0, 2]), ("antibody capture", [1]), ("all", [0, 1, 2])):
+        loaded = load_dataset(tmp_path / name, ReadOptions(labels=labels, layer=layer))
+        check(loaded, X[:, kept], tuple(GENES[at] for at in kept))
+        assert_array_equal(rows_to_predict(tmp_path / name, loaded), X[:, kept])
+    del loaded.reader["feature_type"]  # as in a model that was trained on a frame
+    assert_array_equal(rows_to_predict(tmp_path / name, loaded), X)
+    with pytest.raises(InputError, match="--layer takes 'Gene Expression', 'Antibody"):
+        load_dataset(tmp_path / name, ReadOptions(labels=labels, layer="Peaks"))
 
 
 def test_only_text_may_be_compressed(tmp_path):

@@ -13,9 +13,9 @@ from scipy import sparse
 from kfs._cli.reading import take_read_options, training_options
 from kfs._core import matrix
 from kfs._core.errors import InputError
-from kfs._readers import features
 from kfs._readers.load import load_cohort, load_dataset, load_example
 from kfs._readers.options import ReadOptions
+from kfs._readers.tables import limits
 
 
 @pytest.fixture
@@ -45,8 +45,13 @@ def load(write):
 @pytest.mark.parametrize(
     ("labels", "classes"),
     [
-        (["NA", "None", "007", "猫"], ("007", "NA", "None", "猫")),
-        (["NA", "EU"], ("EU", "NA")),
+        (["None", "007", "猫"], ("007", "None", "猫")),
+        (["AA"] * 30 + ["Aa"] * 6 + ["aa"], ("AA", "Aa", "aa")),
+        (["R/R", "R/r", "unknown"], ("R/R", "R/r", "unknown")),
+        (["A", "a"], ("A", "a")),
+        (["Case", "case", "case", "ctrl", "CTRL", "ctrl"], ("case", "ctrl")),
+        (["AA"] * 20 + ["aa", "AB"], ("AA", "AB")),
+        (["II", "ii", "II", "I"], ("I", "II")),
         (["007", "7", "12"], ("007", "12", "7")),
         (["1", "-1"], (-1, 1)),
         (["10", "2.0", "2"], (2, 10)),
@@ -60,15 +65,45 @@ def test_labels_are_kept_as_typed(load, labels, classes):
     assert len(target.values) == 3 * len(labels)
 
 
-def test_labels_that_differ_in_case_or_spaces_are_merged_with_a_warning(load):
+def test_labels_that_differ_in_case_or_spaces_are_merged(load):
     columns = {"y": ["Sick", "sick", "sick ", "well"]}
     loaded = load(columns)
     assert loaded.dataset.target.classes == ("sick", "well")
-    assert "'sick', 'Sick'" in loaded.warnings[0]
+    assert "'Sick' as 'sick'" in loaded.notes[0]
     assert load(columns, categorical=("y",)).dataset.target.classes == ("Sick", "sick", "well")
 
 
-@pytest.mark.parametrize("labels", [["a", "", "b", "a"], ["0", "NA", "1", "0"], [1.5, None, 2, 3]])
+def test_na_is_a_class_only_when_the_target_is_declared_categorical(load):
+    columns = {"y": ["EU", "NA", "EU"]}
+    with pytest.raises(InputError, match=r"only one class.*--categorical 'y'"):
+        load(columns)
+    assert load(columns, categorical=("y",)).dataset.target.classes == ("EU", "NA")
+
+
+@pytest.mark.parametrize(
+    ("values", "na"),
+    [
+        (["20.5", "-99.0", "21.5", "19.25"], "-99"),
+        (["20.5", "-7", "21.5", "19.25"], "-7.00"),
+        (["20.5 mg", "-7 mg", "21.5 mg", "20.5 mg"], "-7"),
+        (["a", "7.0", "b", "a"], "7"),
+        (["20.5", "-999", "21.5", "19.25"], None),
+        (["0", "99", "1", "0"], None),
+    ],
+)
+def test_a_missing_code_matches_by_value_and_a_plain_one_needs_no_flag(load, values, na):
+    loaded = load({"y": values}, na=(na,) if na else ())
+    assert loaded.dataset.X[:, 0].tolist() == [0, 0.5, 0.75]
+
+
+@pytest.mark.parametrize("values", [[-99, -99, -20.5, 60], [99, 99, 70.5, 12], [-9, 3.5, 8, 1]])
+def test_nines_that_may_be_measurements_stay(load, values):
+    assert load({"y": values}).dataset.target.values.ravel().tolist() == values
+
+
+@pytest.mark.parametrize(
+    "labels", [["a", "", "b", "a"], ["a", "NA", "b", "a"], ["0", "NA", "1", "0"], [1.5, None, 2, 3]]
+)
 def test_rows_without_a_target_are_left_out_with_a_note(load, labels):
     loaded = load({"y": labels})
     assert loaded.dataset.X[:, 0].tolist() == [0, 0.5, 0.75]
@@ -81,6 +116,8 @@ def test_rows_without_a_target_are_left_out_with_a_note(load, labels):
         (np.repeat(np.arange(1, 31), 4), "classification"),
         (np.repeat([3, 5, 8], 4), "classification"),
         (np.repeat(np.arange(20, 80), 5), "regression"),
+        (np.repeat(np.arange(6), [74, 73, 37, 12, 3, 1]), "regression"),
+        (np.repeat(np.arange(5), [80, 50, 40, 20, 10]), "classification"),
         (np.arange(30) ** 2, "regression"),
         (np.tile([0.5, 1.5, 2.25], 5), "regression"),
     ],
@@ -164,15 +201,25 @@ def test_ids_counters_dates_and_free_text_are_set_aside(load):
         "remark": "free text",
         "junk": "--drop",
     }
-    assert "'MouseID'" in loaded.warnings[0] and "'n'" in loaded.warnings[1]
+    assert not loaded.warnings
     assert loaded.ids[4] == "1_1"
     assert json.loads(json.dumps(loaded.reader))["id"] == "MouseID"
 
 
-def test_levels_that_differ_in_case_stay_apart(load):
-    loaded = load({"snp": ["AA", "Aa", "aa", "NA"], "pain": ["None", "Mild", "None", ""]})
-    assert loaded.dataset.categories == {"snp": ("AA", "Aa", "aa"), "pain": ("Mild", "None")}
-    assert loaded.n_gaps == 2 and "'snp'" in loaded.warnings[0]
+def test_case_sets_genotypes_apart_and_no_other_levels(load):
+    columns = {"snp": ["AA", "Aa", "aa", "NA"], "pain": ["None", "Mild", "None", ""]}
+    loaded = load(columns | {"sex": ["male", "Male", "female", "male"]})
+    levels = {"snp": ("AA", "Aa", "aa"), "pain": ("Mild", "None"), "sex": ("female", "male")}
+    assert (loaded.dataset.categories, loaded.n_gaps) == (levels, 2)
+    assert loaded.dataset.X[:, 3].tolist() == [1, 1, 0, 1]
+
+
+@pytest.mark.parametrize("column", ["a", "y"])
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_a_column_too_large_or_too_small_to_square_is_named(load, column, scale):
+    with pytest.raises(InputError, match=f"column '{column}' reach"):
+        load({column: scale * np.array([1.5, -2.1, 0.3])}, task="regression")
+    assert load({"p": [1e-200, 0.5]}).dataset.X[0, 1] == 1e-200
 
 
 def test_large_numbers_keep_their_precision(load):
@@ -240,6 +287,40 @@ def test_a_column_in_both_files_joins_them_whatever_its_name(write):
     assert (loaded.dataset.names, loaded.dataset.target.values.tolist()) == (("a",), [1, 0, 0])
 
 
+ORDER = np.random.default_rng(0).permutation(40)
+
+
+@pytest.mark.parametrize("has_index", [False, True])
+@pytest.mark.parametrize(
+    "keys",
+    [ORDER * 7919 + 10**6, ORDER + 1001, ORDER + 1, [f"H{n}" for n in ORDER], (ORDER // 2) * 911],
+    ids=["long", "a run", "from one", "text", "two visits"],
+)
+def test_labels_are_joined_on_the_columns_whose_values_match(tmp_path, keys, has_index):
+    data = pd.DataFrame({"age": 20 + ORDER % 9, "f": ORDER / 8, "chart": keys, "g": ORDER % 2})
+    labels = pd.DataFrame({"y": ORDER // 2 / 3, "patient_id": keys}).drop_duplicates("patient_id")
+    data.to_csv(tmp_path / "x.csv", index=has_index)
+    labels[::-1].reset_index(drop=True).to_csv(tmp_path / "y.csv", index=has_index)
+    loaded = load_dataset(tmp_path / "x.csv", ReadOptions(("y",), labels=tmp_path / "y.csv"))
+    assert loaded.dataset.names == ("age", "f", "g")
+    np.testing.assert_allclose(loaded.dataset.target.values[:, 0], ORDER // 2 / 3)
+
+
+def test_a_measurement_within_the_range_of_the_ids_joins_nothing(write):
+    labels = write({"id": np.arange(1, 41), "y": ORDER / 3}, "y.csv")
+    loaded = load_dataset(write({"age": 18 + ORDER % 20}), ReadOptions(labels=labels))
+    assert "by position" in loaded.notes[0]
+
+
+def test_row_numbers_from_0_and_from_1_are_never_joined_one_off(write):
+    data = write(pd.DataFrame({"a": ORDER / 7}).to_csv())
+    labels = write({"id": np.arange(1, 41), "y": ORDER / 3}, "y.csv")
+    target = load_dataset(data, ReadOptions(labels=labels)).dataset.target
+    np.testing.assert_allclose(target.values[:, 0], ORDER / 3)
+    with pytest.raises(InputError, match="differ"):
+        load_dataset(data, ReadOptions(labels=write({"id": ORDER + 1, "y": ORDER / 3}, "y.csv")))
+
+
 def test_a_few_ids_that_all_differ_are_not_joined_by_position(write):
     labels = write("who,y\n1-A,u\n2-A,v\n", "y.csv")
     with pytest.raises(InputError, match="'1-A', '2-A'"):
@@ -292,19 +373,19 @@ def test_a_labels_file_of_one_column(write, labels, expected):
 def test_a_cohort_gets_the_columns_codes_and_classes_of_training(write):
     options = ReadOptions(target=("y",), group="g", drop=("junk",))
     like = load_dataset(write("a,site,g,junk,y\n1,N,1,0,u\n2,S,2,0,v\n4,N,3,0,u\n"), options)
-    cohort = load_cohort(
-        write("Y;site;extra;a\nv;S;?;5\nnew;E;x;6\n", "t.csv"), options, like, None
-    )
+    cohort = load_cohort(write("Y;site;extra;a\nv;S;?;5\nu;E;x;6\n", "t.csv"), options, like, None)
     assert_array_equal(cohort.X, [[5, 1], [6, np.nan]])
-    assert (cohort.target.classes, cohort.target.values.tolist()) == (("u", "v", "new"), [1, 2])
+    assert (cohort.target.classes, cohort.target.values.tolist()) == (("u", "v"), [1, 0])
     assert "'E'" in like.warnings[-1]
+    with pytest.raises(InputError, match="labels 'sick', 'v', and training had 'u', 'v'"):
+        load_cohort(write("y,a\nsick,1\nv,2\n", "t.csv"), options, like)
     with pytest.raises(InputError, match=r"lacks 2 of the 2.*'site'"):
         load_cohort(write("z,y\n1,u\n", "t.csv"), options, like, None)
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.npz"])
 def test_a_cohort_may_lack_columns_and_its_repeats_are_counted(write, tmp_path, monkeypatch, name):
-    monkeypatch.setattr(features, "STREAM_ABOVE_BYTES", 0)
+    monkeypatch.setattr(limits, "STREAM_ABOVE_BYTES", 0)
     options = ReadOptions(target=("y",))
     like = load_dataset(write("a,b,c,y\n1,2,0.1,u\n0,5,7,v\n,6,8,u\n"), options)
     test = pd.DataFrame(
@@ -321,7 +402,7 @@ def test_a_cohort_may_lack_columns_and_its_repeats_are_counted(write, tmp_path, 
     )
     assert like.warnings[0].startswith(f"3 of the 4 rows in {name} repeat training rows")
     cohort.require(["a", "c"])
-    with pytest.raises(InputError, match="lacks 1 of the selected columns: 'b'"):
+    with pytest.raises(InputError, match="lacks 1 of the columns that may be selected: 'b'"):
         cohort.require(["a", "b"])
 
 

@@ -6,7 +6,6 @@ import gzip
 import io
 import lzma
 import random
-import struct
 
 import numpy as np
 import openpyxl
@@ -14,9 +13,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from kfs._core.errors import InputError
-from kfs._readers import grid
 from kfs._readers.load import load_dataset, read_pairs
 from kfs._readers.options import ReadOptions
+from kfs._readers.tables import grid
 
 CLEAN = """\
 dose,Größe,site,class
@@ -74,6 +73,8 @@ DIALECTS = {
     "typographic minus": CLEAN.replace("-2", "−2"),
     "percent": CLEAN.replace("0.5,", "50%,"),
     "R's gap": CLEAN.replace(",,", ",NA,"),
+    "a formula's error": CLEAN.replace(",,", ",#DIV/0!,"),
+    "statistics": CLEAN + "\nN,3,,\nMean,4,,\nStd. Dev.,2,,\n",
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
@@ -90,10 +91,10 @@ def test_a_dialect_reads_like_the_clean_file(load, dialect):
     assert dataset.target.values.tolist() == [0, 1, 0, 1]
 
 
-def test_a_clean_file_gets_no_note_and_a_guessed_encoding_a_warning(load):
+def test_a_clean_file_gets_no_note_and_a_code_page_gets_one(load):
     assert load("a,class\n1,x\n2,y\n").notes == load("é,class\n1,x\n2,y\n").notes == []
-    assert "Windows-1252, which gives 'Größe'" in load(DIALECTS["windows-1252"]).warnings[0]
-    assert load(DIALECTS["windows-1252"], encoding="cp1252").warnings == []
+    assert "read as Windows-1252" in load(DIALECTS["windows-1252"]).notes[0]
+    assert load("é,class\n1,x\n2,y\n".encode("cp1252"), encoding="cp1252").notes == []
 
 
 @pytest.mark.parametrize(
@@ -109,7 +110,7 @@ def test_a_clean_file_gets_no_note_and_a_guessed_encoding_a_warning(load):
 def test_another_code_page_is_never_misread_in_silence(load, name, encoding):
     content = f"{name},class\n1,x\n2,y\n".encode(encoding)
     try:
-        (said,) = load(content).warnings
+        (said,) = load(content).notes
     except InputError as error:
         said = str(error)
     assert "--encoding" in said and encoding in said
@@ -118,7 +119,7 @@ def test_another_code_page_is_never_misread_in_silence(load, name, encoding):
 
 def test_skipped_rows_are_reported(load):
     notes = " ".join(load("Study\n" + DIALECTS["units below"] + "Total,1,,\n").notes)
-    assert "starts on line 2" in notes and "line 3" in notes and "totals" in notes
+    assert "starts on line 2" in notes and "line 3" in notes and "'Total'" in notes
 
 
 @pytest.mark.parametrize(
@@ -186,7 +187,7 @@ def test_a_doubtful_decimal_mark_names_the_flag(load, text, mark, value):
     assert load(text, decimal=mark).dataset.X[0, 0] == value
 
 
-@pytest.mark.parametrize("cell", ["n.d.", "<0.01", "inf", "-Infinity", "1e999", "10²", "#DIV/0!"])
+@pytest.mark.parametrize("cell", ["n.d.", "<0.01", "inf", "-Infinity", "1e999", "10²"])
 def test_a_stray_cell_is_named_by_line_and_column(load, cell):
     with pytest.raises(InputError, match="line 4, column 'dose'"):
         load(CLEAN.replace("\n0.5,", f"\n{cell},"))
@@ -339,7 +340,7 @@ WORDS = ["red", "dark blue", "a,b", "x;y", 'say "hi"', "été", "two\nlines", "a
 
 
 def any_number(rng):
-    (any_bits,) = struct.unpack("d", rng.randbytes(8))
+    any_bits = rng.gauss() * 10.0 ** rng.randint(-300, 90)
     return rng.choice([any_bits, np.nan, 0.0, rng.gauss(), float(rng.randint(-(10**6), 10**6))])
 
 
