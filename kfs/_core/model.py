@@ -8,6 +8,7 @@ from kfs._core.dataset import Matrix
 from kfs._core.matrix import dense_blocks, row_slices
 from kfs._core.schema import Schema
 from kfs._core.targets import KINDS
+from kfs._core.targets.links import LinkName, inverse_link
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,11 @@ class Model:
     task: str
     schema: Schema
     network: Network
+    link: LinkName = ""  # a family's own head, in place of the task's
+    grades: tuple[int, ...] = ()  # ordered classes, from the lowest up
+    # In a row that has a gap in every one of `needs_one_of`, the fallback stands in for the network.
+    fallback: Network | None = None  # one layer, which reads only the covariates
+    needs_one_of: np.ndarray | None = None  # positions within `columns`
 
     @property
     def columns(self) -> np.ndarray:
@@ -67,8 +73,36 @@ class Model:
     def predict(self, raw: np.ndarray) -> np.ndarray:
         """Probabilities, numbers or risk scores, from raw values of `columns`."""
         parts = row_slices(max(len(raw), 1), len(self.schema.column))
-        outputs = [self.network(self.schema.encode(raw[part])) for part in parts]
-        return KINDS[self.task].head(np.concatenate(outputs))
+        return self.head(np.concatenate([self._before_head(raw[part]) for part in parts]))
+
+    def head(self, outputs: np.ndarray) -> np.ndarray:
+        if self.link:
+            return inverse_link(self.link, self.grades, outputs)
+        return KINDS[self.task].head(outputs)
+
+    def is_unmeasured(self, raw: np.ndarray) -> np.ndarray:
+        """A mask of the rows that get only what is known without the panel."""
+        if self.needs_one_of is None:
+            return np.zeros(len(raw), bool)
+        return np.isnan(raw[:, self.needs_one_of]).all(axis=1)
+
+    def narrowed(self, staying: np.ndarray) -> "Model":
+        """The model without the columns that the mask `staying` leaves out."""
+        inputs = staying[self.schema.source]
+        model = replace(self, schema=self.schema.take(inputs), network=self.network.narrowed(inputs))
+        if self.fallback is None or self.needs_one_of is None:
+            return model
+        needed = np.flatnonzero(np.isin(np.flatnonzero(staying), self.needs_one_of))
+        if not len(needed):
+            return replace(model, fallback=None, needs_one_of=None)
+        return replace(model, fallback=self.fallback.narrowed(inputs), needs_one_of=needed)
+
+    def _before_head(self, raw: np.ndarray) -> np.ndarray:
+        inputs, is_unmeasured = self.schema.encode(raw), self.is_unmeasured(raw)
+        outputs = self.network(inputs)
+        if self.fallback and is_unmeasured.any():
+            outputs[is_unmeasured] = self.fallback(inputs[is_unmeasured])
+        return outputs
 
     def predict_rows(self, X: Matrix, rows: np.ndarray) -> np.ndarray:
         return np.concatenate([self.predict(raw) for raw in dense_blocks(X, rows, self.columns)])

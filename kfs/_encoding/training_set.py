@@ -77,19 +77,37 @@ class TrainingSet:
         basis = orthonormal(self.signal if signal is None else signal, self.weights)
         return explained_variance(self.data.X, self.rows, self.schema.take(inputs), basis)
 
+    def screen(self, inputs: np.ndarray, most: int) -> np.ndarray:
+        """These inputs, or the `most` of them that explain most on their own. Ascending."""
+        if len(inputs) <= most:
+            return inputs
+        order = np.argsort(-self.relevance(inputs).max(axis=0), kind="stable")
+        return np.sort(inputs[order[:most]])
+
     def schema_of(self, columns: np.ndarray) -> Schema:
         """Of very many levels, it has only each column's first and the most relevant."""
         inputs = np.flatnonzero(np.isin(self.schema.column, columns))
-        levels = inputs[self.schema.level[inputs] > 0]
-        if len(levels) > recipe.MOST_LEVELS:
-            order = np.argsort(-self.relevance(levels)[0], kind="stable")
-            inputs = np.setdiff1d(inputs, levels[order[recipe.MOST_LEVELS :]])
-        return self.schema.take(inputs)
+        is_later = self.schema.level[inputs] > 0
+        levels = self.screen(inputs[is_later], recipe.MOST_LEVELS)
+        return self.schema.take(np.union1d(inputs[~is_later], levels))
 
     def model(self, schema: Schema, network: Network) -> Model:
-        """Join a network to the schema of its inputs, in the target's own units."""
-        network = network.rescaled(self.targets.scale, self.targets.offset)
-        return Model(self.data.target.task, schema, network)
+        """The model, in the target's own units, of a network that was trained toward `targets`."""
+        sample = self.take(sample_rows(len(self.rows), recipe.HELD_ROWS, np.random.default_rng(0)))
+        blocks = schema.encoded_blocks(self.data.X, sample.rows)
+        outputs = np.concatenate([network(block) for block in blocks])
+        return self.joined(schema, network.rescaled(*sample.to_link(outputs)))
+
+    def to_link(
+        self, outputs: np.ndarray, shrinkage: float = 1.0
+    ) -> tuple[np.ndarray | float, np.ndarray | float]:
+        """The target's `to_link`, for a network's outputs in these rows."""
+        return self.data.target.to_link(self.targets, self.rows, outputs, self.weights, shrinkage)
+
+    def joined(self, schema: Schema, network: Network) -> Model:
+        """The model of a network whose outputs are what the target's head takes."""
+        target = self.data.target
+        return Model(target.task, schema, network, target.link, target.grades)
 
     def take(self, positions: np.ndarray) -> "TrainingSet":
         """Some of the rows, encoded as before."""
@@ -123,15 +141,24 @@ class TrainingSet:
     @cached_property
     def most_relevant(self) -> np.ndarray:
         """Every row of all the inputs, or of as many of the most relevant as can be held."""
-        inputs, most = np.flatnonzero(self.schema.gain), HELD_CELLS // len(self.rows)
-        if len(inputs) > most:
-            inputs = np.sort(inputs[np.argsort(-self.relevance(inputs)[0], kind="stable")[:most]])
+        inputs = self.screen(np.flatnonzero(self.schema.gain), HELD_CELLS // len(self.rows))
         return self.encode(inputs, np.random.default_rng(0)).x
 
 
 def with_family(data: Dataset, rows: np.ndarray, family: str = "auto") -> Dataset:
     """`data` with its target in the family named, or in the one that these rows suggest."""
-    return replace(data, target=data.target.with_family(rows, family))
+
+    def inputs(some: np.ndarray) -> np.ndarray:
+        """Of a very wide table, those that vary the most."""
+        schema = replace(learn_schema(data, some), clip=np.inf)
+        varying = np.flatnonzero(schema.gain)
+        widest = np.argsort(schema.gain[varying], kind="stable")[: HELD_CELLS // 2 // len(some)]
+        if not len(widest):
+            return np.zeros((len(some), 0), "f4")
+        blocks = schema.take(np.sort(varying[widest])).encoded_blocks(data.X, some)
+        return np.concatenate([block.astype("f4") for block in blocks])
+
+    return replace(data, target=data.target.with_family(np.sort(rows), family, inputs))
 
 
 def row_weights(data: Dataset, rows: np.ndarray, settings: Settings) -> np.ndarray:

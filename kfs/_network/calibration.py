@@ -6,6 +6,7 @@ from scipy.special import gammaln
 
 from kfs._core import recipe
 from kfs._core.groups import FeatureGroups
+from kfs._core.ridge import solve_ridge
 from kfs._encoding.training_set import HELD_CELLS, TrainingSet
 
 
@@ -18,21 +19,21 @@ def stack(held: TrainingSet, parts: np.ndarray, base: np.ndarray, scale: float) 
     usual = np.array([1.0, target.is_least_squares])
 
     def objective(shares: np.ndarray) -> float:
-        loss = target.loss(base + np.tensordot(shares, parts, 1), held.targets.y, held.weights)
-        return loss / scale**2 + recipe.STACKING_PRIOR * np.square(shares - usual).sum()
+        outputs = base + np.tensordot(shares, parts, 1)
+        loss = target.loss(outputs / scale, held.targets.y / scale, held.weights)
+        return loss + recipe.STACKING_PRIOR * np.square(shares - usual).sum()
 
     return minimize(objective, usual, bounds=[(0, None)] * 2, options={"eps": 1e-5}).x
 
 
 def intercept(held: TrainingSet, outputs: np.ndarray, base: np.ndarray) -> np.ndarray:
     """The bias with which the held-out probabilities average to the frequencies."""
-    target, y, weights = held.data.target, held.targets.y, held.weights
-    for _ in range(0 if target.activation == "linear" else 5):
-        base = base - np.log((weights @ target.head(base + outputs) + 1) / (weights @ y + 1))
+    for _ in range(5):
+        base = base + held.data.target.bias_step(base + outputs, held.targets.y, held.weights)
     return base
 
 
-def selection_luck(training: TrainingSet, columns: np.ndarray, groups: FeatureGroups) -> float:
+def selection_optimism(training: TrainingSet, columns: np.ndarray, groups: FeatureGroups) -> float:
     """What choosing these columns may have taken from the targets, in nats a subject."""
     n_chosen, n_offered = (
         np.count_nonzero(~groups.required[np.unique(groups.of_column[each])])
@@ -42,21 +43,21 @@ def selection_luck(training: TrainingSet, columns: np.ndarray, groups: FeatureGr
     return max(choices, 0.0) / (training.subjects.max() + 1)
 
 
-def trust(
+def shrinkage(
     training: TrainingSet,
     columns: np.ndarray,
     correlation: float,
-    luck: float,
+    optimism: float,
     rng: np.random.Generator,
 ) -> float:
-    """What is left of the outputs once the luck in choosing the columns is taken out.
+    """The factor on the outputs that takes out the optimism from choosing the columns.
 
     The columns were chosen on every row, so the model's held-out `correlation` flatters it.
-    Luck can explain only so much of that. Where it could explain a lot, a quick linear selector
+    Chance can explain only so much of that. Where it could explain a lot, a quick linear selector
     shows how much: it chooses anew in each fold, and is compared with itself on our columns.
     """
-    left = np.sqrt(max(0, 1 - (1 - correlation**2) * np.exp(2 * luck))) / max(correlation, 1e-9)
-    left = left if luck else 1.0
+    left = np.sqrt(max(0, 1 - (1 - correlation**2) * np.exp(2 * optimism))) / max(correlation, 1e-9)
+    left = left if optimism else 1.0
     if left < recipe.ENOUGH_TRUST and training.subjects.max() >= recipe.PROXY_FOLDS:
         left = max(left, _share_that_repeats(training, columns, rng))
     return float(np.clip(left, recipe.LEAST_TRUST, 1) ** recipe.TRUST_POWER)
@@ -83,8 +84,8 @@ def _share_that_repeats(
     def predictions(x: np.ndarray) -> np.ndarray:
         """Of a ridge in each fold, on that fold's inputs."""
         x = x - (seen * x).sum(axis=1, keepdims=True) / seen.sum(axis=1, keepdims=True)
-        taught, ridge = (seen * x).mT, recipe.PROXY_RIDGE * n_rows * np.eye(x.shape[2], dtype="f4")
-        return x @ np.linalg.solve(taught @ x + ridge, taught @ signal)
+        taught = (seen * x).mT
+        return x @ solve_ridge(taught @ x, taught @ signal, recipe.PROXY_RIDGE * n_rows)
 
     chosen, fitted = np.zeros((len(seen), 0), int), np.zeros_like(signal)
     rounds = np.arange(1, recipe.PROXY_ROUNDS + 1) / recipe.PROXY_ROUNDS

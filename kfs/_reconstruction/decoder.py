@@ -8,6 +8,7 @@ from kfs._core import recipe
 from kfs._core.dataset import Dataset
 from kfs._core.matrix import dense_blocks, read, sample_rows
 from kfs._core.model import Model, Network
+from kfs._core.ridge import RidgePath
 from kfs._core.schema import NUMERIC, Schema
 from kfs._core.settings import Settings
 from kfs._core.targets import Regression
@@ -50,9 +51,9 @@ class Decoders:
     def linear(self, columns: np.ndarray) -> Model:
         """Each output gets the strength of ridge that generalised cross-validation prefers."""
         places, n_rows = np.searchsorted(self._columns, columns), self._n_rows
-        sizes, axes = np.linalg.eigh(self._gram[np.ix_(places, places)])
-        rotated, ridges = axes.T @ self._products[places], n_rows * np.geomspace(*recipe.RIDGES)
-        shrinks = 1 / (sizes.clip(0) + ridges[:, None])
+        path = RidgePath(self._gram[np.ix_(places, places)], n_rows)
+        sizes, axes, ridges, shrinks = path.sizes, path.axes, path.strengths, path.shrinks
+        rotated = axes.T @ self._products[places]
         errors = self._squares - (shrinks * (1 + ridges[:, None] * shrinks)) @ np.square(rotated)
         freedom = (n_rows - 1 - recipe.FREEDOM_COST * (shrinks @ sizes)).clip(1e-9)
         best = (errors.clip(1e-9 * n_rows) / np.square(freedom)[:, None]).argmin(axis=0)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from kfs._core import recipe
+from kfs._core.ridge import solve_ridge
 from kfs._reconstruction.components import Components
 
 
@@ -50,8 +51,8 @@ class ComponentRegression:
             self._covariances.update(zip(new, x[:, new].T / len(x) @ x, strict=True))
         covariances = np.array([self._covariances[column] for column in columns.tolist()], "f4")
         covariances = covariances.reshape(len(columns), x.shape[1])
-        among = covariances[:, columns] + self._ridge * np.eye(len(columns))
-        return columns, covariances, np.linalg.inv(among)
+        precision = solve_ridge(covariances[:, columns].astype(float), np.eye(len(columns)), self._ridge)
+        return columns, covariances, precision
 
 
 def _decorrelate_groups(x: np.ndarray, group_of_column: np.ndarray) -> None:

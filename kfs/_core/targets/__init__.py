@@ -2,7 +2,9 @@
 
 from kfs._core.targets.base import Label, Target, Weights
 from kfs._core.targets.classification import Classification
+from kfs._core.targets.families import Count, Positive, Robust
 from kfs._core.targets.multilabel import Multilabel
+from kfs._core.targets.ordered import Ordered
 from kfs._core.targets.reconstruction import Reconstruction
 from kfs._core.targets.regression import Regression
 from kfs._core.targets.survival import Survival
@@ -15,10 +17,14 @@ KINDS: dict[str, type[Target]] = {
 __all__ = [
     "KINDS",
     "Classification",
+    "Count",
     "Label",
     "Multilabel",
+    "Ordered",
+    "Positive",
     "Reconstruction",
     "Regression",
+    "Robust",
     "Survival",
     "Target",
     "Weights",

@@ -8,17 +8,18 @@ import numpy as np
 
 from kfs._core import recipe
 from kfs._core.errors import InputError, listing
+from kfs._core.targets.links import LinkName
 
 Label: TypeAlias = str | int | float | bool
 Weights: TypeAlias = np.ndarray | None
 # Of the true values, the outputs and the weights. Higher is better, and NaN means undefined.
 MetricFunction: TypeAlias = Callable[[np.ndarray, np.ndarray, Weights], float]
-# Gives some of the rows, by their positions, and their standardised inputs. It reads the table.
-Inputs: TypeAlias = Callable[[], tuple[np.ndarray, np.ndarray]]
+# Reads the standardised inputs of some ascending rows from the table.
+Inputs: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 
 class Encoded(NamedTuple):
-    """What a network is trained toward. `output * scale + offset` is in the target's units."""
+    """What a network is trained toward, with NaN for a gap. `scale` and `offset` undo the coding."""
 
     y: np.ndarray
     scale: np.ndarray | float = 1.0
@@ -34,9 +35,33 @@ class ScorerView(NamedTuple):
     classes: np.ndarray | None = None
 
 
+def known_mean(values: np.ndarray, weights: Weights = None) -> np.ndarray:
+    """Of each column, without its gaps. It is 0 if there is nothing else."""
+    weights = np.ones(len(values)) if weights is None else weights.astype(float)
+    return weights @ np.nan_to_num(values) / (weights @ ~np.isnan(values)).clip(1e-300)
+
+
+def without_gaps(ops: Any, gradient: Any, y: Any) -> Any:
+    return ops.where(ops.isnan(y), 0.0, gradient)
+
+
+def by_target(metric: MetricFunction) -> MetricFunction:
+    """From a metric of one target, the mean over several, each on the rows that have it."""
+
+    def mean(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
+        weights, scores = np.ones(len(y)) if weights is None else weights, []
+        for truth, output in zip(y.T.astype(float), outputs.T.astype(float), strict=True):
+            if (known := ~np.isnan(truth) & (weights > 0)).any():
+                scores.append(metric(truth[known], output[known], weights[known]))
+        defined = [score for score in scores if not np.isnan(score)]
+        return float(np.mean(defined)) if defined else np.nan
+
+    return mean
+
+
 @dataclass(frozen=True)
 class Target:
-    """What is to be predicted, with one entry of `values` a row."""
+    """What is to be predicted, with one entry of `values` a row. NaN is a gap among several."""
 
     values: np.ndarray
     names: tuple[str, ...]
@@ -45,8 +70,9 @@ class Target:
     task: ClassVar[str]
     family: ClassVar[str | None] = None  # how its values are taken, where there is a choice
     families: ClassVar[tuple[str, ...]] = ()  # the choices
-    # The output head, by its name in Keras. It also decides the outputs of the ONNX file.
+    # The task's output head, by its name in Keras. It also decides the outputs of the ONNX file.
     activation: ClassVar[Literal["linear", "softmax", "sigmoid"]] = "linear"
+    link: ClassVar[LinkName] = ""  # a family's own head, in place of that
     # Then a model can be fitted to another's residuals, and can follow a trend.
     is_least_squares: ClassVar[bool] = True
     # Unlike scikit-learn's scorers, these accept a fold that lacks a class.
@@ -65,9 +91,14 @@ class Target:
         return self.n_outputs
 
     @property
+    def grades(self) -> tuple[int, ...]:
+        """If the classes are ordered, their positions from the lowest up."""
+        return ()
+
+    @property
     def freedom(self) -> int:
         """How many of the outputs can vary on their own."""
-        return self.n_outputs
+        return self.network_width
 
     def describe(self) -> str:
         return f"{self.task} of {listing(self.names)}"
@@ -101,8 +132,12 @@ class Target:
         return Encoded(self.values[rows].astype("f4"))
 
     def as_numbers(self, y: np.ndarray) -> np.ndarray:
-        """Encoded rows as columns that a least-squares fit can use."""
-        return y
+        """Encoded rows as columns that a least-squares fit can use. A gap gets the mean."""
+        return np.where(np.isnan(y), known_mean(y).astype(y.dtype), y) if np.isnan(y).any() else y
+
+    def robust_weights(self, residuals: np.ndarray) -> np.ndarray:
+        """The rows' weights with which least squares takes a step toward this loss."""
+        return np.ones(len(residuals))
 
     def residual(self, y: np.ndarray, outputs: Callable[[], np.ndarray]) -> float:
         """The typical size of the gradient that one of these rows sends back."""
@@ -116,25 +151,39 @@ class Target:
 
     def constant_output(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The best outputs, before the head, for a model that reads nothing."""
-        return np.average(y, axis=0, weights=weights).astype(float)
+        return known_mean(y, weights)
+
+    def bias_step(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """What to add to these outputs so that their predictions average nearer to `y`."""
+        return np.zeros(1)
 
     def loss(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
         """The weighted sum of the rows' losses, for outputs before the head."""
-        return (weights @ np.square(outputs - y)).sum() / 2
+        return (weights @ np.nan_to_num(np.square(outputs - y))).sum() / 2
 
     @classmethod
     def output_gradient(cls, ops: Any, outputs: Any, y: Any, weights: Any) -> Any:
         """The gradient of `loss` at the outputs, for the compiled loop.
 
-        `ops` is `keras.ops`, and `weights` a column. Cross-entropy and half the squared error
-        both have the gradient `prediction - y`.
+        `ops` is `keras.ops`, and `weights` a column. All may have a leading axis of models.
         """
-        prediction = (
-            outputs if cls.activation == "linear" else getattr(ops, cls.activation)(outputs)
-        )
-        return (prediction - y) * weights
+        return without_gaps(ops, outputs - y, y) * weights
 
     # Output head and scores
+
+    def to_link(
+        self,
+        encoded: Encoded,
+        rows: np.ndarray,
+        outputs: np.ndarray,
+        weights: np.ndarray,
+        shrinkage: float = 1.0,
+    ) -> tuple[np.ndarray | float, np.ndarray | float]:
+        """The scale and offset that turn a network's outputs into what the head takes.
+
+        `outputs` are its own for `rows`, and their slopes have been multiplied by `shrinkage`.
+        """
+        return encoded.scale, encoded.offset
 
     @staticmethod
     def head(outputs: np.ndarray) -> np.ndarray:
@@ -148,6 +197,10 @@ class Target:
     def for_scorer(self, rows: np.ndarray, outputs: np.ndarray, by_name: bool) -> ScorerView:
         """`by_name` says that the scorer was given by its name, so it knows no label of ours."""
         raise ValueError(f"it is scored by {listing(self.metrics)}")
+
+    def _refuse_gaps(self) -> None:
+        if np.isnan(self.values).any():
+            raise ValueError(f"targets with gaps are scored by {listing(self.metrics)}")
 
     @property
     def ranking_metric(self) -> str:

@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
 from kfs._core.errors import InputError, listing
-from kfs._core.targets.base import Encoded, ScorerView, Target, Weights
+from kfs._core.targets.base import Encoded, Inputs, ScorerView, Target, Weights
 
 UNEVEN = 1.5  # the largest class over the smallest
 _CONTROL = re.compile(
@@ -36,9 +36,11 @@ def mean_auc(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
     """
     weights, areas = np.ones(len(y)) if weights is None else weights, []
     for position, output in enumerate(outputs.T):
-        truth = y[:, position] > 0 if y.ndim > 1 else y == position
+        sides = (
+            (y[:, position] > 0, y[:, position] == 0) if y.ndim > 1 else (y == position, y != position)
+        )
         rank = np.unique(output, return_inverse=True)[1]
-        cases, controls = (np.bincount(rank, weights * side) for side in (truth, ~truth))
+        cases, controls = (np.bincount(rank, weights * side) for side in sides)
         if pairs := cases.sum() * controls.sum():
             areas.append(cases @ (np.cumsum(controls) - controls / 2) / pairs)
     return float(np.mean(areas)) if areas else np.nan
@@ -101,6 +103,15 @@ class Classification(Target):
                 "Name another --target, or pass --task regression for numbers."
             )
 
+    def with_family(
+        self, rows: np.ndarray, family: str = "auto", inputs: Inputs | None = None
+    ) -> Target:
+        from kfs._core.targets.ordered import choose_order  # a subclass of this one
+
+        super().with_family(rows, family)
+        plain = Classification(self.values, self.names, self.classes, self.positive)
+        return plain if family == plain.family else choose_order(plain, rows, family, inputs)
+
     def encode(self, rows: np.ndarray) -> Encoded:
         return Encoded((self.values[rows, None] == np.arange(self.n_outputs)).astype("f4"))
 
@@ -109,6 +120,13 @@ class Classification(Target):
 
     def loss(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
         return -(weights @ (y * log_softmax(outputs, axis=1))).sum()
+
+    @classmethod
+    def output_gradient(cls, ops: Any, outputs: Any, y: Any, weights: Any) -> Any:
+        return (ops.softmax(outputs) - y) * weights
+
+    def bias_step(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.log((weights @ y + 1) / (weights @ self.head(outputs) + 1))
 
     @staticmethod
     def head(outputs: np.ndarray) -> np.ndarray:

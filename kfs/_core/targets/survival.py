@@ -34,6 +34,24 @@ def concordance(event: np.ndarray, time: np.ndarray, risk: np.ndarray, weights: 
     return right / pairs if pairs else np.nan
 
 
+def cox_loss(risk: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
+    """Cox's negative log partial likelihood and its gradient. `y` has events and ranks of times.
+
+    Ties follow Efron: the l-th of m tied events, from 0, sees l / m of the tied rows already gone.
+    """
+    event, rank, risk = y[:, 0] > 0, y[:, 1].astype(int), risk - risk.max()
+    hazards, n_ranks = weights * np.exp(risk), rank.max() + 1
+    order = np.flatnonzero(event)[np.argsort(rank[event], kind="stable")]
+    when = rank[order]
+    gone = (np.arange(len(when)) - np.searchsorted(when, when)) / np.bincount(when)[when]
+    at_risk = np.cumsum(np.bincount(rank, hazards)[::-1])[::-1]
+    totals = at_risk[when] - gone * np.bincount(when, hazards[order])[when] + 1e-300
+    shares = weights[order] / totals
+    exposure = np.cumsum(np.bincount(when, shares, n_ranks))[rank]
+    exposure = exposure - event * np.bincount(when, gone * shares, n_ranks)[rank]
+    return weights[order] @ (np.log(totals) - risk[order]), hazards * exposure - weights * event
+
+
 @dataclass(frozen=True)
 class Survival(Target):
     task = "survival"
@@ -67,10 +85,8 @@ class Survival(Target):
         return Encoded(np.c_[event, np.unique(time, return_inverse=True)[1]].astype("f4"))
 
     def as_numbers(self, y: np.ndarray) -> np.ndarray:
-        """Martingale residuals: observed less expected events, under the Nelson-Aalen hazard."""
-        event, rank = y[:, 0], y[:, 1].astype(int)
-        at_risk = np.cumsum(np.bincount(rank)[::-1])[::-1]
-        return (event - np.cumsum(np.bincount(rank, event) / at_risk)[rank])[:, None]
+        """Martingale residuals: observed less expected events, when all risks are equal."""
+        return -cox_loss(np.zeros(len(y)), y, np.ones(len(y)))[1][:, None]
 
     def residual(self, y: np.ndarray, outputs: Callable[[], np.ndarray]) -> float:
         return 1.0
@@ -82,23 +98,20 @@ class Survival(Target):
         return np.zeros(1)
 
     def loss(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
-        """Cox's negative log partial likelihood, with Breslow's quicker rule for ties."""
-        rank, risk = y[:, 1].astype(int), outputs[:, 0] - outputs.max()
-        at_risk = np.cumsum(np.bincount(rank, weights * np.exp(risk))[::-1])[::-1]
-        return (weights * y[:, 0]) @ (np.log(at_risk[rank] + 1e-30) - risk)
+        return cox_loss(outputs[:, 0], y, weights)[0]
 
     @classmethod
     def output_gradient(cls, ops: Any, outputs: Any, y: Any, weights: Any) -> Any:
-        """Of Cox's negative log partial likelihood in these rows, with Efron's rule for ties."""
-        event, time = y[:, :1], y[:, 1:]
-        at_risk = ops.cast(ops.transpose(time) >= time, outputs.dtype)
-        tied = ops.cast(ops.transpose(time) == time, outputs.dtype) * ops.transpose(event)
-        # The l-th of m tied events, counting from 0, sees l / m of the tied rows already gone.
-        earlier = ops.sum(ops.tril(tied, -1), axis=1, keepdims=True)
-        risk_sets = at_risk - tied * earlier / ops.maximum(ops.sum(tied, 1, keepdims=True), 1)
-        hazards = weights * ops.exp(outputs - ops.max(outputs, axis=0))
+        """That of `cox_loss` among these rows, from a matrix of pairs, as they aren't sorted."""
+        event, time = y[..., :1], y[..., 1:]
+        others_event, others_time = (ops.swapaxes(column, -1, -2) for column in (event, time))
+        at_risk = ops.cast(others_time >= time, outputs.dtype)
+        tied = ops.cast(ops.equal(others_time, time), outputs.dtype) * others_event
+        earlier = ops.sum(ops.tril(tied, -1), axis=-1, keepdims=True)
+        risk_sets = at_risk - tied * earlier / ops.maximum(ops.sum(tied, -1, keepdims=True), 1)
+        hazards = weights * ops.exp(outputs - ops.max(outputs, axis=-2, keepdims=True))
         shares = weights * event / (risk_sets @ hazards + 1e-30)
-        return hazards * (ops.transpose(risk_sets) @ shares) - weights * event
+        return hazards * (ops.swapaxes(risk_sets, -1, -2) @ shares) - weights * event
 
     def strata(self, rows: np.ndarray) -> np.ndarray:
         return self.values[rows, 0].astype(int)

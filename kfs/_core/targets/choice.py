@@ -1,0 +1,89 @@
+"""Choosing the family of a target of numbers, from the training rows."""
+
+import numpy as np
+
+from kfs._core.errors import InputError, listing
+from kfs._core.targets.base import Inputs
+from kfs._core.targets.families import FAR, Count, Positive, Robust, robust_spread
+from kfs._core.targets.outliers import FEWEST_ROWS, bounds, is_explained, quick_line, spread_out
+from kfs._core.targets.regression import Regression
+
+FAMILIES = {kind.family: kind for kind in (Regression, Robust, Positive, Count)}
+LOG_GAIN = 0.3  # in nats a row: what the logarithm must gain over the plain values
+COUNT_SKEW = 0.5  # a Poisson count of mean 4
+MANY_ZEROS = 0.05  # of the rows: too many for a logarithm
+HEAVY_KURTOSIS = 10.0  # normal values have 3, and a product of two has 9
+_REASONS = {
+    Robust: "a few far values",
+    Positive: "a long tail of large values, and none below 0",
+    Count: "many values at or near 0, and none below",
+}
+
+
+def choose_family(
+    target: Regression, rows: np.ndarray, family: str, inputs: Inputs | None
+) -> Regression:
+    """Several targets share one family. If they suggest different ones, it has no link."""
+    if family == Regression.family:
+        return Regression(target.values, target.names)
+    limits, kinds = [], set()
+    for name, values in zip(target.names, target.values[rows].T.astype(float), strict=False):
+        _refuse_unsuited(name, values, family)
+        values, known = values[~np.isnan(values)], rows[~np.isnan(values)]
+        limits.append(bounds(values, known, inputs))
+        is_usual = (limits[-1][0] <= values) & (values <= limits[-1][1])
+        if family == "auto":
+            kind = _suggested(values[is_usual], known[is_usual], inputs)
+            kinds.add(Robust if kind is Regression and not is_usual.all() else kind)
+    if family != "auto":
+        return FAMILIES[family](target.values, target.names, bounds=tuple(limits))
+    if len(kinds) > 1:
+        kinds = {Robust if Robust in kinds or np.isfinite(limits).any() else Regression}
+    if (kind := next(iter(kinds), Regression)) is Regression:
+        return Regression(target.values, target.names)
+    subject = f"{listing(target.names)} has" if len(limits) == 1 else "The targets have"
+    reason = f"{subject} {_REASONS[kind]}"
+    return kind(target.values, target.names, bounds=tuple(limits), reason=reason)
+
+
+def _refuse_unsuited(name: str, values: np.ndarray, family: str) -> None:
+    if family in (Positive.family, Count.family) and (values < 0).any():
+        raise InputError(
+            f"{name!r} goes down to {np.nanmin(values):g}, and the {family} family has no negative "
+            "values. Use the family robust or gaussian, or name a code for a gap with --na."
+        )
+    if family == Positive.family and (values == 0).any() and not (values % 1 > 0).any():
+        raise InputError(f"{name!r} has whole numbers with zeros. Use the family count.")
+
+
+def _suggested(values: np.ndarray, rows: np.ndarray, inputs: Inputs | None) -> type[Regression]:
+    if len(values) < FEWEST_ROWS or values.min() == values.max():
+        return Regression
+    scaled, is_whole = values / np.abs(values).max(), not (values % 1).any()
+    skew = _moment(np.sort(scaled)[:-1], 3)  # one far value makes no tail
+    if values.min() >= 0 and skew > COUNT_SKEW and len(np.unique(values)) > 2:
+        if values.min() == 0 and is_whole:
+            return Count
+        if np.mean(values == 0) > MANY_ZEROS:
+            return Count if skew > 2 * COUNT_SKEW else Regression
+        if _log_gain(scaled, rows, inputs) > LOG_GAIN:
+            return Positive
+        return Count if is_whole and values.min() <= min(5, values.mean() / 5) else Regression
+    if _moment(scaled, 4) < HEAVY_KURTOSIS:
+        return Regression
+    is_far = np.abs(scaled - np.median(scaled)) > FAR * robust_spread(scaled)
+    is_real = inputs and is_far.any() and is_explained(scaled, rows, is_far, ~is_far, inputs)
+    return Regression if is_real else Robust
+
+
+def _log_gain(values: np.ndarray, rows: np.ndarray, inputs: Inputs | None) -> float:
+    """By Box and Cox's likelihood, around a line: a long tail may come from the columns' own."""
+    sample = spread_out(np.arange(len(rows)))
+    x, y = inputs(rows[sample]) if inputs else np.zeros((len(sample), 0)), values[sample]
+    logs = np.log(y.clip(values[values > 0].min() / 2))
+    plain, logged = (np.std(each - quick_line(x, each, x)) + 1e-12 for each in (y, logs))
+    return np.log(plain / logged) - logs.mean()
+
+
+def _moment(values: np.ndarray, order: int) -> float:
+    return float(np.mean(((values - values.mean()) / (values.std() + 1e-300)) ** order))

@@ -1,0 +1,236 @@
+"""Grades: classes with an order, which one score passes through in turn."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, fdtrc, logsumexp, ndtri
+
+from kfs._core.errors import InputError, listing
+from kfs._core.targets.base import Encoded, Inputs, Label, MetricFunction, Target, Weights
+from kfs._core.targets.classification import Classification
+from kfs._core.targets.outliers import spread_out
+from kfs._core.targets.survival import concordance
+
+LEAST_EVIDENCE = 1.0  # the logarithm of the Bayes factor for an order
+_ROMAN = ("0", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x")
+_WORDS = (
+    *("none", "absent", "normal", "minimal", "very low", "low", "mild", "small", "poor", "fair"),
+    *("medium", "mid", "intermediate", "moderate", "good", "high", "large", "severe"),
+    *("very good", "very high", "very severe", "excellent", "critical"),
+)
+
+
+@dataclass(frozen=True)
+class Ordered(Classification):
+    """Networks learn the grades' normal scores, and proportional odds give the probabilities."""
+
+    order: tuple[int, ...] = ()
+    is_inferred: bool = False
+
+    family, link = "ordered", "cumulative_logit"
+    is_least_squares = True
+    reported = ("concordance", *Classification.reported)
+    proper_metric = "neg_ranked_probability_score"
+
+    @property
+    def grades(self) -> tuple[int, ...]:
+        return self.order
+
+    @property
+    def network_width(self) -> int:
+        return 1
+
+    @property
+    def freedom(self) -> int:
+        return 1
+
+    def levels(self, rows: np.ndarray) -> np.ndarray:
+        """Each row's grade, from 0."""
+        return np.argsort(self.order)[self.values[rows]]
+
+    def family_notes(self, row_names: Sequence[object]) -> list[str]:
+        lowest, *_, highest = (self.classes[at] for at in self.order)
+        if not self.is_inferred:
+            return [f"The grades are in the order {listing(self.classes[at] for at in self.order)}."]
+        return [
+            f"The columns follow the order of {self.names[0]!r}, from {lowest} to {highest}, so "
+            "the family is ordered: its classes are taken as grades. --family overrides that."
+        ]
+
+    def encode(self, rows: np.ndarray) -> Encoded:
+        return Encoded(normal_scores(self.levels(rows))[:, None].astype("f4"))
+
+    def residual(self, y: np.ndarray, outputs: Callable[[], np.ndarray]) -> float:
+        return min(1.0, float(np.sqrt(np.mean(np.square(outputs() - y)))))
+
+    def constant_output(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return Target.constant_output(self, y, weights)
+
+    def bias_step(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return Target.bias_step(self, outputs, y, weights)
+
+    def loss(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
+        return Target.loss(self, outputs, y, weights)
+
+    @classmethod
+    def output_gradient(cls, ops: Any, outputs: Any, y: Any, weights: Any) -> Any:
+        return Target.output_gradient(ops, outputs, y, weights)
+
+    def to_link(
+        self,
+        encoded: Encoded,
+        rows: np.ndarray,
+        outputs: np.ndarray,
+        weights: np.ndarray,
+        shrinkage: float = 1.0,
+    ) -> tuple[np.ndarray | float, np.ndarray | float]:
+        levels = self.levels(rows)
+        slope = proportional_odds(outputs / shrinkage, levels, weights, penalty=0.01).clip(0)
+        biases = self.thresholds(outputs @ slope, levels, weights)
+        return np.full(len(biases), slope), biases
+
+    def thresholds(self, scores: np.ndarray, levels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The biases with which the chances of passing each grade average to the frequencies."""
+        counts = np.bincount(levels, weights, self.n_outputs).clip(0.1)
+        passing = 1 - np.cumsum(counts)[:-1] / counts.sum()
+        biases, step = np.zeros(len(passing)), np.abs(scores).max() + 20
+        for _ in range(40):  # bisection
+            is_low = np.average(expit(scores[:, None] + biases), 0, weights) < passing
+            biases, step = biases + np.where(is_low, step, -step) / 2, step / 2
+        return biases
+
+    @property
+    def ranking_metric(self) -> str:
+        return "concordance"
+
+    @property
+    def headline(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def metrics(self) -> Mapping[str, MetricFunction]:  # type: ignore[override]
+        level = np.argsort(self.order)
+
+        def by_mean_grade(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
+            return concordance(np.ones(len(y)), -level[y], outputs @ level, weights)
+
+        def ranked_score(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
+            below = np.cumsum(outputs[:, self.order], axis=1)[:, :-1]
+            misses = below - (level[y, None] <= np.arange(len(level) - 1))
+            return -np.average(np.square(misses).mean(axis=1), weights=weights)
+
+        own = {"concordance": by_mean_grade, self.proper_metric: ranked_score}
+        return Classification.metrics | own
+
+
+def normal_scores(levels: np.ndarray) -> np.ndarray:
+    """The mean of a normal score within each row's grade, scaled to a variance of 1."""
+    counts = np.bincount(levels)
+    density = np.exp(-np.square(ndtri(np.r_[0, np.cumsum(counts)] / len(levels))) / 2)
+    scores = (-np.diff(density) / counts.clip(1))[levels]
+    return scores / (scores.std() or 1)
+
+
+def proportional_odds(
+    x: np.ndarray, levels: np.ndarray, weights: np.ndarray, penalty: float
+) -> np.ndarray:
+    """The slopes of a cumulative logit model. statsmodels' takes neither weights nor a penalty."""
+    levels, n_slopes = np.unique(levels, return_inverse=True)[1], x.shape[1]
+    shares = np.cumsum(np.bincount(levels, weights))[:-1] / weights.sum(dtype=float)
+    if not (len(shares) and n_slopes):
+        return np.zeros(n_slopes)
+
+    def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
+        slopes, cuts = values[:n_slopes], np.r_[-np.inf, np.cumsum(values[n_slopes:]), np.inf]
+        scores = x @ slopes
+        upper, lower = expit(cuts[levels + 1] - scores), expit(cuts[levels] - scores)
+        chances = (upper - lower).clip(1e-12)
+        up, down = (weights * side * (1 - side) / chances for side in (upper, lower))
+        by_cut = np.bincount(levels, down)[1:] - np.bincount(levels, up)[:-1]
+        gradient = np.r_[(up - down) @ x + penalty * slopes, np.cumsum(by_cut[::-1])[::-1]]
+        return (penalty * slopes @ slopes / 2 - weights @ np.log(chances)) / len(x), gradient / len(x)
+
+    start = np.r_[np.zeros(n_slopes), np.diff(np.log(shares / (1 - shares)), prepend=0)]
+    limits = [(None, None)] * (n_slopes + 1) + [(1e-6, None)] * (len(shares) - 1)
+    return minimize(objective, start, jac=True, bounds=limits).x[:n_slopes]
+
+
+def choose_order(
+    target: Classification, rows: np.ndarray, family: str, inputs: Inputs | None
+) -> Classification:
+    """By default, only whole numbers can be grades, and only if the columns bear that out."""
+    if family == "auto":
+        are_whole = all(isinstance(c, int | float) and c % 1 == 0 for c in target.classes)
+        if not (inputs and are_whole and target.n_outputs > 2):
+            return target
+    order = _natural_order(target.classes, target.names[0])
+    parts = (target.values, target.names, target.classes, target.positive)
+    ordered = Ordered(*parts, order=order, is_inferred=family == "auto")
+    if family != "auto":
+        return ordered
+    assert inputs is not None
+    sample = spread_out(rows)
+    evidence = evidence_for_order(inputs(sample).clip(-4, 4), ordered.levels(sample))
+    return ordered if evidence > LEAST_EVIDENCE else target
+
+
+def evidence_for_order(x: np.ndarray, levels: np.ndarray) -> float:
+    """The log Bayes factor of two accounts of the few columns whose means differ by class.
+
+    In one the means follow the grades' scores, and in the other they lie anywhere.
+    """
+    levels = np.unique(levels, return_inverse=True)[1]
+    counts, n_rows = np.bincount(levels), len(levels)
+    n_other, n_within = len(counts) - 2, n_rows - len(counts)
+    x = (x - x.mean(axis=0))[:, x.std(axis=0) > 0]
+    if n_other < 1 or n_within < 10 or not x.shape[1]:
+        return -np.inf
+    indicators = (levels == np.arange(len(counts))[:, None]).astype(x.dtype)
+    between = (np.square(indicators @ x, dtype=float) / counts[:, None]).sum(axis=0)
+    total = np.einsum("ij,ij->j", x, x)
+    noise = np.maximum(total - between, 0.01 * total) / n_within
+    along = np.square(normal_scores(levels).astype(x.dtype) @ x) / n_rows / noise
+    across = (between / noise - along).clip(0)
+    is_off = fdtrc(n_other, n_within, across / n_other) < 1e-3 / len(along)
+    if (is_off & (across > 0.1 * along)).any():
+        return -np.inf
+
+    def log_likelihood(share_along: float) -> float:
+        effects = n_rows * np.geomspace(0.03, 30, 7)[:, None]
+        factors = np.zeros((len(effects), len(along)))
+        for squares, count, share in ((along, 1, share_along), (across, n_other, 1 - share_along)):
+            prior = effects * share / count
+            factors += (squares * prior / (1 + prior) - count * np.log1p(prior)) / 2
+        factors = np.logaddexp(factors[1:], factors[:-1]) - np.log(2)
+        rates = np.geomspace(min(1 / len(along), 0.5), 0.9, 6)[:, None, None]
+        return logsumexp(np.logaddexp(np.log1p(-rates), np.log(rates) + factors).sum(axis=2))
+
+    return log_likelihood(0.98) - log_likelihood(1 / (n_other + 1))
+
+
+def _natural_order(classes: Sequence[Label], name: str) -> tuple[int, ...]:
+    """By value, by the first number or Roman numeral in the text, or by words such as mild."""
+    texts = [re.sub(r"[_\s]+", " ", str(label).lower()).strip() for label in classes]
+    numbers = [re.search(r"(?:^-)?\d+(?:\.\d+)?", text) for text in texts]
+    numerals = [re.search(r"\b(0|x|ix|vi{0,3}|iv|i{1,3})([a-c]?)$", text) for text in texts]
+    keys: list[Any]
+    if not any(isinstance(label, str) for label in classes):
+        keys = list(classes)
+    elif all(numbers):  # "<18" comes before "18-30"
+        keys = [(float(n[0]), t[0] != "<", t) for n, t in zip(numbers, texts, strict=True) if n]
+    elif all(numerals):
+        keys = [(_ROMAN.index(numeral[1]), numeral[2]) for numeral in numerals if numeral]
+    elif all(text in _WORDS for text in texts):
+        keys = [_WORDS.index(text) for text in texts]
+    elif all(len(text) == 1 for text in texts) or len(texts) == 2:
+        keys = texts
+    else:
+        raise InputError(
+            f"The order of the classes {listing(classes)} in {name!r} isn't evident. "
+            "Number them, as in '1 poor' and '2 fair'."
+        )
+    return tuple(sorted(range(len(keys)), key=keys.__getitem__))
