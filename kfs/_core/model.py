@@ -89,7 +89,9 @@ class Model:
     def narrowed(self, staying: np.ndarray) -> "Model":
         """The model without the columns that the mask `staying` leaves out."""
         inputs = staying[self.schema.source]
-        model = replace(self, schema=self.schema.take(inputs), network=self.network.narrowed(inputs))
+        model = replace(
+            self, schema=self.schema.take(inputs), network=self.network.narrowed(inputs)
+        )
         if self.fallback is None or self.needs_one_of is None:
             return model
         needed = np.flatnonzero(np.isin(np.flatnonzero(staying), self.needs_one_of))

@@ -70,7 +70,7 @@ class Schema:
     def encode(self, raw: np.ndarray) -> np.ndarray:
         """Turn raw values of `columns` into inputs, in the precision that they came in."""
         coded = self.level != NUMERIC
-        if coded.any() or len(self.column) > len(self.columns):
+        if coded.any() or not np.array_equal(self.source, np.arange(len(self.column))):
             raw = raw[:, self.source]
             codes, level = raw[:, coded], self.level[coded]
             is_gap = np.isnan(codes)

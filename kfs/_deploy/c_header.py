@@ -1,18 +1,18 @@
 """Writing a model as one C header, once its arithmetic agrees with the model's."""
 
 import re
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from kfs._core.card import ModelCard
-from kfs._core.errors import InputError
+from kfs._core.errors import InputError, listing
 from kfs._core.model import Model
 from kfs._deploy.c_program import Program
 from kfs._deploy.c_source import Source
 from kfs._deploy.destination import checked_path, write_file
+from kfs._deploy.precision import MOST_LOSS, imprecise_columns, lost_share
 
 _TOLERANCE = 1e-3  # of the largest output: the reference may have been computed in float32
 
@@ -32,16 +32,18 @@ def write_panel_header(
     model: Model, card: ModelCard, path: Path | str, probe: np.ndarray, int8: bool = False
 ) -> Footprint:
     """The header of one of kfs's own models. `probe` has rows of the card's features."""
-    exact, rounded = card.normalised(probe), card.normalised(probe.astype("f4"))
-    expected = model.predict(rounded)
-    if np.abs(model.predict(exact) - expected).max() > _TOLERANCE * np.abs(expected).max():
-        errors = np.abs(model.schema.encode(exact) - model.schema.encode(rounded)).max(axis=0)
-        warnings.warn(
-            f"C's float loses detail in {card.features[model.schema.source[errors.argmax()]]!r}, "
-            "whose values are large beside their spread. Subtract a constant, and train again.",
-            stacklevel=4,
+    program, exact = Program.of(model, card.is_count), model.predict(card.normalised(probe))
+    with np.errstate(over="ignore", invalid="ignore"):
+        lost = lost_share(program(probe).astype("f4"), exact, card.task)
+    if lost > MOST_LOSS:
+        columns = [card.features[at] for at in imprecise_columns(model)]
+        raise InputError(
+            f"C's float has too few digits for {listing(columns or card.targets)}, so no header "
+            "was written. Export to ONNX, or subtract a constant or change the unit, and train again."
         )
-    return write_header(Program.of(model, card.is_count), path, card, probe, expected, int8)
+    with np.errstate(over="ignore"):
+        expected = model.predict(card.normalised(probe.astype("f4")))
+    return write_header(program, path, card, probe, expected, int8)
 
 
 def write_header(

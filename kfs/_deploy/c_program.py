@@ -10,7 +10,7 @@ from scipy import special
 from kfs._core.counts import log_per_million
 from kfs._core.model import Model
 from kfs._core.schema import Schema
-from kfs._core.targets import KINDS
+from kfs._core.targets import KINDS, links
 
 
 class Activation(NamedTuple):
@@ -73,6 +73,10 @@ class Dense:
     # Its kernel has further rows, for the encoded inputs. They come first.
     reads_inputs: bool = False
 
+    def __call__(self, x: np.ndarray, int8: bool = False) -> np.ndarray:
+        kernel = Quantized.of(self.kernel).restored() if int8 else self.kernel
+        return ACTIVATIONS[self.activation].numpy(x @ kernel + self.bias, self.slope)
+
 
 @dataclass(frozen=True)
 class Program:
@@ -82,6 +86,9 @@ class Program:
     layers: tuple[Dense, ...]
     fills_gaps: bool = True
     is_count: tuple[bool, ...] = ()  # as in `ModelCard`, with the row's total as the last input
+    fallback: Dense | None = None  # stands in for the layers, as in `Model`
+    needs_one_of: np.ndarray | None = None
+    grades: Dense | None = None  # follows both
 
     @classmethod
     def of(cls, model: Model, is_count: list[bool]) -> "Program":
@@ -89,12 +96,19 @@ class Program:
         *hidden, head = (
             Dense(*pair, "relu") for pair in zip(network.kernels, network.biases, strict=True)
         )
-        head = replace(head, activation=KINDS[model.task].activation)
+        activation = links.ACTIVATIONS.get(model.link, KINDS[model.task].activation)
+        head, fallback, grades = replace(head, activation=activation), None, None
         if network.skip is not None and hidden:
             head = replace(head, kernel=np.r_[network.skip, head.kernel], reads_inputs=True)
         elif network.skip is not None:
             head = replace(head, kernel=network.skip + head.kernel)
-        return cls(model.schema, (*hidden, head), is_count=tuple(is_count))
+        if model.fallback:
+            (kernel,), (bias,) = model.fallback.kernels, model.fallback.biases
+            fallback = Dense(kernel if kernel.any() else kernel[:0], bias, activation)
+        if model.grades:
+            grades = Dense(*links.grade_layer(model.grades), "relu")
+        layers, needed = (*hidden, head), model.needs_one_of
+        return cls(model.schema, layers, True, tuple(is_count), fallback, needed, grades)
 
     def __call__(self, raw: np.ndarray, int8: bool = False) -> np.ndarray:
         raw = raw.astype("f4")
@@ -102,7 +116,8 @@ class Program:
             raw = np.where(self.is_count, log_per_million(raw[:, :-1], raw[:, -1:]), raw[:, :-1])
         x = inputs = self.schema.encode(raw).astype(float)
         for layer in self.layers:
-            kernel = Quantized.of(layer.kernel).restored() if int8 else layer.kernel
-            sums = (np.c_[inputs, x] if layer.reads_inputs else x) @ kernel + layer.bias
-            x = ACTIVATIONS[layer.activation].numpy(sums, layer.slope)
-        return x
+            x = layer(np.c_[inputs, x] if layer.reads_inputs else x, int8)
+        if self.fallback:
+            is_unmeasured = np.isnan(raw[:, self.needs_one_of]).all(axis=1)
+            x[is_unmeasured] = self.fallback(inputs[is_unmeasured, : len(self.fallback.kernel)])
+        return self.grades(x) if self.grades else x

@@ -43,7 +43,7 @@ class Source:
     """The header's text, and the bytes that its constants and its stack take."""
 
     def __init__(self, program: Program, card: ModelCard, name: str, int8: bool) -> None:
-        self._name, self._int8 = name, int8
+        self._name = name
         self._arrays: list[str] = []
         self.flash = 0
         # One buffer holds the encoded inputs and then each layer's outputs, the last hidden
@@ -54,7 +54,18 @@ class Source:
         body = self._encoding(program)
         for at, layer in enumerate(program.layers):
             source = 0 if layer.reads_inputs or not at else starts[at - 1]
-            body += self._layer(at + 1, layer, source, starts[at])
+            body += self._layer(str(at + 1), layer, source, starts[at], int8)
+        if program.fallback and program.needs_one_of is not None:
+            count = len(program.needs_one_of)
+            needed = self._array("needs_one_of", _smallest(program.needs_one_of))
+            body.append(f"for (i = 0; i < {count} && isnan(features[{needed}[i]]); i++) {{}}")
+            body += _block(
+                f"if (i == {count}) ", self._layer("_known", program.fallback, 0, starts[-1])
+            )
+        if program.grades:
+            starts.append(starts[-1] + widths[-1])
+            widths.append(len(program.grades.bias))
+            body += self._layer("_grades", program.grades, *starts[-2:])
         size = starts[-1] + widths[-1]
         self.ram = 4 * size
         body = [f"float x[{size}];", "int i, j;", *body]
@@ -110,18 +121,20 @@ class Source:
                 lines.append(f"if (v {sign} {limit}) v = {limit};")
         return _loop("i", n_inputs, [*lines, "x[i] = v;"])
 
-    def _layer(self, number: int, layer: Dense, source: int, target: int) -> list[str]:
+    def _layer(
+        self, number: str, layer: Dense, source: int, target: int, int8: bool = False
+    ) -> list[str]:
         n_rows, n = layer.kernel.shape
         y, value = f"x[{target} + j]", f"x[{source} + i]"
         bias = self._array(f"bias{number}", layer.bias.astype("f4"))
-        if self._int8:
+        if int8:
             values, rows, columns = Quantized.of(layer.kernel)
             value += f" * {self._array(f'row_scale{number}', rows)}[i]"
             total = f"sums[j] * {self._array(f'column_scale{number}', columns)}[j] + {bias}[j]"
         else:
             values, total = layer.kernel.astype("f4"), f"sums[j] + {bias}[j]"
-        kernel = self._array(f"kernel{number}", values)
-        add = f"sums[j] += v * {'(float)' * self._int8}{kernel}[i][j];"
+        kernel = self._array(f"kernel{number}", values) if n_rows else ""
+        add = f"sums[j] += v * {'(float)' * int8}{kernel}[i][j];"
         whole = n - n % _VECTOR
         spans = [(first, end) for first, end in ((0, whole), (whole, n)) if first < end]
         # Many inputs are zero, behind ReLU or for a category. NaN isn't, and goes on.
@@ -131,7 +144,7 @@ class Source:
         lines = [
             f"float *const sums = x + {target};",
             f"for (j = 0; j < {n}; j++) sums[j] = 0.0f;",
-            *_loop("i", n_rows, row),
+            *(_loop("i", n_rows, row) if n_rows else ()),
             *_loop("j", n, [f"const float v = {total};", f"{y} = {activation};"]),
         ]
         if layer.activation == "softmax":

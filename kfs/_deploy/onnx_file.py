@@ -10,6 +10,7 @@ from kfs._core.card import ModelCard
 from kfs._core.errors import InputError
 from kfs._deploy.calling import outputs_of, side_by_side
 from kfs._deploy.destination import checked_path, write_file
+from kfs._deploy.precision import MOST_LOSS, lost_share
 
 _RELATIVE_TOLERANCE = 1e-5
 _ABSOLUTE_TOLERANCE = 5e-7  # onnxruntime approximates sigmoid and tanh about this closely
@@ -21,12 +22,13 @@ def write_onnx(
     card: ModelCard,
     probe: np.ndarray | list[np.ndarray],
     expected: np.ndarray | None = None,
+    exact: np.ndarray | None = None,
 ) -> float:
     """Convert `model`, check it on the rows `probe`, write it, and return the largest difference.
 
     Given an array, the file has the one input `features`. Given a list, it has an input for each
     of the card's features. `card.task` decides its outputs. They are compared with `expected`, by
-    default the model's own outputs.
+    default the model's own outputs, and with `exact`, which no float32 has rounded.
     """
     from kfs._deploy.onnx_graph import to_onnx, with_nudged_kernels  # loads tf2onnx and onnx
 
@@ -44,6 +46,11 @@ def write_onnx(
     difference = _compare(
         got, expected, lambda: _run(with_nudged_kernels(proto, _RELATIVE_TOLERANCE), outputs, feed)
     )
+    if exact is not None and (lost := lost_share(got, exact, card.task)) > MOST_LOSS:
+        raise InputError(
+            f"The file's predictions would be off by {lost:.0%} of their spread, so no file was "
+            "written. Export with --float64 (float64=True)."
+        )
     write_file(path, content)
     return difference
 

@@ -1,19 +1,18 @@
-"""What a panel is compared with: chance, a lasso and a forest, all from scikit-learn."""
+"""What a panel is compared with: chance, a lasso and a forest, in the family's view."""
 
 import warnings
 from collections.abc import Callable
-from functools import singledispatch
 from typing import TypeAlias
 
 import numpy as np
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, Ridge, lasso_path
+from sklearn.linear_model import lasso_path
 
 from kfs._core.matrix import sample_rows
 from kfs._core.result import CHANCE, FOREST, LASSO, baseline_rows
-from kfs._core.targets import Classification, Multilabel, Target
 from kfs._encoding.training_set import TrainingSet
+from kfs._network.linear_model import linear_network
 
 TREES = 100
 MOST_INPUTS = 5000  # a wider table is cut to its most relevant inputs
@@ -25,50 +24,55 @@ Predict: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 def chance(training: TrainingSet) -> np.ndarray:
     """The one row of outputs that suits the training rows best."""
-    encoded = training.targets
-    y = training.data.target.as_numbers(encoded.y).astype(float)
-    return np.average(y, axis=0, weights=training.weights) * encoded.scale + encoded.offset
+    return _linear(training, np.zeros((len(training.rows), 0)))(np.zeros((1, 0)))[0]
 
 
 def baseline_outputs(
     training: TrainingSet, test: np.ndarray, n_columns: int, kept: np.ndarray, seed: int
 ) -> dict[str, np.ndarray]:
     """By name, the outputs for `test`. The lasso has `n_columns`, with those in the mask `kept`."""
-    data, rng, encoded = training.data, np.random.default_rng(seed), training.targets
-    schema = training.schema.take(_inputs(training, kept))
-    sample = sample_rows(len(training.rows), baseline_rows(data), rng)
-    blocks = schema.encoded_blocks(data.X, training.rows[sample])
-    x = np.concatenate([block.astype("f4") for block in blocks])
-    # For survival these are martingale residuals, the first step toward a Cox model.
-    y, weights = data.target.as_numbers(encoded.y)[sample].astype(float), training.weights[sample]
+    data, rng = training.data, np.random.default_rng(seed)
+    inputs = np.flatnonzero(training.schema.gain)
+    required = inputs[kept[training.schema.column[inputs]]]
+    schema = training.schema.take(np.union1d(training.screen(inputs, MOST_INPUTS), required))
+    sample = training.take(sample_rows(len(training.rows), baseline_rows(data), rng))
+    x = np.concatenate([block.astype("f4") for block in schema.encoded_blocks(data.X, sample.rows)])
 
-    models = {FOREST: _forest(x, y, weights, seed)}
+    models = {FOREST: _forest(sample, x, seed)}
     if n_columns:
-        chosen = _lasso_inputs(x, y, weights, schema.column, kept[schema.column], n_columns)
-        linear = _linear(data.target, x[:, chosen].astype(float), y, weights)
+        is_kept = kept[schema.column]
+        chosen = _lasso_inputs(x, sample.signal, sample.weights, schema.column, is_kept, n_columns)
+        # It is refitted, as the lasso shrinks its columns far too much while they are few.
+        linear = _linear(sample, x[:, chosen])
         models[LASSO] = lambda rows: linear(rows[:, chosen])
     parts: dict[str, list[np.ndarray]] = {name: [] for name in models}
     for rows in schema.encoded_blocks(data.X, test):
         for name, model in models.items():
-            outputs = model(rows).reshape(len(rows), -1)
-            parts[name].append(outputs * encoded.scale + encoded.offset)
+            parts[name].append(model(rows))
     guess = np.tile(chance(training), (len(test), 1))
     return {CHANCE: guess, LASSO: guess} | {name: np.concatenate(parts[name]) for name in parts}
 
 
-def _inputs(training: TrainingSet, kept: np.ndarray) -> np.ndarray:
-    inputs = np.flatnonzero(training.schema.gain)
-    if len(inputs) <= MOST_INPUTS:
-        return inputs
-    relevance = np.maximum(*training.relevance(inputs)) + kept[training.schema.column[inputs]]
-    return np.sort(inputs[np.argsort(-relevance, kind="stable")[:MOST_INPUTS]])
+def _linear(sample: TrainingSet, x: np.ndarray) -> Predict:
+    model = sample.joined(sample.schema, linear_network(sample, x))
+    return lambda rows: model.head(model.network(rows))
 
 
-def _forest(x: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int) -> Predict:
+def _forest(sample: TrainingSet, x: np.ndarray, seed: int) -> Predict:
     """On indicators of classes, squared error is Gini's impurity, and a mean is a probability."""
+    target, encoded = sample.data.target, sample.targets
+    y = target.as_numbers(encoded.y).astype(float)
+    # With a link or with filled gaps, its out-of-bag predictions show what its outputs mean.
+    is_indirect = bool(target.link) or bool(np.isnan(encoded.y).any())
     tried = max(min(x.shape[1] // 3, TRIED_INPUTS), round(x.shape[1] ** 0.5))
-    forest = RandomForestRegressor(TREES, max_features=tried, random_state=seed)
-    return forest.fit(x, y[:, 0] if y.shape[1] == 1 else y, weights).predict
+    forest = RandomForestRegressor(
+        TREES, max_features=tried, oob_score=is_indirect, random_state=seed
+    )
+    forest.fit(x, y[:, 0] if y.shape[1] == 1 else y, sample.weights)
+    if is_indirect:
+        linear = _linear(sample, forest.oob_prediction_.reshape(y.shape))
+        return lambda rows: linear(forest.predict(rows).reshape(len(rows), -1))
+    return lambda rows: forest.predict(rows).reshape(len(rows), -1) * encoded.scale + encoded.offset
 
 
 def _lasso_inputs(
@@ -106,31 +110,3 @@ def _lasso_inputs(
     best = np.argsort(-sizes, kind="stable")[: min(n_wanted, max(np.count_nonzero(sizes), 1))]
     chosen = kept | np.isin(column, best)
     return chosen if chosen.any() else column == column[0]
-
-
-@singledispatch
-def _linear(target: Target, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Predict:
-    """Refit on the lasso's columns, which it shrinks far too much while they are few."""
-    return Ridge().fit(x, y, weights).predict
-
-
-@_linear.register
-def _(target: Classification, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Predict:
-    return _logistic(x, y.argmax(axis=1), weights, target.n_outputs)
-
-
-@_linear.register
-def _(target: Multilabel, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Predict:
-    models = [_logistic(x, label.astype(int), weights, 2) for label in y.T]
-    return lambda rows: np.column_stack([model(rows)[:, 1] for model in models])
-
-
-def _logistic(x: np.ndarray, codes: np.ndarray, weights: np.ndarray, n_classes: int) -> Predict:
-    """A class that these rows lack gets probability 0."""
-    placing = np.eye(n_classes)[np.unique(codes)]
-    if len(placing) == 1:
-        return lambda rows: np.tile(placing, (len(rows), 1))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        model = LogisticRegression(tol=1e-3).fit(x, codes, weights)
-    return lambda rows: model.predict_proba(rows) @ placing

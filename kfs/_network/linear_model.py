@@ -110,7 +110,12 @@ def _fit(
 
 @_fit.register
 def _(
-    target: Classification, on: TrainingSet, x: np.ndarray, ridge: Ridge, penalty: float, factor: float
+    target: Classification,
+    on: TrainingSet,
+    x: np.ndarray,
+    ridge: Ridge,
+    penalty: float,
+    factor: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     codes, kernel = target.values[on.rows], np.zeros((x.shape[1], target.n_outputs))
     seen = np.unique(codes)
@@ -156,7 +161,9 @@ def _(
 
     def objective(slopes: np.ndarray) -> tuple[float, np.ndarray]:
         loss, gradient = cox_loss(x @ slopes, on.targets.y, on.weights)
-        return (loss + penalty * slopes @ slopes / 2) / len(x), (gradient @ x + penalty * slopes) / len(x)
+        return (loss + penalty * slopes @ slopes / 2) / len(x), (
+            gradient @ x + penalty * slopes
+        ) / len(x)
 
     slopes = np.zeros(x.shape[1])
     if x.size:

@@ -59,10 +59,15 @@ class RidgeTask(NamedTuple):
     def ridge(self, x: np.ndarray) -> Ridge:
         """The ridge whose held-out predictions are best. `RidgeCV` is too slow for the curve."""
         if not 0 < min(x.shape) <= recipe.LARGEST_RIDGE:
-            level, kernel = known_mean(self.y, self.weights), np.zeros((x.shape[1], self.y.shape[1]))
+            level, kernel = (
+                known_mean(self.y, self.weights),
+                np.zeros((x.shape[1], self.y.shape[1])),
+            )
             return Ridge(kernel, level, np.tile(level, (len(x), 1)), len(x))
         if np.isnan(self.y).any():
-            kernels, biases, held, strengths = zip(*map(partial(self._one_target, x), self.y.T), strict=True)
+            kernels, biases, held, strengths = zip(
+                *map(partial(self._one_target, x), self.y.T), strict=True
+            )
             return Ridge(np.hstack(kernels), np.hstack(biases), np.hstack(held), min(strengths))
         kernels, biases, leverages, strengths = _ridges(x, self.y, self.weights)
         held_out = self.y - (self.y - x @ kernels - biases) / (1 - leverages).clip(1e-9)
@@ -105,7 +110,9 @@ class RidgeTask(NamedTuple):
         """The mixture of the two whose held-out predictions are best."""
         step = second.held_out - first.held_out
         step = np.where(np.isnan(self.y), 0, step)
-        gain, length = (self.weights @ (other * step) for other in (self.misses(first.held_out), step))
+        gain, length = (
+            self.weights @ (other * step) for other in (self.misses(first.held_out), step)
+        )
         share = np.clip(gain.sum() / (length.sum() + 1e-30), 0, 1)
         return Ridge(*(a + share * (b - a) for a, b in zip(first, second, strict=True)))
 

@@ -51,7 +51,9 @@ class ComponentRegression:
             self._covariances.update(zip(new, x[:, new].T / len(x) @ x, strict=True))
         covariances = np.array([self._covariances[column] for column in columns.tolist()], "f4")
         covariances = covariances.reshape(len(columns), x.shape[1])
-        precision = solve_ridge(covariances[:, columns].astype(float), np.eye(len(columns)), self._ridge)
+        precision = solve_ridge(
+            covariances[:, columns].astype(float), np.eye(len(columns)), self._ridge
+        )
         return columns, covariances, precision
 
 

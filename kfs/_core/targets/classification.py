@@ -37,7 +37,9 @@ def mean_auc(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
     weights, areas = np.ones(len(y)) if weights is None else weights, []
     for position, output in enumerate(outputs.T):
         sides = (
-            (y[:, position] > 0, y[:, position] == 0) if y.ndim > 1 else (y == position, y != position)
+            (y[:, position] > 0, y[:, position] == 0)
+            if y.ndim > 1
+            else (y == position, y != position)
         )
         rank = np.unique(output, return_inverse=True)[1]
         cases, controls = (np.bincount(rank, weights * side) for side in sides)

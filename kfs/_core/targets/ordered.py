@@ -55,7 +55,9 @@ class Ordered(Classification):
     def family_notes(self, row_names: Sequence[object]) -> list[str]:
         lowest, *_, highest = (self.classes[at] for at in self.order)
         if not self.is_inferred:
-            return [f"The grades are in the order {listing(self.classes[at] for at in self.order)}."]
+            return [
+                f"The grades are in the order {listing(self.classes[at] for at in self.order)}."
+            ]
         return [
             f"The columns follow the order of {self.names[0]!r}, from {lowest} to {highest}, so "
             "the family is ordered: its classes are taken as grades. --family overrides that."
@@ -152,7 +154,9 @@ def proportional_odds(
         up, down = (weights * side * (1 - side) / chances for side in (upper, lower))
         by_cut = np.bincount(levels, down)[1:] - np.bincount(levels, up)[:-1]
         gradient = np.r_[(up - down) @ x + penalty * slopes, np.cumsum(by_cut[::-1])[::-1]]
-        return (penalty * slopes @ slopes / 2 - weights @ np.log(chances)) / len(x), gradient / len(x)
+        return (penalty * slopes @ slopes / 2 - weights @ np.log(chances)) / len(x), gradient / len(
+            x
+        )
 
     start = np.r_[np.zeros(n_slopes), np.diff(np.log(shares / (1 - shares)), prepend=0)]
     limits = [(None, None)] * (n_slopes + 1) + [(1e-6, None)] * (len(shares) - 1)

@@ -16,9 +16,17 @@ def bounds(values: np.ndarray, rows: np.ndarray, inputs: Inputs | None) -> tuple
     """The lowest and highest values that can belong. `values` are those of `rows`, without gaps."""
     low, high = max(-_fence(-values), _above_a_code(values)), _fence(values)
     is_usual = (low <= values) & (values <= high)
-    if inputs and (values < low).any() and is_explained(values, rows, values < low, is_usual, inputs):
+    if (
+        inputs
+        and (values < low).any()
+        and is_explained(values, rows, values < low, is_usual, inputs)
+    ):
         low = -np.inf
-    if inputs and (values > high).any() and is_explained(values, rows, values > high, is_usual, inputs):
+    if (
+        inputs
+        and (values > high).any()
+        and is_explained(values, rows, values > high, is_usual, inputs)
+    ):
         high = np.inf
     return float(low), float(high)
 

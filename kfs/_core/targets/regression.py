@@ -128,7 +128,9 @@ def standardised(values: np.ndarray, typical: np.ndarray | None = None) -> Encod
 
 
 def _outlier_note(name: str, values: np.ndarray, rows: list[object], kept: np.ndarray) -> str:
-    shown = [f"{value:g} in {row}" for value, row in zip(values, rows[:NAMED_OUTLIERS], strict=False)]
+    shown = [
+        f"{value:g} in {row}" for value, row in zip(values, rows[:NAMED_OUTLIERS], strict=False)
+    ]
     more = f" and {len(rows) - len(shown):,} more" if len(rows) > len(shown) else ""
     is_code = len(values) > 1 and np.ptp(values) == 0
     return (
@@ -136,5 +138,9 @@ def _outlier_note(name: str, values: np.ndarray, rows: list[object], kept: np.nd
         f"{np.nanmin(kept):g} and {np.nanmax(kept):g}. No column explains that, so "
         f"{'these values are' if len(rows) > 1 else 'this value is'} left out of training and of "
         "the verdict. "
-        + (f"If it marks a gap, pass --na={values[0]:g}." if is_code else "Look for a typing error.")
+        + (
+            f"If it marks a gap, pass --na={values[0]:g}."
+            if is_code
+            else "Look for a typing error."
+        )
     )

@@ -34,22 +34,40 @@ def concordance(event: np.ndarray, time: np.ndarray, risk: np.ndarray, weights: 
     return right / pairs if pairs else np.nan
 
 
-def cox_loss(risk: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
-    """Cox's negative log partial likelihood and its gradient. `y` has events and ranks of times.
+class EfronTies:
+    """Each event's risk set. The l-th of m tied events, from 0, sees l / m of those already gone."""
 
-    Ties follow Efron: the l-th of m tied events, from 0, sees l / m of the tied rows already gone.
-    """
-    event, rank, risk = y[:, 0] > 0, y[:, 1].astype(int), risk - risk.max()
-    hazards, n_ranks = weights * np.exp(risk), rank.max() + 1
-    order = np.flatnonzero(event)[np.argsort(rank[event], kind="stable")]
-    when = rank[order]
-    gone = (np.arange(len(when)) - np.searchsorted(when, when)) / np.bincount(when)[when]
-    at_risk = np.cumsum(np.bincount(rank, hazards)[::-1])[::-1]
-    totals = at_risk[when] - gone * np.bincount(when, hazards[order])[when] + 1e-300
-    shares = weights[order] / totals
-    exposure = np.cumsum(np.bincount(when, shares, n_ranks))[rank]
-    exposure = exposure - event * np.bincount(when, gone * shares, n_ranks)[rank]
-    return weights[order] @ (np.log(totals) - risk[order]), hazards * exposure - weights * event
+    def __init__(self, y: np.ndarray) -> None:
+        """`y` has a column of events and one of the times' ranks."""
+        self._is_event, self._rank = y[:, 0] > 0, y[:, 1].astype(int)
+        events = np.flatnonzero(self._is_event)
+        self.events = events[np.argsort(self._rank[events], kind="stable")]
+        self.when = when = self._rank[self.events]
+        self._gone = (np.arange(len(when)) - np.searchsorted(when, when)) / np.bincount(when)[when]
+
+    def risk_set_sums(self, values: np.ndarray) -> np.ndarray:
+        """For each event, the sum of the rows' values."""
+        at_risk = np.cumsum(np.bincount(self._rank, values)[::-1])[::-1]
+        return (
+            at_risk[self.when] - self._gone * np.bincount(self.when, values[self.events])[self.when]
+        )
+
+    def exposures(self, values: np.ndarray) -> np.ndarray:
+        """For each row, the sum of the values of the events at which it was at risk."""
+        whole, gone = (
+            np.bincount(self.when, each, self._rank.max() + 1)
+            for each in (values, self._gone * values)
+        )
+        return np.cumsum(whole)[self._rank] - self._is_event * gone[self._rank]
+
+
+def cox_loss(risk: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
+    """Cox's negative log partial likelihood, and its gradient at the risks."""
+    ties, risk = EfronTies(y), risk - risk.max()
+    hazards, counted = weights * np.exp(risk), weights[ties.events]
+    totals = ties.risk_set_sums(hazards) + 1e-300
+    loss = counted @ (np.log(totals) - risk[ties.events])
+    return loss, hazards * ties.exposures(counted / totals) - weights * y[:, 0]
 
 
 @dataclass(frozen=True)
