@@ -62,7 +62,7 @@ class Model:
     network: Network
     link: LinkName = ""  # a family's own head, in place of the task's
     grades: tuple[int, ...] = ()  # ordered classes, from the lowest up
-    # In a row that has a gap in every one of `needs_one_of`, the fallback stands in for the network.
+    # In a row with a gap in every one of `needs_one_of`, the fallback stands in for the network.
     fallback: Network | None = None  # one layer, which reads only the covariates
     needs_one_of: np.ndarray | None = None  # positions within `columns`
 

@@ -39,7 +39,7 @@ def write_panel_header(
         columns = [card.features[at] for at in imprecise_columns(model)]
         raise InputError(
             f"C's float has too few digits for {listing(columns or card.targets)}, so no header "
-            "was written. Export to ONNX, or subtract a constant or change the unit, and train again."
+            "was written. Export to ONNX, or shift or rescale those values and train again."
         )
     with np.errstate(over="ignore"):
         expected = model.predict(card.normalised(probe.astype("f4")))

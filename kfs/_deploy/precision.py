@@ -33,7 +33,7 @@ def imprecise_columns(model: Model) -> np.ndarray:
     is_lost = mean * np.finfo("f4").eps * gain > (
         EQUATION_ROUNDING if is_linear else TOLERATED_ROUNDING
     )
-    is_lost |= (np.maximum(mean, gain) > FLOAT32_RANGE) | ((0 < gain) & (gain < 1 / FLOAT32_RANGE))
+    is_lost |= (np.maximum(mean, gain) > FLOAT32_RANGE) | ((gain > 0) & (gain < 1 / FLOAT32_RANGE))
     return np.flatnonzero(is_lost & (schema.level[first] == NUMERIC))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from kfs._core import recipe
 from kfs._core.matrix import read, sample_rows
-from kfs._core.model import Model, Network
+from kfs._core.model import Model
 from kfs._core.settings import Settings
 from kfs._core.targets.base import Encoded
 from kfs._encoding.training_set import TrainingSet

@@ -17,8 +17,7 @@ from kfs._deploy.c_header import is_header, write_panel_header
 from kfs._deploy.onnx_file import write_onnx
 from kfs._deploy.precision import has_imprecise_outputs, imprecise_columns, probe, probe_inputs
 from kfs.keras._counts import LogPerMillion
-from kfs.keras._encode import Encode
-from kfs.keras._fallback import Fallback
+from kfs.keras._encode import Encode, Fallback
 
 
 def to_keras(model: Model, dtype: str | None = None, is_count: Sequence[bool] = ()) -> keras.Model:

@@ -21,7 +21,7 @@ from kfs._encoding.training_set import HELD_CELLS, TrainingSet
 from kfs._network.calibration import correlation, selection_optimism, shrinkage
 from kfs._network.linear_path import Ridge, RidgeTask, inputs_and_ridge
 
-# On coefficients of standardised inputs: a prior with a spread of 2.5 keeps separated classes finite.
+# A prior with a spread of 2.5, on standardised inputs, keeps separated classes' slopes finite.
 LEAST_PENALTY = 2.5**-2
 LARGEST_RISK = 20.0  # a Cox model has no intercept, unless its hazards would leave float32's range
 

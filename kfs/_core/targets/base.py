@@ -19,7 +19,7 @@ Inputs: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 
 class Encoded(NamedTuple):
-    """What a network is trained toward, with NaN for a gap. `scale` and `offset` undo the coding."""
+    """What a network is trained toward, with NaN for a gap. `scale` and `offset` undo it."""
 
     y: np.ndarray
     scale: np.ndarray | float = 1.0

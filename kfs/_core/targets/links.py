@@ -1,4 +1,4 @@
-"""The heads that families put in place of their task's: an activation, and perhaps a fixed layer."""
+"""A family's head, in place of its task's: an activation, and perhaps a fixed layer."""
 
 from typing import Literal, TypeAlias
 

@@ -1,4 +1,4 @@
-"""Telling a value that can't belong, such as a typing error or a code for a gap, from a long tail."""
+"""Telling a value that can't belong, like a typing error or a code for a gap, from a long tail."""
 
 import numpy as np
 from scipy.special import ndtri

@@ -35,7 +35,7 @@ def concordance(event: np.ndarray, time: np.ndarray, risk: np.ndarray, weights: 
 
 
 class EfronTies:
-    """Each event's risk set. The l-th of m tied events, from 0, sees l / m of those already gone."""
+    """Each event's risk set. The l-th of m tied events, from 0, sees l / m of them already gone."""
 
     def __init__(self, y: np.ndarray) -> None:
         """`y` has a column of events and one of the times' ranks."""
