@@ -7,23 +7,27 @@ from scipy.special import gammaln
 from kfs._core import recipe
 from kfs._core.groups import FeatureGroups
 from kfs._core.ridge import solve_ridge
+from kfs._core.targets.base import Stacking
 from kfs._encoding.training_set import HELD_CELLS, TrainingSet
 
 
-def stack(held: TrainingSet, parts: np.ndarray, base: np.ndarray, scale: float) -> np.ndarray:
+def stack(
+    held: TrainingSet, parts: np.ndarray, base: np.ndarray, scale: float, prior: Stacking
+) -> np.ndarray:
     """The weights of the networks' outputs and the linear path's that suit the rows `held`.
 
     `base` is the best constant output, and `scale` the size of a regression's residuals.
     """
-    target = held.data.target
-    usual = np.array([1.0, target.is_least_squares])
+    target, y, weights = held.data.target, held.targets.y / scale, held.weights
 
     def objective(shares: np.ndarray) -> float:
-        outputs = base + np.tensordot(shares, parts, 1)
-        loss = target.loss(outputs / scale, held.targets.y / scale, held.weights)
-        return loss + recipe.STACKING_PRIOR * np.square(shares - usual).sum()
+        outputs = (base + np.tensordot(shares, parts, 1)) / scale
+        if target.link:  # under a log link, steeper outputs need a lower bias
+            outputs += target.bias_step(outputs, y, weights)
+        distance = np.square(shares - prior.usual).sum()
+        return target.loss(outputs, y, weights) + prior.firmness * distance
 
-    return minimize(objective, usual, bounds=[(0, None)] * 2, options={"eps": 1e-5}).x
+    return minimize(objective, prior.usual, bounds=[(0, None)] * 2, options={"eps": 1e-5}).x
 
 
 def intercept(held: TrainingSet, outputs: np.ndarray, base: np.ndarray) -> np.ndarray:

@@ -54,10 +54,10 @@ def fit_model(
     )
     is_held = ~np.isnan(held_out[:, 0])
     held = sample.take(np.flatnonzero(is_held))
-    # A least-squares fit to 0s and 1s is about twice a logit times their variance.
-    unit = 1.0 if target.is_least_squares else 0.5 / task.error(0)
+    prior = target.stacking(task.error(0))
+    unit = prior.unit
     parts = np.array([scale * held_out, unit * linear.held_out])[:, is_held]
-    shares = stack(held, parts, base, scale)
+    shares = stack(held, parts, base, scale, prior)
     fit = correlation(sample.signal[is_held], np.tensordot(shares, parts, 1), held.weights)
     shares *= (factor := shrinkage(training, columns, fit, optimism, rng))
     outputs = np.tensordot(shares, parts, 1)

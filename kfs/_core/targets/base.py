@@ -26,6 +26,14 @@ class Encoded(NamedTuple):
     offset: np.ndarray | float = 0.0
 
 
+class Stacking(NamedTuple):
+    """What is expected of the final model's two parts, before held-out rows have their say."""
+
+    unit: float  # turns a least-squares fit to `as_numbers` into outputs before the head
+    usual: tuple[float, float]  # the weights of the networks and of the linear path
+    firmness: float = recipe.STACKING_PRIOR
+
+
 class ScorerView(NamedTuple):
     """Some rows as a scikit-learn scorer expects them."""
 
@@ -148,6 +156,13 @@ class Target:
         if self.is_least_squares:
             return recipe.NUMBER_DECAY / n_rows
         return (1 + min(recipe.FEW_ROWS / n_rows, recipe.MOST_CLASS_DECAY - 1)) / n_rows
+
+    def stacking(self, variance: float) -> Stacking:
+        """`variance` is that of `as_numbers`."""
+        if self.is_least_squares:  # the networks learn what the linear path misses
+            return Stacking(1.0, (1, 1))
+        # A least-squares fit to 0s and 1s is about twice a logit times their variance.
+        return Stacking(0.5 / variance, (1, 0))
 
     def constant_output(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The best outputs, before the head, for a model that reads nothing."""

@@ -11,6 +11,7 @@ from kfs._core import recipe
 from kfs._core.targets.base import (
     Encoded,
     MetricFunction,
+    Stacking,
     Weights,
     by_target,
     known_mean,
@@ -166,6 +167,10 @@ class Count(_Family):
 
     def weight_decay(self, n_rows: int) -> float:
         return recipe.NUMBER_DECAY / n_rows
+
+    def stacking(self, variance: float) -> Stacking:
+        """The largest counts matter most, and a line reaches them better than a network."""
+        return Stacking(1.2, (0, 1), firmness=2.0)
 
     def constant_output(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.log(known_mean(y, weights).clip(0.1 / len(y)))
