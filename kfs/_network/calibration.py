@@ -64,7 +64,7 @@ def shrinkage(
     left = left if optimism else 1.0
     if left < recipe.ENOUGH_TRUST and training.subjects.max() >= recipe.PROXY_FOLDS:
         left = max(left, _share_that_repeats(training, columns, rng))
-    return float(np.clip(left, recipe.LEAST_TRUST, 1) ** recipe.TRUST_POWER)
+    return training.data.target.shrinkage(float(np.clip(left, 0, 1)))
 
 
 def correlation(signal: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> float:

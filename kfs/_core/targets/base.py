@@ -164,6 +164,10 @@ class Target:
         # A least-squares fit to 0s and 1s is about twice a logit times their variance.
         return Stacking(0.5 / variance, (1, 0))
 
+    def shrinkage(self, repeats: float) -> float:
+        """The factor on the outputs, if only this share of their correlation holds in new rows."""
+        return max(repeats, recipe.LEAST_TRUST) ** recipe.TRUST_POWER
+
     def constant_output(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The best outputs, before the head, for a model that reads nothing."""
         return known_mean(y, weights)

@@ -5,18 +5,20 @@ import numpy as np
 from kfs._core.errors import InputError, listing
 from kfs._core.targets.base import Inputs
 from kfs._core.targets.families import FAR, Count, Positive, Robust, robust_spread
-from kfs._core.targets.outliers import FEWEST_ROWS, bounds, is_explained, quick_line, spread_out
+from kfs._core.targets.outliers import FEWEST_ROWS, LEAST_JUMP, bounds, is_explained, quick_line, spread_out
 from kfs._core.targets.regression import Regression
 
 FAMILIES = {kind.family: kind for kind in (Regression, Robust, Positive, Count)}
-LOG_GAIN = 0.3  # in nats a row: what the logarithm must gain over the plain values
+# What the logarithm must gain, in nats a row, and what a worse fit in the own units counts for.
+LOG_GAIN, OWN_UNITS = 0.5, 6.0
 COUNT_SKEW = 0.5  # a Poisson count of mean 4
 MANY_ZEROS = 0.05  # of the rows: too many for a logarithm
+FEW_VALUES, LARGE_COUNT = 10, 100  # fewer are a scale of points; larger are amounts
 HEAVY_KURTOSIS = 10.0  # normal values have 3, and a product of two has 9
 _REASONS = {
     Robust: "a few far values",
     Positive: "a long tail of large values, and none below 0",
-    Count: "many values at or near 0, and none below",
+    Count: "counts or amounts, most of them small",
 }
 
 
@@ -30,11 +32,13 @@ def choose_family(
     for name, values in zip(target.names, target.values[rows].T.astype(float), strict=False):
         _refuse_unsuited(name, values, family)
         values, known = values[~np.isnan(values)], rows[~np.isnan(values)]
-        limits.append(bounds(values, known, inputs))
-        is_usual = (limits[-1][0] <= values) & (values <= limits[-1][1])
-        if family == "auto":
-            kind = _suggested(values[is_usual], known[is_usual], inputs)
-            kinds.add(Robust if kind is Regression and not is_usual.all() else kind)
+        low, high = bounds(values, known, inputs)
+        is_usual = (low <= values) & (values <= high)
+        kind = FAMILIES.get(family) or _suggested(values[is_usual], known[is_usual], inputs)
+        if kind is Positive and _is_tail(values[values > high], values[is_usual]):
+            high = np.inf
+        limits.append((low, high))
+        kinds.add(Robust if kind is Regression and not is_usual.all() else kind)
     if family != "auto":
         return FAMILIES[family](target.values, target.names, bounds=tuple(limits))
     if len(kinds) > 1:
@@ -44,6 +48,14 @@ def choose_family(
     subject = f"{listing(target.names)} has" if len(limits) == 1 else "The targets have"
     reason = f"{subject} {_REASONS[kind]}"
     return kind(target.values, target.names, bounds=tuple(limits), reason=reason)
+
+
+def _is_tail(far: np.ndarray, usual: np.ndarray) -> bool:
+    """Whether high values that look apart, and aren't a repeated code, belong as logarithms."""
+    if not len(far) or np.count_nonzero(far == far.min()) > 1 or not (usual > 0).any():
+        return False
+    first, last = np.log(np.array([far.min(), usual.max()]) / np.median(usual[usual > 0]))
+    return bool(first < LEAST_JUMP * last)
 
 
 def _refuse_unsuited(name: str, values: np.ndarray, family: str) -> None:
@@ -66,23 +78,29 @@ def _suggested(values: np.ndarray, rows: np.ndarray, inputs: Inputs | None) -> t
             return Count
         if np.mean(values == 0) > MANY_ZEROS:
             return Count if skew > 2 * COUNT_SKEW else Regression
-        if _log_gain(scaled, rows, inputs) > LOG_GAIN:
-            return Positive
+        if len(np.unique(values)) > FEW_VALUES and _log_gain(scaled, rows, inputs) > LOG_GAIN:
+            return Count if is_whole and np.median(values) <= LARGE_COUNT else Positive
         return Count if is_whole and values.min() <= min(5, values.mean() / 5) else Regression
     if _moment(scaled, 4) < HEAVY_KURTOSIS:
         return Regression
-    is_far = np.abs(scaled - np.median(scaled)) > FAR * robust_spread(scaled)
-    is_real = inputs and is_far.any() and is_explained(scaled, rows, is_far, ~is_far, inputs)
+    is_far = np.abs(scaled - np.median(scaled)) > 2 * FAR * robust_spread(scaled)
+    is_real = not is_far.any() or (inputs and is_explained(scaled, rows, is_far, ~is_far, inputs))
     return Regression if is_real else Robust
 
 
 def _log_gain(values: np.ndarray, rows: np.ndarray, inputs: Inputs | None) -> float:
-    """By Box and Cox's likelihood, around a line: a long tail may come from the columns' own."""
+    """By Box and Cox's likelihood around a line, since a long tail may be the columns' own.
+
+    Errors in the target's own units count too: the effects may add up though the noise multiplies.
+    """
     sample = spread_out(np.arange(len(rows)))
     x, y = inputs(rows[sample]) if inputs else np.zeros((len(sample), 0)), values[sample]
     logs = np.log(y.clip(values[values > 0].min() / 2))
-    plain, logged = (np.std(each - quick_line(x, each, x)) + 1e-12 for each in (y, logs))
-    return np.log(plain / logged) - logs.mean()
+    line, log_line = (quick_line(x, each, x) for each in (y, logs))
+    curve = np.exp(log_line - log_line.max())
+    misses = [y - line, logs - log_line, y - curve * (curve @ y) / (curve @ curve)]
+    plain, logged, restored = np.log(np.std(misses, axis=1) + 1e-12)
+    return plain - logged - logs.mean() + OWN_UNITS * min(plain - restored, 0.05)
 
 
 def _moment(values: np.ndarray, order: int) -> float:

@@ -12,7 +12,7 @@ from scipy.special import expit, fdtrc, logsumexp, ndtri
 from kfs._core.errors import InputError, listing
 from kfs._core.targets.base import Encoded, Inputs, Label, MetricFunction, Target, Weights
 from kfs._core.targets.classification import Classification
-from kfs._core.targets.outliers import spread_out
+from kfs._core.targets.outliers import LINE_COLUMNS, quick_line, spread_out
 from kfs._core.targets.survival import concordance
 
 LEAST_EVIDENCE = 1.0  # the logarithm of the Bayes factor for an order
@@ -178,8 +178,17 @@ def choose_order(
         return ordered
     assert inputs is not None
     sample = spread_out(rows)
-    evidence = evidence_for_order(inputs(sample).clip(-4, 4), ordered.levels(sample))
+    x, levels = inputs(sample).clip(-4, 4), ordered.levels(sample)
+    evidence = evidence_for_order(x, levels)
+    if -3 * LEAST_EVIDENCE < evidence <= LEAST_EVIDENCE:  # single columns leave it open
+        evidence = _evidence_for_a_line(x, normal_scores(levels))
     return ordered if evidence > LEAST_EVIDENCE else target
+
+
+def _evidence_for_a_line(x: np.ndarray, scores: np.ndarray) -> float:
+    """What a line through a few columns gains in log likelihood, less the cost of choosing them."""
+    left = np.var(scores - quick_line(x, scores, x)) + 1e-12
+    return -len(x) / 2 * np.log(left) - LINE_COLUMNS * (np.log(x.shape[1]) + 1.5)
 
 
 def evidence_for_order(x: np.ndarray, levels: np.ndarray) -> float:

@@ -10,6 +10,8 @@ from kfs._core import recipe
 from kfs._core.errors import InputError
 from kfs._core.targets.base import Encoded, Target, Weights
 
+LEAST_SHRINKAGE = 0.25
+
 
 def concordance(event: np.ndarray, time: np.ndarray, risk: np.ndarray, weights: Weights) -> float:
     """Harrell's C: of the pairs whose order is known, the share that the risks order rightly."""
@@ -111,6 +113,10 @@ class Survival(Target):
 
     def weight_decay(self, n_rows: int) -> float:
         return recipe.SURVIVAL_DECAY / n_rows
+
+    def shrinkage(self, repeats: float) -> float:
+        """With few events that share is a rough guess, and mustn't give everybody one curve."""
+        return LEAST_SHRINKAGE + (1 - LEAST_SHRINKAGE) * repeats
 
     def constant_output(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.zeros(1)
