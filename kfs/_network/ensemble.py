@@ -31,7 +31,7 @@ def train_ensemble(
     width, fewest = max(recipe.FINAL_WIDTH // count, recipe.LEAST_WIDTH), recipe.FINAL_STEPS[0]
     if n_columns > recipe.WIDE:
         width, fewest = recipe.WIDTH_WHEN_WIDE, recipe.STEPS_WHEN_WIDE
-    widths = (*((width,) if settings.hidden is None else settings.hidden), target.n_outputs)
+    widths = (*((width,) if settings.hidden is None else settings.hidden), target.network_width)
     epoch = n_rows / min(settings.batch_size or recipe.BATCH_SIZE, n_rows)
     affordable = recipe.MOST_PRODUCTS / (recipe.BATCH_SIZE * n_inputs * widths[0])
     steps = max(fewest, min(recipe.FINAL_EPOCHS * epoch, recipe.FINAL_STEPS[1], affordable)) / count
@@ -57,7 +57,7 @@ def train_ensemble(
             level = target.constant_output(training.targets.y, training.weights)
         return trainer.network.rescaled(1.0, -level)
 
-    members, held_out = [], np.full((len(x), target.n_outputs), np.nan)
+    members, held_out = [], np.full((len(x), target.network_width), np.nan)
     for fold in range(count):
         members.append(trained((folds != fold) | (n_folds == 1)))
         held_out[folds_of_x == fold] = members[-1](x[folds_of_x == fold])

@@ -34,7 +34,7 @@ _STORED: dict[type, tuple[str, tuple[str, ...]]] = {
         ),
     ),
     Hazard: ("Hazard", ("times", "cumulative", "median_risk")),
-    Model: ("Model", ("task", "schema", "network")),
+    Model: ("Model", ("task", "schema", "network", "link", "grades", "fallback", "needs_one_of")),
     ModelCard: ("ModelCard", CARD_KEYS),
     Network: ("Network", ("kernels", "biases", "skip")),
     Panel: ("Panel", ("size", "cost", "model", "importance")),

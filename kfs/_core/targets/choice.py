@@ -5,7 +5,14 @@ import numpy as np
 from kfs._core.errors import InputError, listing
 from kfs._core.targets.base import Inputs
 from kfs._core.targets.families import FAR, Count, Positive, Robust, robust_spread
-from kfs._core.targets.outliers import FEWEST_ROWS, LEAST_JUMP, bounds, is_explained, quick_line, spread_out
+from kfs._core.targets.outliers import (
+    FEWEST_ROWS,
+    LEAST_JUMP,
+    bounds,
+    is_explained,
+    quick_line,
+    spread_out,
+)
 from kfs._core.targets.regression import Regression
 
 FAMILIES = {kind.family: kind for kind in (Regression, Robust, Positive, Count)}
