@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import onnxruntime
 from scipy import sparse
+from scipy.special import expit
 
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError
@@ -141,6 +142,10 @@ class Session:
             return self._runtime.run(self._outputs, feed)
         except Exception as error:  # onnxruntime's errors share no narrower base
             cause = str(error).rpartition("Status Message: ")[2].strip().partition("\n")[0]
+            if "indices element out of data bounds" in cause:
+                cause = (
+                    "it doesn't know one of their categories or codes, and has no slot for such."
+                )
             raise InputError(f"{self.source} can't run on these rows: {cause}") from error
 
     @cached_property
@@ -151,19 +156,16 @@ class Session:
     def _classify(self, scores: np.ndarray) -> Outputs:
         """The classes that a user's own model points to, along its output's last axis."""
         scores = scores[:, None] if scores.ndim == 1 else scores
+        has_probabilities = self._gives_probabilities or scores.shape[-1] == 1
         if scores.shape[-1] == 1:
-            if not self._gives_probabilities:
-                raise InputError(
-                    f"{self.source} has one output, and it isn't a probability. "
-                    "End the model in a sigmoid, or export it without classes."
-                )
+            scores = scores if self._gives_probabilities else expit(scores)  # a logit
             scores = np.concatenate([1 - scores, scores], axis=-1)
         if scores.shape[-1] != len(self._labels):
             raise InputError(
                 f"{self.source} has {scores.shape[-1]} outputs for {len(self._labels)} classes."
             )
         labels = self._labels[scores.argmax(axis=-1)]
-        return Outputs(labels, scores if self._gives_probabilities else None)
+        return Outputs(labels, scores if has_probabilities else None)
 
     @cached_property
     def _gives_probabilities(self) -> bool:

@@ -17,7 +17,7 @@ from kfs._evidence.metrics import metric_name, score
 
 # How many parts are left out in turn, over all the folds. scikit-learn's scorers are far slower.
 PARTS, PARTS_FOR_SCORERS = 150, 60
-TIME_BLOCKS = 4  # in each fold
+TIME_BLOCKS = 4  # in each fold, and twice that in an outside cohort
 MOST_ROWS = 2000  # of a fold. A larger one's variance is scaled from a sample of its subjects
 _OF_LABELS = re.compile(r"accuracy|(?<!average_)precision|recall|^f1|jaccard")
 _SHARE = re.compile(rf"{_OF_LABELS.pattern}|precision|roc_auc|concordance")
@@ -44,13 +44,12 @@ class Jackknife:
     ) -> None:
         """`folds` has the held-out rows, and `cutoffs` each fold's cut-off, if it set one."""
         self._data, self._folds, self._cutoffs = data, folds, cutoffs or [None] * len(folds)
+        self._is_cohort = len(folds) == 1  # then one fixed model is scored
         rows = np.concatenate(folds)
         subjects = rows if data.groups is None else data.groups[rows]
         strata = data.target.strata(rows)
-        self._n_rows, self._freedom = len(rows), len(np.unique(subjects)) - 1
+        self._n_rows, self._n_subjects = len(rows), len(np.unique(subjects))
         self._n_rarest = min(len(np.unique(subjects[strata == each])) for each in np.unique(strata))
-        if data.time is not None:  # even the blocks may be alike, so little more than folds count
-            self._freedom = min(self._freedom, len(folds) + 2)
 
     def scored(self, metric: Metric, outputs: Sequence[np.ndarray]) -> Scored:
         """`outputs` has an array for each fold."""
@@ -60,13 +59,13 @@ class Jackknife:
 
     def score(self, scored: Scored) -> Score:
         found = Score.of(scored.metric, scored.folds)
-        return self._bounded(found, self._variance(scored), self._freedom)
+        return self._bounded(found, self._variance(scored), self._freedom(scored))
 
     def lead(self, scored: Scored, other: Scored) -> Score:
         """The first model's score less the second's, paired by subject."""
         difference = scored - other
         found = Score.of(scored.metric, difference.folds)
-        half = quantile(self._freedom) * float(np.sqrt(self._variance(difference)))
+        half = quantile(self._freedom(difference)) * float(np.sqrt(self._variance(difference)))
         return replace(found, interval=(found.mean - half, found.mean + half))
 
     def from_folds(self, found: Score) -> Score:
@@ -75,6 +74,13 @@ class Jackknife:
         if n < 2:
             return found
         return self._bounded(found, found.standard_error**2 * (1 + n / (n - 1)), n - 1)
+
+    def _freedom(self, scored: Scored) -> int:
+        """Along time even the blocks may be alike, so little more than the folds count."""
+        if self._data.time is None:
+            return self._n_subjects - 1
+        most = 2 * TIME_BLOCKS - 1 if self._is_cohort else int(np.isfinite(scored.folds).sum()) + 1
+        return min(self._n_subjects - 1, most)
 
     def _variance(self, scored: Scored) -> float:
         """What other test rows would change, raised for what other training rows would."""
@@ -85,9 +91,11 @@ class Jackknife:
             if counts and np.isfinite(moves).sum() > 1
         ]
         between = Score.of(scored.metric, scored.folds).standard_error ** 2
-        if len(self._folds) == 1:  # an outside cohort, which scores one fixed model
+        if self._is_cohort:
             return known[0] if known else np.nan
         testing = float(np.mean(known)) / is_defined.sum() if known else between
+        if self._data.time is not None:  # no two folds train on each other's test rows
+            return max(testing, between)
         is_of_labels = _OF_LABELS.search(scored.metric)
         factor = intervals.SHARED_TRAINING_OF_LABELS if is_of_labels else intervals.SHARED_TRAINING
         return max(factor * testing, between)
@@ -97,7 +105,7 @@ class Jackknife:
     ) -> np.ndarray:
         data, rng = self._data, np.random.default_rng(0)
         subjects, time = (None if each is None else each[rows] for each in (data.groups, data.time))
-        units = intervals.units(len(rows), subjects, time, TIME_BLOCKS)
+        units = intervals.units(len(rows), subjects, time, TIME_BLOCKS * (1 + self._is_cohort))
         n_units = units.max() + 1
         n_sampled = n_units if time is not None else max(n_units * MOST_ROWS // len(rows), 20)
         units = rng.permutation(n_units)[units]
