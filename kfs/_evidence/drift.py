@@ -1,6 +1,6 @@
 """Whether predictions follow a drifting target in its own ups and downs.
 
-Two unrelated series that wander often agree for long stretches, and so a score of a few periods says
+Two unrelated series that wander often agree for long stretches, so a score of a few periods says
 little either way. What is new in each row is nearly independent, and tells much more.
 """
 
