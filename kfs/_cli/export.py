@@ -224,7 +224,7 @@ def _names(given: str | None) -> list[str] | None:
         return None
     if "," in given or not Path(given).is_file():
         return [name.strip() for name in given.split(",")]
-    try:
-        return [line for line in Path(given).read_text("utf-8-sig").splitlines() if line.strip()]
-    except UnicodeDecodeError:
-        raise InputError(f"{given} isn't UTF-8 text. Save it so, with one name a line.") from None
+    from kfs._readers.formats.decoding import open_text
+
+    with open_text(Path(given)) as file:
+        return [line for line in file.read().splitlines() if line.strip()]

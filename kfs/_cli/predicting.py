@@ -15,8 +15,8 @@ from kfs._core.errors import InputError
 from kfs._core.ranges import RangeWatch
 from kfs._deploy.predictor import Predictor
 from kfs._deploy.session import Inputs, Outputs
-from kfs._readers.arrays import read_unflattened
 from kfs._readers.columns import Column
+from kfs._readers.formats.arrays import read_unflattened
 from kfs._readers.new_rows import read_new_rows
 from kfs._readers.options import ReadOptions
 from kfs._store.files import CsvWriter

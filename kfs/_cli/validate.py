@@ -1,5 +1,6 @@
 """`kfs-validate`: a frozen model and a labelled cohort in, scores and a report out."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,10 @@ import click
 
 from kfs._cli.reading import take_read_options, validation_options
 from kfs._cli.shell import Command, out, warn
+from kfs._core.card import ModelCard
+from kfs._core.errors import InputError
+from kfs._core.targets import Classification, Regression
+from kfs._readers.options import ReadOptions
 from kfs._store import ownership
 
 _PATH = click.Path(path_type=Path)
@@ -63,7 +68,7 @@ def main(
     ownership.refuse_foreign_files_of_validation(folder)
     opened = frozen(model)
     check_prevalence(prevalence, opened.card)
-    cohort = load_labelled(data, options, opened.card, by)
+    cohort = load_labelled(data, options, _with_target(opened.card, options), by)
     found = validate_cohort(opened, scorable(cohort), prevalence)
     for note in found.evidence.notes:
         out.print(note, style="dim")
@@ -71,3 +76,13 @@ def main(
         warn(message)
     found.save(folder)
     out.print(f"{found!r}\n\nThe report is {folder / ownership.REPORT}.")
+
+
+def _with_target(card: ModelCard, options: ReadOptions) -> ModelCard:
+    """A user's own Keras model doesn't know what it predicts."""
+    if card.task is not None:
+        return card
+    if not options.target:
+        raise InputError("This model doesn't know its target. Name the column with --target.")
+    task = Classification.task if card.classes else Regression.task
+    return replace(card, task=task, targets=list(options.target_names))

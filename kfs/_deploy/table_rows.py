@@ -12,10 +12,11 @@ from scipy import sparse
 from kfs._core.card import ModelCard
 from kfs._core.counts import TOTAL
 from kfs._core.errors import InputError, listing
-from kfs._readers import cells, frames, totals
+from kfs._readers import cells, frames
 from kfs._readers.columns import Column, codings
-from kfs._readers.matching import by_name
-from kfs._readers.table import ABSENT
+from kfs._readers.features import totals
+from kfs._readers.features.matching import by_name
+from kfs._readers.tables.table import ABSENT
 
 
 def as_matrix(rows: Any, card: ModelCard) -> np.ndarray | sparse.csr_array:

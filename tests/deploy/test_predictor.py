@@ -20,9 +20,10 @@ from scipy import sparse
 from kfs import Predictor
 from kfs._cli.predict import main
 from kfs._core.card import ModelCard
-from kfs._readers import grid, parquet
+from kfs._readers.formats import parquet
 from kfs._readers.load import load_dataset
 from kfs._readers.options import ReadOptions
+from kfs._readers.tables import grid
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 
