@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from kfs._checks.depth import depth
 from kfs._checks.names import names_batches
 from kfs._checks.old_confounders import confounder_warnings, depth_warnings  # noqa: F401
-from kfs._checks.profiles import HELD_CELLS, open_columns, ranks, read_columns
+from kfs._checks.profiles import ranks, read_columns
 from kfs._checks.restated import restates
 from kfs._core.dataset import Annotation, Dataset
-from kfs._core.matrix import blocks, sample_rows
+from kfs._core.matrix import sample_rows
 from kfs._core.targets import Survival
 from kfs._evidence.association import association
 
@@ -19,7 +20,6 @@ TOTALS = "the rows' totals"
 LEVEL = 0.01  # shared among the columns that are tested
 LEAST_EXPLAINED = 0.02  # of the target's variance
 MOST_CONFOUNDERS, MOST_LEVELS, MOST_ROWS = 5, 50, 20_000
-FEWEST_COUNTS = 10  # columns; a few whole numbers are no table of counts
 
 
 class Confounding(NamedTuple):
@@ -37,7 +37,7 @@ def find_confounders(data: Dataset, covariates: Collection[int] = ()) -> dict[st
     n_subjects = None if data.groups is None else len(np.unique(data.groups[rows]))
     ignored = ("id",) if data.time is None else ("id", "date")  # the split deals with those
     candidates = {name: each for name, each in data.annotations.items() if each.kind not in ignored}
-    if (totals := count_totals(data, covariates)) is not None:
+    if (totals := depth(data, covariates)) is not None:
         candidates[TOTALS] = Annotation("number", np.log1p(totals))
     found = []
     for name, column in candidates.items():
@@ -51,39 +51,6 @@ def find_confounders(data: Dataset, covariates: Collection[int] = ()) -> dict[st
             found.append((not is_design, -test.explained, name))
     every = np.arange(data.n_rows)
     return {name: _inputs(candidates[name], every) for *_, name in sorted(found)[:MOST_CONFOUNDERS]}
-
-
-def count_totals(data: Dataset, covariates: Collection[int] = ()) -> np.ndarray | None:
-    """Each row's total, if the columns are counts."""
-    if data.totals is not None:
-        return data.totals
-    columns = open_columns(data, covariates)
-    columns = columns[[data.names[column] not in data.categories for column in columns]]
-    if len(columns) < FEWEST_COUNTS:
-        return None
-    most = int(np.clip(HELD_CELLS // 10 // len(columns), 100, 1000))
-    rows, largest = sample_rows(data.n_rows, most, np.random.default_rng(0)), np.zeros(len(columns))
-    is_count = np.ones(len(columns), bool)
-    for block in blocks(data.X, rows, columns):
-        if isinstance(block, np.ndarray):
-            is_count &= ~((block < 0) | (np.floor(block) < block)).any(axis=0)
-            largest = np.fmax(largest, np.fmax.reduce(block, axis=0))
-        else:
-            is_count[block.indices[(block.data < 0) | (np.floor(block.data) < block.data)]] = False
-            np.fmax.at(largest, block.indices, block.data)
-    columns, largest = columns[is_count], largest[is_count]
-    if is_count.mean() < 0.9 or len(columns) < FEWEST_COUNTS:
-        return None
-    # Pixels, ratings and genotypes are whole numbers too, but many columns reach one ceiling.
-    if np.count_nonzero(largest == largest.max()) > max(2, 0.1 * len(columns)):
-        return None
-    totals = [
-        np.nansum(block, axis=1)
-        if isinstance(block, np.ndarray)
-        else np.nan_to_num(block.sum(axis=1))
-        for block in blocks(data.X, np.arange(data.n_rows), columns)
-    ]
-    return np.concatenate(totals).clip(0).astype(float)
 
 
 def confounder_outputs(

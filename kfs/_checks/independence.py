@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from kfs._checks import order
 from kfs._checks.marks import column_keys, naming_columns
@@ -29,6 +31,12 @@ class Units:
     confounders: dict[str, np.ndarray] = field(default_factory=dict)
 
 
+class _Clock(NamedTuple):
+    source: str
+    time: np.ndarray
+    column: int | None = None  # if it is a feature
+
+
 def find_units(data: Dataset, protected: Collection[int] = ()) -> Units:
     """The `protected` columns stay features, whatever they hold."""
     if data.n_rows < 6 or not len(open_columns(data)):
@@ -37,7 +45,7 @@ def find_units(data: Dataset, protected: Collection[int] = ()) -> Units:
     if subjects := find_subjects(data, profiles):
         units = _by_subjects(data, profiles, subjects)
     else:
-        units = _by_time(data, profiles, np.arange(len(profiles))) or Units()
+        units = _by_time(data, profiles) or Units()
     columns = tuple(column for column in units.columns if column not in protected)
     return replace(units, columns=columns if len(open_columns(data, columns)) else ())
 
@@ -65,10 +73,8 @@ def _by_subjects(data: Dataset, profiles: Profiles, subjects: Subjects) -> Units
         reason += f" That leaves enough subjects for only {most_folds} folds."
     units = Units(groups, None, source, reason, columns, most_folds)
 
-    # Subjects may drift too. One row of each shows it, where each was seen in one short period.
-    firsts = np.sort(np.unique(groups[: len(profiles)], return_index=True)[1])
-    periods = _by_time(data, profiles, firsts)
-    if periods is None or periods.time is None or not _are_brief(groups, periods.time):
+    periods = _by_time(data, profiles, groups)
+    if periods is None or periods.time is None:
         return units
     return Units(
         groups,
@@ -79,26 +85,43 @@ def _by_subjects(data: Dataset, profiles: Profiles, subjects: Subjects) -> Units
     )
 
 
-def _by_time(data: Dataset, profiles: Profiles, rows: np.ndarray) -> Units | None:
-    """Drift among these rows, along a date or the file's order."""
-    rng = np.random.default_rng(0)
-    for source, time, columns in _clocks(data):
-        ordered = rows[np.lexsort((rng.random(len(rows)), time[rows]))]
-        x, y = profiles.residuals[ordered], profiles.y[ordered]
-        if source == FILE_ORDER and y.shape[1] and order.is_sorted(profiles):
-            is_drifting = order.wanders(x)
-        else:
-            is_drifting = order.drifts(_unsorted(x, profiles.z[ordered]), y)
-        if not is_drifting:
+def _by_time(data: Dataset, profiles: Profiles, groups: np.ndarray | None = None) -> Units | None:
+    """Drift along a date or the file's order, beyond what these subjects explain."""
+    for clock in _clocks(data):
+        if not _drifts_along(clock, profiles, groups):
             continue
-        if not _has_classes_throughout(data, time):
-            return _by_blocks(data, profiles, time, source)
+        if not _has_classes_throughout(data, clock.time):
+            return _by_blocks(data, profiles, clock.time, clock.source)
         reason = (
-            f"The data drift along {source}, so each fold trains on earlier rows and is tested on "
-            "later ones."
+            f"The data drift along {clock.source}, so each fold trains on earlier rows and is "
+            "tested on later ones."
         )
-        return Units(None, time, source, reason, columns + _ordering_columns(data, time, columns))
+        return Units(None, clock.time, clock.source, reason, _ordering_columns(data, clock))
     return None
+
+
+def _drifts_along(clock: _Clock, profiles: Profiles, groups: np.ndarray | None) -> bool:
+    time, x, y = clock.time[: len(profiles)], profiles.residuals, profiles.y
+    rows = np.lexsort((np.random.default_rng(0).random(len(time)), time))
+    if groups is not None:
+        groups = groups[: len(profiles)]
+        if _are_brief(groups, time):  # then one row stands for each
+            rows = rows[np.sort(np.unique(groups[rows], return_index=True)[1])]
+        elif clock.source == FILE_ORDER or clock.column is not None:
+            return False  # the course of each subject's visits is no drift
+        else:
+            x, y = (
+                each - pd.DataFrame(each).groupby(groups).transform("mean").to_numpy()
+                for each in (x, y)
+            )
+    x, y = x[rows], y[rows]
+    if clock.source == FILE_ORDER and y.shape[1] and order.is_sorted(profiles):
+        return order.wanders(x)
+    if clock.source == FILE_ORDER or (
+        clock.column is not None and np.diff(time).min() < 0 < np.diff(time).max()
+    ):
+        x = _unsorted(x, profiles.z[rows])
+    return order.drifts(x, y)
 
 
 def _by_blocks(data: Dataset, profiles: Profiles, time: np.ndarray, source: str) -> Units:
@@ -120,25 +143,28 @@ def _by_blocks(data: Dataset, profiles: Profiles, time: np.ndarray, source: str)
     return Units(groups, None, f"blocks along {source}", reason, confounders=confounders)
 
 
-def _clocks(data: Dataset) -> Iterator[tuple[str, np.ndarray, tuple[int, ...]]]:
-    """Each order that may be time's: its name, its value in each row, and its feature."""
-    found: list[tuple[str, np.ndarray, tuple[int, ...]]] = [
-        (name, annotation.values, ())
-        for name, annotation in data.annotations.items()
-        if annotation.kind == "date" or (annotation.kind == "number" and names_times(name))
+def _clocks(data: Dataset) -> Iterator[_Clock]:
+    """Each order that may be time's: dates, then features, numbered rows and the file's own."""
+    annotations = sorted(data.annotations.items())
+    found = [
+        _Clock(f"column {name!r}", each.values)
+        for name, each in annotations
+        if each.kind == "date" or (each.kind == "number" and names_times(name))
     ]
-    found += [
-        (data.names[column], column_keys(data, column, data.n_rows), (int(column),))
-        for column in open_columns(data)
-        if names_times(data.names[column]) and data.names[column] not in data.categories
-    ]
-    for name, time, columns in sorted(found, key=lambda clock: clock[0]):
-        is_gap = np.isnan(time)
-        if is_gap.mean() < 0.2 and len(np.unique(time[~is_gap])) >= FEWEST_TIMES:
+    found += sorted(
+        _Clock(f"column {name!r}", column_keys(data, column, data.n_rows), column)
+        for column in open_columns(data).tolist()
+        if names_times(name := data.names[column]) and name not in data.categories
+    )
+    for name, each in annotations:
+        if each.kind == "id" and names_times(name):
+            found.append(_Clock(f"column {name!r}", pd.to_numeric(each.values, "coerce") * 1.0))
+    for clock in found:
+        is_gap = np.isnan(clock.time)
+        if is_gap.mean() < 0.2 and len(np.unique(clock.time[~is_gap])) >= FEWEST_TIMES:
             known = np.flatnonzero(~is_gap)  # a row without a date gets that of the row above
-            above = known[(np.cumsum(~is_gap) - 1).clip(0)]
-            yield f"column {name!r}", time[above], columns
-    yield FILE_ORDER, np.arange(data.n_rows, dtype=float), ()
+            yield clock._replace(time=clock.time[known[(np.cumsum(~is_gap) - 1).clip(0)]])
+    yield _Clock(FILE_ORDER, np.arange(data.n_rows, dtype=float))
 
 
 def _unsorted(x: np.ndarray, z: np.ndarray) -> np.ndarray:
@@ -150,13 +176,14 @@ def _unsorted(x: np.ndarray, z: np.ndarray) -> np.ndarray:
     return without(x[:, ~is_key], standardised(z[:, is_key]))
 
 
-def _ordering_columns(data: Dataset, time: np.ndarray, known: tuple[int, ...]) -> tuple[int, ...]:
-    """Other features that are named like times and rise with this one, as a year does."""
-    rows, found = np.argsort(time, kind="stable"), []
-    for column in open_columns(data, known).tolist():
+def _ordering_columns(data: Dataset, clock: _Clock) -> tuple[int, ...]:
+    """The features that are named like times and follow this one, as a year follows the date."""
+    rows, found = np.argsort(clock.time, kind="stable"), []
+    for column in open_columns(data).tolist():
         if names_times(data.names[column]):
             steps = np.diff(column_keys(data, column, data.n_rows)[rows])
-            found += [] if (steps < 0).any() and (steps > 0).any() else [column]
+            if column == clock.column or not ((steps < 0).any() and (steps > 0).any()):
+                found.append(column)
     return tuple(found)
 
 

@@ -106,19 +106,21 @@ def strength(mark: Mark, codes: np.ndarray, profiles: Profiles, known: np.ndarra
     others = order[starts[beside] + np.arange(len(first)) % sizes[beside]]
     within, between = profiles.likeness(first, second), profiles.likeness(first, others)
     lead, z = within.mean() - max(between.mean(), 0), z_score(within, between)
-    if z < 4 or lead < 0.03:
-        return 0.0
-    agreement = profiles.agreement(first, second).mean()
-    is_large = len(sizes) ** 2 < n_rows or mark.is_batch
+    agreeing, nearby = profiles.agreement(first, second), profiles.agreement(first, others)
+    agreement, is_alike = agreeing.mean(), z > 4 and lead > 0.02
+    shares_target = agreement - max(nearby.mean(), 0) > 0.25
+    is_large = len(sizes) ** 2 < n_rows or mark.is_batch  # like sites, which do no harm alone
     if mark.is_id:
-        return z if agreement > 0.3 or not is_large else 0.0
+        if is_alike and (agreement > 0.3 or not is_large):
+            return z
+        is_sure = shares_target and agreement > 0.9 and z_score(agreeing, nearby) > 5
+        return 1.0 if is_sure and not is_large else 0.0
     is_common = sizes[sizes > 1].sum() > 0.4 * n_rows and between.mean() < lead / 2
-    shares_target = agreement - max(profiles.agreement(first, others).mean(), 0) > 0.25
     least_agreement, least_lead = (0.95, 0.5) if mark.is_measured else (0.6, 0.25)
     is_subject = (shares_target and agreement > least_agreement) or (
         lead > least_lead and not is_large
     )
-    return z if is_common and is_subject else 0.0
+    return z if is_alike and is_common and is_subject else 0.0
 
 
 def screened_columns(data: Dataset, profiles: Profiles) -> list[int]:
@@ -129,7 +131,9 @@ def screened_columns(data: Dataset, profiles: Profiles) -> list[int]:
     columns, x = wide_sample(data.X, np.arange(n_rows), columns)
     ordered = np.sort(x, axis=0)
     n_steps, n_ties = ((test(ordered[1:], ordered[:-1])).sum(0) for test in (np.greater, np.equal))
-    repeats = (n_steps >= 3) & (n_ties >= 3) & (np.count_nonzero(x, axis=0) > n_rows / 2)
+    is_numbered = ~(np.floor(ordered[::10]) < ordered[::10]).any(axis=0)
+    repeats = (n_steps >= 3) & (n_ties >= np.where(is_numbered, 3, n_rows / 4))
+    repeats &= np.count_nonzero(x, axis=0) > n_rows / 2
     if not repeats.any():
         return named
     shuffled = np.random.default_rng(0).permutation(n_rows)  # or ties would be in the file's order

@@ -12,7 +12,10 @@ _BATCH = re.compile(
     r"study|scanner|instrument|machine|platform|operator|technician|kit|lot|country|date|year)"
     r"(s|id|no)?\b"
 )
-_TIME = re.compile(r"t|(time ?)?(step|stamp)|(date ?)?time|date|day|week|month|year|period|epoch")
+_TIME = re.compile(
+    r"t|(time ?)?(step|stamp|point|index)|(elapsed|(date ?)?time)( m?s)?|date|period|epoch|cycle|"
+    r"(second|minute|hour|day|week|month|year)s?|(run|injection) order"
+)
 _OUTCOME = re.compile(
     r"\b(label|target|class|outcome|status|diagnosis|dx|stage|grade|group|case|control|disease|"
     r"event|dead|death|died|y)\b"

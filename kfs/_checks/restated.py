@@ -90,7 +90,9 @@ class _Columns:
             table = _crossed(np.unique(x[is_known, at], return_inverse=True)[1], y[is_known])
             if self._is_coding(at, table, target):
                 yield at, f"is another coding of {target!r}"
-            elif not self._has_peers(at, target) and self._splits_alike(table):
+            elif (
+                self._is_code(at) and not self._has_peers(at, target) and self._splits_alike(table)
+            ):
                 yield at, f"follows from {target!r}, or gives its class away"
         gapped = np.flatnonzero((self.gaps > 0) & (self.gaps < 1))
         is_usual = np.count_nonzero(self.gaps > 0.1) > max(MANY_PEERS, 0.3 * len(self.names))
@@ -104,7 +106,8 @@ class _Columns:
     ) -> Iterator[tuple[int, str]]:
         centred, truth = ranks(x) - 0.5, ranks(y[:, None])[:, 0] - 0.5
         products, lengths = truth @ centred, np.linalg.norm(centred, axis=0) * np.linalg.norm(truth)
-        for at in np.flatnonzero((np.abs(products) > 0.4 * lengths) | self.is_text).tolist():
+        least = np.where(self.n_values > FEW_VALUES, 0.8, 0.4) * np.sqrt(1 - self.gaps)
+        for at in np.flatnonzero((np.abs(products) > least * lengths) | self.is_text).tolist():
             is_known = ~np.isnan(x[:, at])
             own, known = x[is_known, at], y[is_known]
             if len(own) < 12 or not np.ptp(own) or not np.ptp(known):
@@ -160,6 +163,9 @@ class _Columns:
         information = table[table > 0] @ np.log(table[table > 0] / expected[table > 0])
         return bool(information > np.log(len(self.names)) + 0.7 * (n_levels or len(table)) + 6)
 
+    def _is_code(self, at: int) -> bool:
+        return bool(self.is_text[at] or self.is_whole[at])
+
     def _is_named(self, at: int, target: str) -> bool:
         name = self.names[at]
         return names_outcomes(name) or (len(target) > 2 and words(target) in words(name).split())
@@ -204,8 +210,11 @@ def _is_associated(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def _rises_with(x: np.ndarray, y: np.ndarray, n_columns: int) -> bool:
     """Whether `x` never falls as `y` rises, once a few slips are left out."""
+    x = x[np.lexsort((x, y))]
+    if np.count_nonzero(x[1:] < x[:-1]) > SLIPS * len(x):  # each fall needs a slip
+        return False
     tails: list[float] = []  # of the longest subsequences that never fall
-    for value in x[np.lexsort((x, y))].tolist():
+    for value in x.tolist():
         at = bisect_right(tails, value)
         tails[at : at + 1] = [value]
     varied = len(x) - max(np.unique(each, return_counts=True)[1].max() for each in (x, y))
