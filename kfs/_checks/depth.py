@@ -1,0 +1,94 @@
+"""The depth of a table of counts or intensities: how much of everything each row has."""
+
+from collections.abc import Collection
+
+import numpy as np
+from scipy import sparse, stats
+
+from kfs._checks.profiles import (
+    HELD_CELLS,
+    open_columns,
+    read_columns,
+    target_scores,
+    wide_sample,
+)
+from kfs._core.counts import MILLION
+from kfs._core.dataset import Dataset
+from kfs._core.matrix import blocks, sample_rows
+
+FEWEST_COUNTS, FEWEST_INTENSITIES = 10, 100  # columns
+MOST_MARKERS = 20
+
+
+def depth(data: Dataset, covariates: Collection[int] = ()) -> np.ndarray | None:
+    """Each row's total, if the columns are amounts of one kind.
+
+    An abundant marker would pass for depth, so a column is left out if its share of the total
+    follows the target. Where only the depth differs, none does.
+    """
+    most = int(np.clip(HELD_CELLS // 10 // len(data.names), 100, 1000))
+    rows = sample_rows(data.n_rows, most, np.random.default_rng(0))
+    columns = np.array(data.counted, int)
+    if data.totals is None:
+        columns = open_columns(data, covariates)
+        columns = columns[[data.names[column] not in data.categories for column in columns]]
+    sampled, x = wide_sample(data.X, rows, columns)
+    x = _amounts(data, rows, x)
+    if data.totals is None:
+        if (is_amount := _are_amounts(x)) is None:
+            return None
+        columns = np.setdiff1d(columns, sampled[~is_amount])
+        sampled, x = sampled[is_amount], x[:, is_amount]
+    every, totals = np.arange(data.n_rows), data.totals
+    if totals is None:
+        totals = np.concatenate([_row_sums(block) for block in blocks(data.X, every, columns)])
+    markers = sampled[_markers(x, totals[rows], target_scores(data.target, rows))]
+    own = _amounts(data, every, read_columns(data.X, every, markers))
+    return (totals - own.sum(axis=1)).clip(0)
+
+
+def _amounts(data: Dataset, rows: np.ndarray, x: np.ndarray) -> np.ndarray:
+    x = np.where(np.isnan(x), 0, x)
+    return x if data.totals is None else np.expm1(x) * data.totals[rows, None] / MILLION
+
+
+def _are_amounts(x: np.ndarray) -> np.ndarray | None:
+    """Which columns are, if nearly all are."""
+    is_positive = x.min(axis=0) >= 0
+    is_count = is_positive & (np.floor(x) == x).all(axis=0)
+    if is_count.sum() >= max(FEWEST_COUNTS, 0.9 * x.shape[1]):
+        # Ratings and genotypes are whole numbers too, but many columns reach one ceiling.
+        largest = x.max(axis=0)[is_count]
+        return None if np.mean(largest == largest.max()) > max(0.1, 2 / len(largest)) else is_count
+    if is_positive.sum() >= max(FEWEST_INTENSITIES, 0.99 * x.shape[1]):
+        means = x.mean(axis=0)[is_positive]  # logs and spectra are not so uneven
+        return is_positive if means.mean() > 1.3 * np.median(means) else None
+    return None
+
+
+def _row_sums(block: np.ndarray | sparse.csr_array) -> np.ndarray:
+    if isinstance(block, np.ndarray):
+        return np.nansum(block, axis=1, dtype=float)
+    rows = np.repeat(np.arange(block.shape[0]), np.diff(block.indptr))
+    return np.bincount(rows, np.nan_to_num(block.data), block.shape[0])
+
+
+def _markers(x: np.ndarray, totals: np.ndarray, y: np.ndarray) -> list[int]:
+    """One at a time, since one marker's rise lowers the shares of all the other columns."""
+    abundant = np.argsort(-x.sum(axis=0), kind="stable")[: 5 * MOST_MARKERS].tolist()
+    least = stats.norm.isf(0.001 / len(abundant) / max(y.shape[1], 1))
+    found: list[int] = []
+    while y.shape[1] and len(found) < min(MOST_MARKERS, x.shape[1] // 3):
+        # What a column has over its share, which varies less in a shallow row.
+        own = x[:, abundant]
+        excess = (own - np.outer(totals, own.sum(axis=0) / (totals.sum() or 1))) / np.sqrt(
+            totals + 1
+        )[:, None]
+        moved = y.T @ excess
+        z = np.abs(moved / np.sqrt(np.square(y).T @ np.square(excess) + 1e-30)).max(axis=0)
+        if z.max() < least:
+            break
+        at = int(np.where(z >= least, np.abs(moved).max(axis=0), 0).argmax())
+        found.append(abundant.pop(at))
+        totals = (totals - x[:, found[-1]]).clip(0)
+    return found
