@@ -36,16 +36,25 @@ class _Clock(NamedTuple):
     time: np.ndarray
     column: int | None = None  # if it is a feature
 
+    def order(self, n_rows: int) -> np.ndarray:
+        """Of the first rows. Ties are shuffled, since the file may be sorted by something else."""
+        return np.lexsort((np.random.default_rng(0).random(n_rows), self.time[:n_rows]))
+
 
 def find_units(data: Dataset, protected: Collection[int] = ()) -> Units:
     """The `protected` columns stay features, whatever they hold."""
     if data.n_rows < 6 or not len(open_columns(data)):
         return Units()
     profiles = Profiles.of(data)
-    if subjects := find_subjects(data, profiles):
+    subjects, clock = find_subjects(data, profiles), _drifting_clock(data, profiles)
+    if subjects and clock and not subjects.is_named:
+        rows = clock.order(len(profiles))
+        if order.is_seamless(profiles.take(rows), subjects.groups[rows]):
+            subjects = None  # they are stretches of the drift
+    if subjects:
         units = _by_subjects(data, profiles, subjects)
     else:
-        units = _by_time(data, profiles) or Units()
+        units = _by_time(data, profiles, clock) if clock else Units()
     columns = tuple(column for column in units.columns if column not in protected)
     return replace(units, columns=columns if len(open_columns(data, columns)) else ())
 
@@ -73,8 +82,8 @@ def _by_subjects(data: Dataset, profiles: Profiles, subjects: Subjects) -> Units
         reason += f" That leaves enough subjects for only {most_folds} folds."
     units = Units(groups, None, source, reason, columns, most_folds)
 
-    periods = _by_time(data, profiles, groups)
-    if periods is None or periods.time is None:
+    clock = _drifting_clock(data, profiles, groups)
+    if clock is None or (periods := _by_time(data, profiles, clock)).time is None:
         return units
     return Units(
         groups,
@@ -85,24 +94,26 @@ def _by_subjects(data: Dataset, profiles: Profiles, subjects: Subjects) -> Units
     )
 
 
-def _by_time(data: Dataset, profiles: Profiles, groups: np.ndarray | None = None) -> Units | None:
-    """Drift along a date or the file's order, beyond what these subjects explain."""
-    for clock in _clocks(data):
-        if not _drifts_along(clock, profiles, groups):
-            continue
-        if not _has_classes_throughout(data, clock.time):
-            return _by_blocks(data, profiles, clock.time, clock.source)
-        reason = (
-            f"The data drift along {clock.source}, so each fold trains on earlier rows and is "
-            "tested on later ones."
-        )
-        return Units(None, clock.time, clock.source, reason, _ordering_columns(data, clock))
-    return None
+def _by_time(data: Dataset, profiles: Profiles, clock: _Clock) -> Units:
+    if not _has_classes_throughout(data, clock.time):
+        return _by_blocks(data, profiles, clock)
+    reason = (
+        f"The data drift along {clock.source}, so each fold trains on earlier rows and is tested "
+        "on later ones."
+    )
+    return Units(None, clock.time, clock.source, reason, _ordering_columns(data, clock))
+
+
+def _drifting_clock(
+    data: Dataset, profiles: Profiles, groups: np.ndarray | None = None
+) -> _Clock | None:
+    """The first order along which the rows drift, beyond what these subjects explain."""
+    return next((each for each in _clocks(data) if _drifts_along(each, profiles, groups)), None)
 
 
 def _drifts_along(clock: _Clock, profiles: Profiles, groups: np.ndarray | None) -> bool:
     time, x, y = clock.time[: len(profiles)], profiles.residuals, profiles.y
-    rows = np.lexsort((np.random.default_rng(0).random(len(time)), time))
+    rows = clock.order(len(profiles))
     if groups is not None:
         groups = groups[: len(profiles)]
         if _are_brief(groups, time):  # then one row stands for each
@@ -115,7 +126,7 @@ def _drifts_along(clock: _Clock, profiles: Profiles, groups: np.ndarray | None) 
                 for each in (x, y)
             )
     x, y = x[rows], y[rows]
-    if clock.source == FILE_ORDER and y.shape[1] and order.is_sorted(profiles):
+    if order.is_sorted(y):
         return order.wanders(x)
     if clock.source == FILE_ORDER or (
         clock.column is not None and np.diff(time).min() < 0 < np.diff(time).max()
@@ -124,8 +135,9 @@ def _drifts_along(clock: _Clock, profiles: Profiles, groups: np.ndarray | None) 
     return order.drifts(x, y)
 
 
-def _by_blocks(data: Dataset, profiles: Profiles, time: np.ndarray, source: str) -> Units:
+def _by_blocks(data: Dataset, profiles: Profiles, clock: _Clock) -> Units:
     """Drift where the classes come one after another, so that the past can't teach the future."""
+    source, time, _ = clock
     strata, blocks = data.target.strata(np.arange(data.n_rows)), np.zeros(data.n_rows, int)
     for stratum in np.unique(strata):
         rows = np.flatnonzero(strata == stratum)
@@ -135,12 +147,19 @@ def _by_blocks(data: Dataset, profiles: Profiles, time: np.ndarray, source: str)
         f"The data drift along {source}, and the classes come one after another, so each class is "
         f"cut into {FOLDS} blocks that stay whole in every split."
     )
-    ordered = np.argsort(time[: len(profiles)], kind="stable")
     confounders = {}
-    if order.wanders_through_classes(Profiles(profiles.x[ordered], profiles.y[ordered])):
+    if order.wanders_through_classes(profiles.take(clock.order(len(profiles)))):
         confounders[source] = (strata[:, None] == np.unique(strata)).astype(float)
     groups = np.unique(blocks, return_inverse=True)[1]
-    return Units(groups, None, f"blocks along {source}", reason, confounders=confounders)
+    return Units(
+        groups,
+        None,
+        f"blocks along {source}",
+        reason,
+        _ordering_columns(data, clock),
+        None,
+        confounders,
+    )
 
 
 def _clocks(data: Dataset) -> Iterator[_Clock]:
@@ -157,7 +176,7 @@ def _clocks(data: Dataset) -> Iterator[_Clock]:
         if names_times(name := data.names[column]) and name not in data.categories
     )
     for name, each in annotations:
-        if each.kind == "id" and names_times(name):
+        if each.kind == "id" and _is_counter(each.values):
             found.append(_Clock(f"column {name!r}", pd.to_numeric(each.values, "coerce") * 1.0))
     for clock in found:
         is_gap = np.isnan(clock.time)
@@ -165,6 +184,12 @@ def _clocks(data: Dataset) -> Iterator[_Clock]:
             known = np.flatnonzero(~is_gap)  # a row without a date gets that of the row above
             yield clock._replace(time=clock.time[known[(np.cumsum(~is_gap) - 1).clip(0)]])
     yield _Clock(FILE_ORDER, np.arange(data.n_rows, dtype=float))
+
+
+def _is_counter(ids: np.ndarray) -> bool:
+    """Such as the index of a frame that was shuffled."""
+    first = ids[:1000].tolist()
+    return all(map(str.isdecimal, first)) and len(set(first)) == len(first)
 
 
 def _unsorted(x: np.ndarray, z: np.ndarray) -> np.ndarray:
@@ -182,7 +207,7 @@ def _ordering_columns(data: Dataset, clock: _Clock) -> tuple[int, ...]:
     for column in open_columns(data).tolist():
         if names_times(data.names[column]):
             steps = np.diff(column_keys(data, column, data.n_rows)[rows])
-            if column == clock.column or not ((steps < 0).any() and (steps > 0).any()):
+            if column == clock.column or (steps < 0).any() != (steps > 0).any():
                 found.append(column)
     return tuple(found)
 
@@ -201,5 +226,5 @@ def _has_classes_throughout(data: Dataset, time: np.ndarray) -> bool:
 
 def _are_brief(groups: np.ndarray, time: np.ndarray) -> bool:
     when = ranks(time[:, None])[:, 0]
-    means = np.bincount(groups, when) / np.bincount(groups)
+    means = np.bincount(groups, when) / np.bincount(groups).clip(1)
     return bool(np.abs(when - means[groups]).mean() < 0.03)

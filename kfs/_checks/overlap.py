@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from kfs._checks.marks import candidate_marks, levels, strength
 from kfs._checks.near_copies import as_points, distances, is_coarse, near_copies
 from kfs._checks.profiles import (
     MOST_ROWS,
@@ -14,11 +15,12 @@ from kfs._checks.profiles import (
     scrambled,
     whitened,
 )
-from kfs._checks.subjects import are_classes, ranked_marks
+from kfs._checks.subjects import are_classes
 from kfs._core.dataset import Annotation, Dataset
 from kfs._core.matrix import blocks, row_slices, sample_rows
 
 MOST_PAIRS = 100_000_000  # of rows, that are compared one by one
+FEWEST_SHARED = 4  # rows; fewer may have been clustered with strangers
 
 
 def shared_rows(training: Dataset, cohort: Dataset) -> np.ndarray:
@@ -47,44 +49,52 @@ def shared_subjects(training: Dataset, cohort: Dataset) -> np.ndarray:
     if not both.names:
         return found
     profiles = Profiles.of(both)
-    for _, codes in ranked_marks(both, profiles):
-        if _holds_across(codes, n_training, profiles):
+    for mark in candidate_marks(both, profiles):
+        codes = levels(mark.keys(both.n_rows))
+        # A few shared subjects show no pattern but across the files.
+        is_rare = np.bincount(codes).max() <= 4 and not mark.is_measured
+        is_subject = strength(mark, codes, profiles, np.arange(both.n_rows)) > 0
+        least = 3 if is_subject or mark.is_id else 4
+        if (is_subject or is_rare) and _likeness_across(codes, n_training, profiles) > least:
             found[:n_cohort] |= np.isin(codes[n_training:], codes[:n_training])
     if found.any():
         return found
     if (groups := near_copies(profiles)) is not None and not are_classes(both, groups):
         found[:n_cohort] = np.isin(groups[n_training:], groups[:n_training])
-    elif n_training * n_cohort <= MOST_PAIRS:
+    if found.sum() < FEWEST_SHARED and n_training * n_cohort <= MOST_PAIRS:
         found[:n_cohort] = _has_near_copy(profiles, n_training)
     return found
 
 
-def _holds_across(codes: np.ndarray, n_training: int, profiles: Profiles) -> bool:
-    """Two files may each number their own subjects from 1, so equal ids must mark rows alike."""
+def _likeness_across(codes: np.ndarray, n_training: int, profiles: Profiles) -> float:
+    """Of rows with equal ids, in standard errors. Each file may number its subjects from 1."""
     row_of = np.full(codes.max() + 1, -1)
     row_of[codes[:n_training]] = np.arange(n_training)
     rows = n_training + np.flatnonzero(row_of[codes[n_training:]] >= 0)
     if not len(rows):
-        return False
+        return 0.0
     rng, count = np.random.default_rng(0), 500
     strangers = profiles.likeness(rng.choice(rows, count), rng.integers(n_training, size=count))
     rows = rows[np.unique(codes[rows], return_index=True)[1]]
     alike = profiles.likeness(rows, row_of[codes[rows]])
-    return bool((alike.mean() - strangers.mean()) * np.sqrt(len(rows)) > 3 * strangers.std())
+    return float((alike.mean() - strangers.mean()) * np.sqrt(len(rows)) / (strangers.std() or 1))
 
 
 def _has_near_copy(profiles: Profiles, n_training: int) -> np.ndarray:
-    """For a few shared rows, which no pattern in the whole table would show."""
+    """For a few shared rows: each is far nearer to a training row than any two of those are."""
     found = np.zeros(len(profiles) - n_training, bool)
     if n_training < 30 or is_coarse(profiles.z, len(profiles)):
         return found
-    points = as_points(whitened(profiles.z))
+    training, cohort = np.split(as_points(whitened(profiles.z)), [n_training])
+
+    def nearness(some: np.ndarray, skipped: int) -> np.ndarray:
+        at = [skipped, skipped + 9]
+        first, tenth = np.partition(distances(some, training), at, axis=1)[:, at].T
+        return np.log(tenth / first)
+
+    least = max(1.5 * nearness(training[:1000], 1).max(), 0.6)
     for part in row_slices(len(found), n_training):
-        apart = distances(points[n_training:][part], points[:n_training])
-        first, tenth, last = np.log(np.partition(apart, (0, 9, 19), axis=1)[:, [0, 9, 19]]).T
-        # Among evenly spread rows, this product passes 20 for about one row in a hundred million.
-        dimension = np.log(2) / np.maximum(last - tenth, 0.01)
-        found[part] = (tenth - first > 0.7) & (dimension * (tenth - first) > 20)
+        found[part] = nearness(cohort[part], 0) > least
     return found
 
 

@@ -139,6 +139,9 @@ class Profiles:
         x = read_columns(data.X, rows, profile_columns(data))
         return cls(x, target_scores(data.target, rows))
 
+    def take(self, rows: np.ndarray) -> "Profiles":
+        return Profiles(self.x[rows], self.y[rows])
+
     def __len__(self) -> int:
         return len(self.x)
 

@@ -15,7 +15,7 @@ from kfs._core.dataset import Dataset
 class Subjects(NamedTuple):
     groups: np.ndarray
     source: str
-    is_marked: bool  # by the table, and not inferred from how alike the rows are
+    is_named: bool = False  # as subjects, by the table itself
 
     @property
     def count(self) -> int:
@@ -25,24 +25,24 @@ class Subjects(NamedTuple):
 def find_subjects(data: Dataset, profiles: Profiles) -> Subjects | None:
     """The surest evidence first. More is used where it shows that those subjects share one."""
     found, n_rows = None, len(profiles)
-    for mark, codes in ranked_marks(data, profiles):
+    for mark, codes in _ranked_marks(data, profiles):
         if found is None or strength(mark, codes, profiles, found.groups[:n_rows]):
             whole = codes if n_rows == data.n_rows else levels(mark.keys(data.n_rows))
-            found = _merged(data, found, Subjects(whole, mark.source, True), 1.0)
+            found = _merged(data, found, Subjects(whole, mark.source, mark.is_named), 1.0)
     for codes, source in _unmarked(profiles):
         rest = codes.max() + 1 + np.arange(data.n_rows - n_rows)
-        inferred = Subjects(np.r_[codes, rest], source, False)
+        inferred = Subjects(np.r_[codes, rest], source)
         if not are_classes(data, inferred.groups):
             found = _merged(data, found, inferred, 0.75)
     if found is None and (runs := runs_of_target(profiles)) is not None:
         values = np.nan_to_num(data.target.values.reshape(data.n_rows, -1))
         runs = np.r_[0, np.cumsum(np.diff(values, axis=0).any(axis=1))]
         if not are_classes(data, runs):
-            return Subjects(runs, "consecutive rows that are alike and share the target", False)
+            return Subjects(runs, "consecutive rows that are alike and share the target")
     return found
 
 
-def ranked_marks(data: Dataset, profiles: Profiles) -> list[tuple[Mark, np.ndarray]]:
+def _ranked_marks(data: Dataset, profiles: Profiles) -> list[tuple[Mark, np.ndarray]]:
     """The marks that hold, each with its levels in the profiled rows, the surest first."""
     found, apart = [], np.arange(len(profiles))
     for mark in candidate_marks(data, profiles):
@@ -85,5 +85,5 @@ def _merged(data: Dataset, found: Subjects | None, more: Subjects, share: float)
     if 4 * np.bincount(groups).max() > data.n_rows or 2 * count < min(found.count, more.count):
         return found  # the two cross, as patients and plates do
     if count == more.count:
-        return more
-    return Subjects(groups, f"{found.source} and {more.source}", found.is_marked)
+        return more._replace(is_named=found.is_named)
+    return Subjects(groups, f"{found.source} and {more.source}", found.is_named)
