@@ -126,6 +126,6 @@ def frame_to_matrix(frame: pd.DataFrame, kept: Collection[int] = ()) -> FrameMat
 def _index_annotations(index: pd.Index) -> dict[str, Annotation | None]:
     if index.name is None and index.equals(pd.RangeIndex(len(index))):
         return {}
-    levels = index.to_frame(index=False, allow_duplicates=True)
+    levels = pd.DataFrame({at: index.get_level_values(at) for at in range(index.nlevels)})
     names = cells.distinct_names(["index" if name is None else str(name) for name in index.names])
     return {name: annotate(frame_column(levels, at, name), ID) for at, name in enumerate(names)}

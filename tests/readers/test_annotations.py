@@ -43,6 +43,8 @@ def test_each_level_of_an_index_is_an_annotation(visits):
     found = frame_to_matrix(frame).annotations
     assert {name: a.kind for name, a in found.items()} == {"patient_id": "id", "seen": "date"}
     assert not frame_to_matrix(visits[["m"]]).annotations
+    assert frame_to_matrix(visits[["m"]][::-2]).annotations["index"].values[0] == "23"
+    assert frame_to_matrix(visits[["m"]].iloc[[4, 0, 1]]).annotations["index"].values[0] == "4"
 
 
 def test_a_labels_file_annotates_with_its_columns_that_have_no_role(visits, tmp_path):

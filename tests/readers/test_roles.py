@@ -135,6 +135,14 @@ def test_several_targets(load):
     assert load(columns, target=("a,c",)).dataset.target.names == ("a,c",)
 
 
+@pytest.mark.parametrize(("high", "task"), [(1, "multilabel"), (2.5, "regression")])
+def test_a_row_with_any_of_several_targets_is_kept(load, high, task):
+    values = np.array([[0, np.nan], [np.nan, np.nan], [high, 0], [np.nan, 1]])
+    dataset = load({"a": values[:, 0], "b": values[:, 1]}, target=("a,b",)).dataset
+    assert (dataset.target.task, dataset.X[:, 0].tolist()) == (task, [0, 0.5, 0.75])
+    assert_array_equal(dataset.target.values, values[[0, 2, 3]])
+
+
 def test_survival_comes_from_a_labels_file_joined_by_position(write):
     labels = write("days,died\n30.0,true\n7,FALSE\n2,1\n", "y.csv")
     options = ReadOptions(labels=labels, duration="days", event="died")

@@ -56,7 +56,7 @@ def read_target(
         return Classification(codes[codes >= 0], names, classes), codes >= 0
     values = np.column_stack([_yes_no(c) if kind is Multilabel else c.numbers() for c in columns])
     refuse_extremes(values, names)
-    known = ~np.isnan(values).any(axis=1)
+    known = ~np.isnan(values).all(axis=1)
     return kind(values[known], names), known
 
 
