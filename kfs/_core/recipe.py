@@ -51,7 +51,8 @@ MOST_RANGE = 10  # of a scaled value, so that a column of mostly zeros can't tow
 BINS, MOST_BINS = 6, 100  # a column and in all: with many columns, bins only add noise
 VALUE_GAIN = 0.7  # a column's value beside its bins, which carry the same trend
 MOST_LEVELS = 1000  # of all the text columns; this bounds time and memory
-REACH, MOST_REACH = 4.0, 20.0  # standard deviations that a trend goes on, by its signal to noise
+# The standard deviations that a trend goes on for, times its signal to noise, and at most.
+EXTRAPOLATION, MOST_EXTRAPOLATION = 4.0, 20.0
 
 # Its linear path and networks
 
@@ -63,7 +64,7 @@ FINAL_WIDTH, LEAST_WIDTH = 160, 64  # of all the members, and of each; more only
 FINAL_EPOCHS, FINAL_STEPS = 40, (900, 20_000)  # of all the members
 BRIEF_STEPS = (40, 400)  # for the curve, which trains a model at every size
 FINAL_RATE, RATE_STEPS = 0.05, 180  # a longer training takes a lower rate
-FINAL_NOISE, LUCK_NOISE = 0.4, 2.0  # on the inputs; columns chosen by luck look too clean
+FINAL_NOISE, OPTIMISM_NOISE = 0.4, 2.0  # on the inputs; columns chosen by chance look too clean
 # Weight decay, over the rows. For classes it is 1, and more with about FEW_ROWS or fewer.
 NUMBER_DECAY, SURVIVAL_DECAY, MOST_CLASS_DECAY, FEW_ROWS = 12.0, 20.0, 5.0, 200
 # These bound the time that a very wide table takes.
@@ -72,10 +73,10 @@ WIDE, WIDTH_WHEN_WIDE, STEPS_WHEN_WIDE, MOST_PRODUCTS = 1500, 32, 200, 1.5e11
 # Its calibration
 
 STACKING_PRIOR = 15.0  # holds the stacking weights near their usual values when rows are few
-ENOUGH_TRUST = 0.97  # if luck can explain less than the rest, the quick selector isn't run
+LITTLE_OPTIMISM = 0.97  # if chance explains less than the rest, the quick selector isn't run
 PROXY_FOLDS, PROXY_ROUNDS, PROXY_RIDGE, MOST_PROXY_INPUTS = 10, 5, 0.3, 200  # that selector's
-LEAST_TRUST = 0.05  # so that rows are still ranked
-TRUST_POWER = 1.5  # a logit falls faster than a correlation
+LEAST_SHRINKAGE = 0.05  # so that rows are still ranked
+SHRINKAGE_POWER = 1.5  # a logit falls faster than a correlation
 
 # Without a target
 

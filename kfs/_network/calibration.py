@@ -62,7 +62,7 @@ def shrinkage(
     """
     left = np.sqrt(max(0, 1 - (1 - correlation**2) * np.exp(2 * optimism))) / max(correlation, 1e-9)
     left = left if optimism else 1.0
-    if left < recipe.ENOUGH_TRUST and training.subjects.max() >= recipe.PROXY_FOLDS:
+    if left < recipe.LITTLE_OPTIMISM and training.subjects.max() >= recipe.PROXY_FOLDS:
         left = max(left, _share_that_repeats(training, columns, rng))
     return training.data.target.shrinkage(float(np.clip(left, 0, 1)))
 

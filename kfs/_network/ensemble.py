@@ -79,4 +79,4 @@ def _noise(x: np.ndarray, n_rows: int, n_columns: int, luck: float) -> np.ndarra
     """
     spread = np.minimum(1.25 * np.abs(x - np.median(x, axis=0)).mean(axis=0), x.std(axis=0))
     bandwidth = np.sqrt(x.shape[1] / n_columns) * n_rows ** (-2 / (n_columns + 4))
-    return spread * np.hypot(recipe.FINAL_NOISE * bandwidth, recipe.LUCK_NOISE * np.sqrt(luck))
+    return spread * np.hypot(recipe.FINAL_NOISE * bandwidth, recipe.OPTIMISM_NOISE * np.sqrt(luck))

@@ -68,7 +68,7 @@ def fit_model(
     if target.is_least_squares and not target.link:  # a link would magnify a wild value
         # The cleaner the trend, the farther it is followed.
         signal_to_noise = max(task.error(0) / task.error(straight.held_out) - 1, 0)
-        distance = min(recipe.REACH * np.sqrt(signal_to_noise), recipe.MOST_REACH)
+        distance = min(recipe.EXTRAPOLATION * np.sqrt(signal_to_noise), recipe.MOST_EXTRAPOLATION)
         schema, network = with_trends(schema, network, shares[1] * straight.kernel, raw, distance)
     model = training.joined(schema, network.rescaled(*held.to_link(base + outputs, factor)))
     return with_fallback(model, sample, raw, settings)

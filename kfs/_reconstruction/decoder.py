@@ -29,7 +29,7 @@ class Decoders:
         x = scale.take(columns).encode(read(training.data.X, sample.rows, columns))
         ends = np.array([x.min(axis=0), x.max(axis=0)], float)
         # A trend is followed beyond the training range, but a wild value can't wreck every output.
-        margins = np.maximum(ends[1] - ends[0], recipe.REACH) * np.c_[[-1, 1]]
+        margins = np.maximum(ends[1] - ends[0], recipe.EXTRAPOLATION) * np.c_[[-1, 1]]
         self._inputs = replace(scale.take(columns), clip=ends + margins)
 
         weights, self._n_rows = sample.weights.astype(float), len(x)

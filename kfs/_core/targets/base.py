@@ -166,7 +166,7 @@ class Target:
 
     def shrinkage(self, repeats: float) -> float:
         """The factor on the outputs, if only this share of their correlation holds in new rows."""
-        return max(repeats, recipe.LEAST_TRUST) ** recipe.TRUST_POWER
+        return max(repeats, recipe.LEAST_SHRINKAGE) ** recipe.SHRINKAGE_POWER
 
     def constant_output(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The best outputs, before the head, for a model that reads nothing."""
