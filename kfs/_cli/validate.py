@@ -85,4 +85,4 @@ def _with_target(card: ModelCard, options: ReadOptions) -> ModelCard:
     if not options.target:
         raise InputError("This model doesn't know its target. Name the column with --target.")
     task = Classification.task if card.classes else Regression.task
-    return replace(card, task=task, targets=list(options.target_names))
+    return replace(card, task=task, targets=",".join(options.target).split(","))

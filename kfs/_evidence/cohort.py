@@ -20,6 +20,7 @@ from kfs._evidence.metrics import metric_name
 from kfs._evidence.shift import Shift
 
 FORMAT = 1
+MISCALIBRATED = 0.1  # a slope or an intercept nearer to its ideal hardly moves a probability
 BY_CHANCE = {"roc_auc": 0.5, "concordance": 0.5}  # the other leading scores are shares explained
 
 
@@ -195,7 +196,7 @@ def calibration_remarks(scores: Measures) -> list[str]:
     ):
         estimate = scores.get(f"calibration_{name}", _NONE)
         low, high = estimate.interval
-        if high < best or low > best:
+        if (high < best or low > best) and abs(estimate.value - best) > MISCALIBRATED:
             reading = readings[low > best]
             found.append(f"The probabilities are {reading}: calibration {name} {estimate}.")
     return found

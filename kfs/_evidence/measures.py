@@ -64,8 +64,8 @@ def _labels(target: Multilabel, held: HeldOut, intervals: Intervals, _: float | 
 @_for_kind.register
 def _numbers(target: Regression, held: HeldOut, intervals: Intervals, _: float | None) -> Measures:
     """Several targets have their own units, so each has its own figures."""
-    found = {}
-    for name, errors in zip(target.names, (held.truth - held.outputs).T, strict=True):
+    found, truth = {}, target.without_outliers(held.truth)
+    for name, errors in zip(target.names, (truth - held.outputs).T, strict=True):
         suffix = f"_{name}" if len(target.names) > 1 else ""
         weights, errors = held.weights * ~np.isnan(errors), np.abs(np.nan_to_num(errors))
         scale = float(errors.max(initial=0)) or 1.0  # squares could overflow

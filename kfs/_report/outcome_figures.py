@@ -5,6 +5,7 @@ from functools import singledispatch
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import NullFormatter
 
 from kfs._core.held_out import HeldOut
 from kfs._core.matrix import sample_rows
@@ -26,8 +27,12 @@ def outcome_figures(target: Target, held: HeldOut) -> dict[str, str]:
 @outcome_figures.register
 def _(target: Regression, held: HeldOut) -> dict[str, str]:
     shown = held.take(sample_rows(len(held), DRAWN_ROWS, np.random.default_rng(0)))
-    columns = zip(target.names[:DRAWN_TARGETS], shown.truth.T, shown.outputs.T, strict=False)
-    return {f"Residuals of {name}": _residuals(y, guess) for name, y, guess in columns}
+    truth = target.without_outliers(shown.truth)
+    columns = zip(target.names[:DRAWN_TARGETS], truth.T, shown.outputs.T, strict=False)
+    return {
+        f"Actual and predicted {name}": _against_predicted(y, guess, target.family)
+        for name, y, guess in columns
+    }
 
 
 @outcome_figures.register
@@ -99,10 +104,17 @@ def _confusion(actual: np.ndarray, predicted: np.ndarray, labels: Sequence[str])
     return svg(draw, *SMALL)
 
 
-def _residuals(actual: np.ndarray, predicted: np.ndarray) -> str:
+def _against_predicted(actual: np.ndarray, predicted: np.ndarray, family: str | None) -> str:
     def draw(axes: Axes) -> None:
-        axes.scatter(predicted, actual - predicted, 8, BLUE, alpha=0.5, linewidths=0)
-        axes.axhline(0, color=GREY, lw=1)
-        axes.set(xlabel="predicted", ylabel="actual − predicted")
+        axes.scatter(predicted, actual, 8, BLUE, alpha=0.5, linewidths=0)
+        ends = predicted.min(), predicted.max()
+        axes.plot(ends, ends, color=GREY, ls="--", lw=1, label="perfect")
+        if family == "positive" and (actual[~np.isnan(actual)] > 0).all():
+            axes.set(xscale="log", yscale="log")
+            for axis in (axes.xaxis, axes.yaxis):  # the usual labels are in math text
+                axis.set_major_formatter("{x:g}")
+                axis.set_minor_formatter(NullFormatter())
+        axes.set(xlabel="predicted", ylabel="actual")
+        axes.legend(loc="upper left")
 
     return svg(draw)

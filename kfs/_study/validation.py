@@ -21,6 +21,7 @@ from kfs._core.model import Model
 from kfs._core.ranges import RangeWatch, Tally
 from kfs._core.settings import Metric
 from kfs._core.targets import Classification, Regression, Survival, Target
+from kfs._core.targets.choice import FAMILIES
 from kfs._evidence.cohort import CohortEvidence, spelled
 from kfs._evidence.shift import shifts
 from kfs._store import ownership
@@ -241,13 +242,13 @@ def _held_out(model: Frozen, scorable: Scorable, rows: np.ndarray, outputs: np.n
 
 
 def _as_trained(target: Target, card: ModelCard, rows: np.ndarray) -> Target:
-    """With the model's positive class, or its family, whose metric is the one that it claims."""
+    """With the model's positive class, and its family, whose metric is the one that it claims."""
+    if isinstance(target, Regression) and card.family:
+        return FAMILIES[card.family](target.values, target.names)  # no row is taken for an outlier
     if isinstance(target, Classification) and len(target.classes) == 2:
         positive = target.likely_positive if card.positive is None else card.positive
-        return replace(target, positive=positive)
-    if isinstance(target, Regression) and card.family:
-        return target.with_family(rows, card.family)
-    return target
+        target = replace(target, positive=positive)
+    return target.with_family(rows, card.family) if card.family else target
 
 
 def _aligned(rows: dict[str, str]) -> list[str]:

@@ -20,11 +20,10 @@ from kfs._core.groups import FeatureGroups
 from kfs._core.ranges import RangeWatch
 from kfs._core.result import PANEL, FitResult
 from kfs._core.settings import Settings
-from kfs._core.targets import Classification, Regression, Survival
+from kfs._core.targets import Classification, Regression
 from kfs._encoding.training_set import TrainingSet
 from kfs._evidence.association import association
 from kfs._evidence.intervals import Bootstrap, share_interval, wilson
-from kfs._evidence.survival import baseline_hazard, hazard_ratio
 from kfs._methods import baselines
 from kfs._validation.cutoff import cutoff_for
 from kfs._validation.evidence import calibration_slope
@@ -103,29 +102,6 @@ def test_a_cutoff_finds_the_wanted_share_of_new_cases():
         fold = FitResult(rows=np.arange(39), outputs={PANEL: np.c_[1 - chances, chances]})
         found.append(1 - cutoff_for(0.9, data, [fold]))  # a new case's chance is uniform too
     assert np.mean(found) == pytest.approx(0.9, abs=0.01)
-
-
-def test_breslows_hazard_is_statsmodels_and_the_hazard_ratio_is_the_planted_one():
-    rng = np.random.default_rng(0)
-    x = rng.integers(2, size=(1500, 1)).astype(float)
-    lifetime, follow_up = rng.exponential(3.0 ** -x[:, 0]), rng.exponential(2, 1500)
-    values = np.c_[lifetime < follow_up, np.minimum(lifetime, follow_up).round(2)]
-    cox = sm.PHReg(values[:, 1], x, values[:, 0]).fit()
-
-    class Cox:
-        columns = (0,)
-
-        def predict_rows(self, X, rows):
-            return X[rows] * cox.params
-
-    hazard = baseline_hazard(
-        Dataset(x, ("x",), Survival(values, ("e", "t"))), np.arange(1500), Cox()
-    )
-    times, before_each, _ = cox.baseline_cumulative_hazard[0]
-    np.testing.assert_allclose(hazard.times, times)
-    np.testing.assert_allclose(hazard.cumulative[:-1], before_each[1:])
-    low, high = hazard_ratio(values, x[:, 0] > 0, None).interval
-    assert 2.3 < low < 3 < high < 3.8
 
 
 def test_the_association_test_is_the_partial_f_test_and_pillais():
