@@ -12,11 +12,11 @@ Rng = np.random.Generator
 
 
 class Table(NamedTuple):
-    """`signal` is what the true columns say of each row, and `luck` the rest of its target."""
+    """`signal` is what the true columns say of each row, and `rest` what else makes its target."""
 
     X: pd.DataFrame
     signal: np.ndarray
-    luck: np.ndarray  # two independent columns
+    rest: np.ndarray  # two independent columns
     restate: bool = False
 
 
@@ -44,13 +44,13 @@ def visits(rng: Rng, noise: float) -> tuple[Table, np.ndarray]:
     subject = np.repeat(np.arange(n_subjects), rng.integers(1, 7, n_subjects))
     own = rng.normal(size=(n_subjects, n_columns))
     values = own[subject] + noise * rng.normal(size=(len(subject), n_columns))
-    luck = rng.normal(size=(n_subjects, 2))[subject]
-    return Table(measurements(values), combined(own)[subject], luck), subject
+    rest = rng.normal(size=(n_subjects, 2))[subject]
+    return Table(measurements(values), combined(own)[subject], rest), subject
 
 
 def shuffled(table: Table, rng: Rng) -> Table:
     order = rng.permutation(len(table.X))
-    return Table(table.X.iloc[order].reset_index(drop=True), table.signal[order], table.luck[order])
+    return Table(table.X.iloc[order].reset_index(drop=True), table.signal[order], table.rest[order])
 
 
 def subjects_in_ids(rng: Rng) -> Table:
@@ -99,10 +99,10 @@ def drift_by_date(rng: Rng) -> Table:
 def uneven_depth(rng: Rng) -> Table:
     """Counts, whose depth follows the part of the target that the true columns don't explain."""
     n_rows, n_columns = rng.integers(150, 250), rng.integers(40, 100)
-    levels, luck = rng.normal(size=(n_rows, n_columns)), rng.normal(size=(n_rows, 2))
-    depth = np.exp(0.4 * luck[:, 0] + 0.3 * rng.normal(size=n_rows))
+    levels, rest = rng.normal(size=(n_rows, n_columns)), rng.normal(size=(n_rows, 2))
+    depth = np.exp(0.4 * rest[:, 0] + 0.3 * rng.normal(size=n_rows))
     means = depth[:, None] * rng.lognormal(3.5, 0.7, n_columns) * np.exp(0.4 * levels)
-    return Table(measurements(rng.poisson(means)), combined(levels), luck)
+    return Table(measurements(rng.poisson(means)), combined(levels), rest)
 
 
 KINDS: dict[str, Callable[[Rng], Table]] = {
@@ -117,7 +117,7 @@ KINDS: dict[str, Callable[[Rng], Table]] = {
 def simulate(kind: str, target: str, strength: float, rng: Rng) -> tuple[pd.DataFrame, Any]:
     """At a `strength` of 1, the true columns explain half of what lies behind the target."""
     table = KINDS[kind](rng)
-    hidden = strength * table.signal[:, None] + table.luck / table.luck.std(axis=0)
+    hidden = strength * table.signal[:, None] + table.rest / table.rest.std(axis=0)
     first = (hidden[:, 0] - hidden[:, 0].mean()) / hidden[:, 0].std()
     y: Any
     if target == "two classes":
@@ -135,7 +135,7 @@ def simulate(kind: str, target: str, strength: float, rng: Rng) -> tuple[pd.Data
     elif target == "survival":
         life = np.exp(-first)
         end = np.quantile(life, 0.8)
-        y = np.rec.fromarrays([life <= end, np.minimum(life, end)], names="event,time")
+        y = pd.DataFrame({"event": life <= end, "time": np.minimum(life, end)})
         twin = np.round(365 * y["time"])
     else:
         y = pd.DataFrame(hidden > np.median(hidden, axis=0), columns=["a", "b"]).astype(int)

@@ -71,10 +71,10 @@ def _by_subjects(data: Dataset, profiles: Profiles, subjects: Subjects) -> Units
         if len(data.target.classes) > FOLDS:  # the task is to tell who it is
             return Units(columns=columns)
         reason = f"Each class is one subject (by {source}), so no split can test on a new subject."
-        indicators = (groups[:, None] == np.arange(subjects.count)).astype(float)
+        indicators = (groups[:, None] == np.arange(subjects.n_subjects)).astype(float)
         return Units(reason=reason, columns=columns, confounders={"the subjects": indicators})
     reason = (
-        f"The {data.n_rows:,} rows come from {subjects.count:,} subjects (found by {source}), "
+        f"The {data.n_rows:,} rows come from {subjects.n_subjects:,} subjects (found by {source}), "
         "so each subject stays on one side of every split."
     )
     most_folds = max(int(per_class.min()), 2) if per_class.min() < FOLDS else None

@@ -80,7 +80,7 @@ def levels(keys: np.ndarray) -> np.ndarray:
     """Codes from 0, in the order of numbers or of first appearance. Each gap gets its own."""
     is_text = keys.dtype.kind in "OU"
     codes, distinct = pd.factorize(
-        np.where(keys == "", None, keys) if is_text else keys, not is_text
+        pd.Series(keys).mask(keys == "") if is_text else keys, not is_text
     )
     return np.where(codes < 0, len(distinct) + np.cumsum(codes < 0) - 1, codes)
 
@@ -180,11 +180,12 @@ def is_whole(values: np.ndarray) -> bool:
 
 
 def _is_numbering(distinct: np.ndarray) -> bool:
-    """A run with few holes, or long numbers."""
+    """Long numbers, or a run with few holes that starts where no age does."""
     if len(distinct) < 2 or not is_whole(distinct):
         return False
     steps = np.diff(distinct)
-    return bool(np.mean(steps == steps.min()) > 0.7 or np.median(distinct) >= 1000)
+    is_run = np.mean(steps == steps.min()) > 0.7 and not 5 < distinct[0] < 100
+    return bool(is_run or np.median(distinct) >= 1000)
 
 
 def _first(values: np.ndarray, n_rows: int) -> np.ndarray:

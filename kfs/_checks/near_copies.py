@@ -100,7 +100,7 @@ def _clusterings(points: np.ndarray, profiles: Profiles) -> Iterator[np.ndarray]
 def _leaves(points: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     if len(rows) <= LEAF_ROWS:
         return [rows]
-    order = np.argsort(points[rows] @ rng.normal(size=points.shape[1]).astype("f4"))
+    order = np.argsort(points[rows] @ rng.standard_normal((points.shape[1],), np.float32))
     return [leaf for half in np.array_split(rows[order], 2) for leaf in _leaves(points, half, rng)]
 
 

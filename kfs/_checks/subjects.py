@@ -18,22 +18,24 @@ class Subjects(NamedTuple):
     is_named: bool = False  # as subjects, by the table itself
 
     @property
-    def count(self) -> int:
+    def n_subjects(self) -> int:
         return int(self.groups.max()) + 1
 
 
 def find_subjects(data: Dataset, profiles: Profiles) -> Subjects | None:
     """The surest evidence first. More is used where it shows that those subjects share one."""
     found, n_rows = None, len(profiles)
-    for mark, codes in _ranked_marks(data, profiles):
+    marks, inferred = _ranked_marks(data, profiles), list(_inferred(data, profiles))
+    for mark, codes in marks:
+        is_sure = mark.is_id or mark.is_named
+        if not is_sure and any(_share_a_trait(mark, codes, profiles, each) for each in inferred):
+            continue
         if found is None or strength(mark, codes, profiles, found.groups[:n_rows]):
             whole = codes if n_rows == data.n_rows else levels(mark.keys(data.n_rows))
-            found = _merged(data, found, Subjects(whole, mark.source, mark.is_named), 1.0)
-    for codes, source in _unmarked(profiles):
-        rest = codes.max() + 1 + np.arange(data.n_rows - n_rows)
-        inferred = Subjects(np.r_[codes, rest], source)
-        if not are_classes(data, inferred.groups):
-            found = _merged(data, found, inferred, 0.75)
+            found = _merged(data, found, Subjects(whole, mark.source, mark.is_named))
+    for more in inferred:
+        if found is None or more.n_subjects < 0.75 * found.n_subjects:
+            found = _merged(data, found, more)
     if found is None and (runs := runs_of_target(profiles)) is not None:
         values = np.nan_to_num(data.target.values.reshape(data.n_rows, -1))
         runs = np.r_[0, np.cumsum(np.diff(values, axis=0).any(axis=1))]
@@ -66,24 +68,36 @@ def are_classes(data: Dataset, groups: np.ndarray) -> bool:
     return bool(np.median(subjects_per_class(data, groups)) < 3)
 
 
-def _unmarked(profiles: Profiles) -> Iterator[tuple[np.ndarray, str]]:
-    if (codes := consecutive_subjects(profiles)) is not None:
-        yield codes, "consecutive rows that are alike"
-    if (codes := near_copies(profiles)) is not None:
-        yield codes, "rows that are near-copies"
+def _inferred(data: Dataset, profiles: Profiles) -> Iterator[Subjects]:
+    for codes, source in (
+        (consecutive_subjects(profiles), "consecutive rows that are alike"),
+        (near_copies(profiles), "rows that are near-copies"),
+    ):
+        if codes is not None:
+            groups = np.r_[codes, codes.max() + 1 + np.arange(data.n_rows - len(codes))]
+            if not are_classes(data, groups):
+                yield Subjects(groups, source)
 
 
-def _merged(data: Dataset, found: Subjects | None, more: Subjects, share: float) -> Subjects:
-    """Both together, if that leaves under `share` of the subjects, and yet enough to split by."""
+def _share_a_trait(mark: Mark, codes: np.ndarray, profiles: Profiles, subjects: Subjects) -> bool:
+    """Whether the mark, like a height, joins some of these subjects that are otherwise unalike."""
+    known = subjects.groups[: len(codes)]
+    return known.max() > 1.1 * codes.max() and not strength(mark, codes, profiles, known)
+
+
+def _merged(data: Dataset, found: Subjects | None, more: Subjects) -> Subjects:
+    """Both together, if that leaves enough subjects to split by."""
     if found is None:
         return more
     rows = np.arange(data.n_rows)
     groups = joined(data.n_rows, (rows, found.groups), (rows, more.groups))
     count = groups.max() + 1
-    if count >= share * found.count or subjects_per_class(data, groups).min() < 3:
+    if count == found.n_subjects or subjects_per_class(data, groups).min() < 3:
         return found
-    if 4 * np.bincount(groups).max() > data.n_rows or 2 * count < min(found.count, more.count):
+    if 4 * np.bincount(groups).max() > data.n_rows or 2 * count < min(
+        found.n_subjects, more.n_subjects
+    ):
         return found  # the two cross, as patients and plates do
-    if count == more.count:
+    if count == more.n_subjects:
         return more._replace(is_named=found.is_named)
     return Subjects(groups, f"{found.source} and {more.source}", found.is_named)

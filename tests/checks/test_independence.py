@@ -55,6 +55,14 @@ def test_a_column_of_subjects_is_no_feature(rng, name, labels):
     assert subject_columns(replace(data, groups=subject)) == list(units.columns)
 
 
+@pytest.mark.parametrize("lowest", [30, 150])
+def test_a_trait_of_unmarked_subjects_stays_a_feature(rng, lowest):
+    X, y, subject = visits(rng, n_subjects=60)
+    units = find_units(dataset(X.assign(trait=lowest + rng.integers(35, size=60)[subject]), y))
+    assert_subjects(units, subject, 0.9)
+    assert units.columns == ()
+
+
 def test_replicates_within_patients_are_split_by_patient(rng):
     X, y, subject = visits(rng, most=3, error=0.8, even=True)
     sample = np.arange(len(X)).repeat(2)
