@@ -24,6 +24,16 @@ class Shift:
     outside_range: float  # the share of the values
     is_shifted: bool
 
+    def __str__(self) -> str:
+        if np.isfinite(self.standardised_difference):
+            return f"{self.standardised_difference:+z.2f} SD"
+        return f"{self.level_distance:.0%} of rows" if np.isfinite(self.level_distance) else ""
+
+    @property
+    def size(self) -> float:
+        """For listing the largest first."""
+        return float(np.nansum([abs(self.standardised_difference), 2 * self.level_distance]))
+
     def to_record(self) -> dict[str, Any]:
         return asdict(self)
 

@@ -41,6 +41,7 @@ def fill(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"spelled": spelled, "meaning": _meaning, "zip": zip}
+    environment.filters["to_precision_of"] = _to_precision_of
     environment.tests["known"] = math.isfinite
     return environment.get_template(template).render(values)
 
@@ -61,3 +62,9 @@ def _meaning(name: str) -> str:
     """A name may end in a target's name, or in a time."""
     starts = [key for key in _MEANINGS if name == key or name.startswith(f"{key}_")]
     return _MEANINGS[max(starts, key=len)] if starts else ""
+
+
+def _to_precision_of(value: float, spread: float) -> str:
+    if not 1e-4 < spread < 1e9:
+        return f"{value:.4g}"
+    return f"{value:z,.{max(2 - math.floor(math.log10(spread) + 0.3), 0)}f}"

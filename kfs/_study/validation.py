@@ -123,6 +123,9 @@ class Validation:
                     for level, each in levels.items()
                 }
             )
+        largest = sorted(evidence.shifts.items(), key=lambda pair: -pair[1].size)[:5]
+        if moves := [f"{name} {shift}" for name, shift in largest if str(shift)]:
+            lines += ["", f"Largest shifts from training: {', '.join(moves)}."]
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
