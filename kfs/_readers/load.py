@@ -126,7 +126,7 @@ def load_cohort(
     layout = ReadOptions(labels=labels, **options.layout_flags)
     cohort = load_labelled(path, layout, card, subjects=like.subjects, may_lack=True)
     like.notes.extend(cohort.notes)
-    like.warnings.extend(cohort.warnings + cohort.overlap_warnings(trained))
+    like.warnings.extend(cohort.warnings)
     return cohort
 
 

@@ -49,8 +49,12 @@ OLINK = LONG.assign(
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet", "a.xlsx"])
 @pytest.mark.parametrize(
     "frame",
-    [LONG, OLINK.sample(frac=1, random_state=0), LONG.set_axis(["who", "y", "what", "x"], axis=1)],
-    ids=["plain", "olink", "other names"],
+    [
+        LONG.assign(y=[*LONG.y[:-1], "Control."]),
+        OLINK.sample(frac=1, random_state=0),
+        LONG.set_axis(["who", "y", "what", "x"], axis=1),
+    ],
+    ids=["a respelled label", "olink", "other names"],
 )
 def test_a_plain_long_layout_is_pivoted(write, frame, name):
     loaded = load_dataset(write(frame, name), Y)
@@ -87,7 +91,7 @@ def test_the_flag_settles_a_long_file_and_the_model_remembers_it(write):
             None,
             "line 15 and line 50.*'S1' has two values for 'TNF'",
         ),
-        (LONG.assign(y=["x", *LONG.y[1:]]), "SampleID,Assay,NPX", "line 2 and line 14.*of 'y'"),
+        (LONG.assign(y=["x", *LONG.y[1:]]), None, "line 2 and line 14.*of 'y'"),
         (LONG.assign(NPX=["<LOD", *LONG.NPX[1:]]), None, "line 2, column 'NPX'"),
         (LONG, "SampleID,NPX", "three different columns"),
     ],

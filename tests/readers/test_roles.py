@@ -392,7 +392,7 @@ def test_a_cohort_gets_the_columns_codes_and_classes_of_training(write):
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.npz"])
-def test_a_cohort_may_lack_columns_and_its_repeats_are_counted(write, tmp_path, monkeypatch, name):
+def test_a_cohort_may_lack_columns(write, tmp_path, monkeypatch, name):
     monkeypatch.setattr(limits, "STREAM_ABOVE_BYTES", 0)
     options = ReadOptions(target=("y",))
     like = load_dataset(write("a,b,c,y\n1,2,0.1,u\n0,5,7,v\n,6,8,u\n"), options)
@@ -408,7 +408,6 @@ def test_a_cohort_may_lack_columns_and_its_repeats_are_counted(write, tmp_path, 
     np.testing.assert_allclose(
         matrix.read(cohort.X, np.arange(4), np.array([0, 2])), test[["a", "c"]]
     )
-    assert like.warnings[0].startswith(f"3 of the 4 rows in {name} repeat training rows")
     cohort.require(["a", "c"])
     with pytest.raises(InputError, match="lacks 1 of the columns that may be selected: 'b'"):
         cohort.require(["a", "b"])

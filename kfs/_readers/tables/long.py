@@ -46,13 +46,11 @@ def in_wide_layout(
     """The table with a row for each sample. `labels_have` gives the ids of the labels file."""
     if options.long:
         return _pivoted(table, _named(table, options.long), options)
-    if options.reader is None:
-        found = _detect(table, options, labels_have)
-        return _pivoted(table, found, options) if found else table
-    trained = [
-        at for name in options.trained.get("long", ()) if (at := table.find(name)) is not None
-    ]
-    return _pivoted(table, Long(*trained), options) if len(trained) == 3 else table
+    trained = [table.find(name) for name in options.trained.get("long", ())]
+    if trained and None not in trained:
+        return _pivoted(table, Long._make(trained), options)
+    found = _detect(table, options, labels_have) if trained or options.reader is None else None
+    return _pivoted(table, found, options) if found else table
 
 
 def _named(table: Table, flag: str) -> Long:
@@ -88,10 +86,11 @@ def _pivoted(table: Table, long: Long, options: ReadOptions) -> Table:
     needed = {table.find(wanted) for wanted in options.role_names}
     for position in sorted(set(range(len(table.names))) - set(long)):
         column = table.column(position)
-        chosen, clash = _one_for_each(rows, column)
-        if clash is None:
+        chosen, clashes = _one_for_each(rows, column)
+        if not len(clashes):
             extras[column.name] = column.values.iloc[chosen].array
         elif position in needed:
+            clash = clashes[0]
             raise InputError(
                 f"{_both(table, chosen[rows[clash]], clash)}: the sample {samples[rows[clash]]!r} "
                 f"has two values of {column.name!r}. Make them agree."
@@ -113,15 +112,15 @@ def _both(table: Table, first: int, second: int) -> str:
     return f"{table.place(first)} and {table.place(second).rpartition(', ')[2]}"
 
 
-def _one_for_each(groups: np.ndarray, column: Column) -> tuple[np.ndarray, int | None]:
-    """A row of each group, with a value if any has one, and the first row that has another."""
+def _one_for_each(groups: np.ndarray, column: Column) -> tuple[np.ndarray, np.ndarray]:
+    """A row of each group, with a value if any has one, and the rows that have another value."""
     codes, texts = column.distinct
     is_filled = np.array([text not in cells.TEXT_GAPS for text in texts])[codes]
+    codes = pd.factorize(np.array(list(map(cells.loose, texts)), dtype=object))[0][codes]
     chosen = np.empty(groups.max() + 1, dtype=np.int64)
     for rows in (np.arange(len(groups)), np.flatnonzero(is_filled)):
         chosen[groups[rows[::-1]]] = rows[::-1]
-    clashes = np.flatnonzero(is_filled & (codes != codes[chosen[groups]]))
-    return chosen, int(clashes[0]) if len(clashes) else None
+    return chosen, np.flatnonzero(is_filled & (codes != codes[chosen[groups]]))
 
 
 def _detect(
@@ -147,12 +146,13 @@ def _detect(
     column = cache(table.column)
     outcomes = [at for name in options.target_names if (at := table.find(name)) is not None]
 
-    def varies(position: int, within: int) -> bool:
-        return _one_for_each(column(within).distinct[0], column(position))[1] is not None
+    def varies(position: int, within: int, slips: float = 0.0) -> bool:
+        _, clashes = _one_for_each(column(within).distinct[0], column(position))
+        return len(clashes) > slips * table.n_rows
 
     def is_sample(position: int) -> bool:
-        if outcomes:
-            return not any(varies(outcome, position) for outcome in outcomes)
+        if outcomes:  # a few slips are to be reported, and don't make it another layout
+            return not any(varies(outcome, position, 0.1 * has_word) for outcome in outcomes)
         if ids := labels_have():
             return not column(position).counts.keys().isdisjoint(ids)
         return bool(_SAMPLE.search(names[position])) or names[position].lower() == "id"

@@ -1,8 +1,0 @@
-"""Moved."""
-
-import sys
-
-from kfs._readers.features import matching
-from kfs._readers.features.matching import *  # noqa: F403
-
-sys.modules[__name__] = matching
