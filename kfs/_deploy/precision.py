@@ -74,5 +74,5 @@ def probe(schema: Schema) -> np.ndarray:
     rows = np.where(
         schema.level[first] == NUMERIC, schema.mean[drawn] + spread[drawn] * places, codes
     )
-    rows[rng.random(shape) < 0.05] = np.nan
+    rows[rng.random(shape) < 0.05] = rows[-1] = np.nan
     return rows

@@ -120,7 +120,16 @@ class TrainingSet:
         )
 
     def deal(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Each row's fold, from 0. A subject stays whole, and each fold spans the target."""
+        """Each row's fold, from 0. A subject stays whole, and each fold spans the target.
+
+        Where rows have times, a fold is one period instead, as neighbours in time are alike.
+        """
+        if self.data.time is not None:
+            when = np.bincount(self.subjects, self.data.time[self.rows]) / np.bincount(
+                self.subjects
+            )
+            places = np.argsort(np.argsort(when, kind="stable"))
+            return (places * min(count, len(when)) // len(when))[self.subjects]
         first_rows = np.unique(self.subjects, return_index=True)[1]
         signal = self.signal[first_rows]
         key = signal[:, 0] if signal.shape[1] == 1 else signal.argmax(axis=1)

@@ -35,7 +35,7 @@ class RidgeTask(NamedTuple):
 
     @classmethod
     def of(cls, training: TrainingSet, folds: np.ndarray | None = None) -> "RidgeTask":
-        """The folds are used only where subjects have several rows."""
+        """The folds are used only where rows aren't independent."""
         y, weights = training.targets.y, training.weights.astype(float)
         if training.data.target.is_least_squares:
             y = y - known_mean(y, weights)
@@ -43,7 +43,7 @@ class RidgeTask(NamedTuple):
             y = np.where(np.isnan(y), np.nan, training.signal)
         else:
             y = training.signal
-        if training.data.groups is None:
+        if training.data.groups is None and training.data.time is None:
             return cls(y, weights, None)
         if folds is None:
             folds = training.deal(recipe.FOLDS[0], np.random.default_rng(0))

@@ -7,10 +7,12 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.duration.hazard_regression import PHReg
+from statsmodels.duration.survfunc import SurvfuncRight
 from support import bare_session, noise, run, selected, trained
 
 from kfs import KFSSurvival
 from kfs._core.targets.survival import Survival, concordance
+from kfs._evidence.survival import hazard_ratio, hazard_steps
 
 
 def cohort(n_rows=400, n_columns=20, seed=0):
@@ -27,6 +29,40 @@ def test_the_gradient_of_the_loss_matches_statsmodels_with_ties():
     ones = tf.ones_like(risk)
     gradient = Survival.output_gradient(keras.ops, risk[:, None], y, ones[:, None]).numpy()[:, 0]
     np.testing.assert_allclose(gradient @ X, -reference.score(coefficients))
+
+
+def test_the_baseline_hazard_follows_kaplan_meier_under_heavy_ties():
+    X, event, time = cohort(2000, 4)
+    event, time, ones = (
+        event & (time <= 40),
+        np.ceil(time / 10).clip(1, 4),
+        np.ones(2000),
+    )
+    observed = SurvfuncRight(time, event).surv_prob
+    for risks, tolerance in ((0 * ones, 1e-6), ((X.c1 - X.c3).to_numpy(), 0.02)):
+        cumulative = np.cumsum(hazard_steps(event, time, risks, ones)[1])
+        curve = np.exp(-np.outer(np.exp(risks), cumulative)).mean(axis=0)
+        np.testing.assert_allclose(curve, observed, atol=tolerance)
+
+
+def test_the_hazard_ratio_is_efrons_and_survives_a_subject_censored_first():
+    X, event, time = map(np.asarray, cohort(200, 4))
+    is_high, subjects = X[:, 1] > 0, np.arange(200) // 2
+    outcomes = np.c_[event, np.ceil(time / 5)]
+    peer = PHReg(outcomes[:, 1], is_high[:, None] * 1.0, event, ties="efron").fit()
+    got = hazard_ratio(outcomes, is_high, None)
+    np.testing.assert_allclose(
+        [got.value, *got.interval], np.exp([*peer.params, *peer.conf_int()[0]]), rtol=1e-5
+    )
+
+    # A subject's two rows are copies here, so they tell no more than one would.
+    outcomes = np.c_[event, time + np.arange(200) / 1000][2 * subjects]
+    outcomes[:2], is_high = 0, is_high[2 * subjects]
+    once, twice = (
+        hazard_ratio(outcomes[::2], is_high[::2], None),
+        hazard_ratio(outcomes, is_high, subjects),
+    )
+    np.testing.assert_allclose(twice.interval, once.interval, rtol=0.08)
 
 
 @given(seed=st.integers(0, 1000), n=st.sampled_from([2, 30, 900]))

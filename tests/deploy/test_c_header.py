@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import keras
 import numpy as np
 import onnxruntime
 import pytest
+from c_compiler import compile_and_run, in_c
 from keras import layers
 from support import ROOT, run
 
@@ -17,7 +17,8 @@ from kfs._core.card import ModelCard
 from kfs._core.model import Model, Network
 from kfs._core.schema import GAP, NUMERIC, Schema
 from kfs._deploy.c_header import write_panel_header
-from kfs._network.keras_model import export_panel, probe_inputs
+from kfs._deploy.precision import probe_inputs
+from kfs._network.keras_model import export_panel
 from kfs.keras import export
 
 pytestmark = [
@@ -25,33 +26,6 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:No input can be dropped"),
     pytest.mark.usefixtures("workdir"),
 ]
-STRICT = ["-Wall", "-Wextra", "-pedantic", "-Wconversion", "-Wshadow", "-Werror"]
-MAIN = """
-#include <stdio.h>
-#include "{name}.h"
-int main(void) {{
-    float features[{NAME}_N_INPUTS], outputs[{NAME}_N_OUTPUTS];
-    while (fread(features, sizeof features, 1, stdin)) {{
-        {name}_predict(features, outputs);
-        fwrite(outputs, sizeof outputs, 1, stdout);
-    }}
-    return 0;
-}}
-"""
-
-
-def compile_and_run(source, given=b""):
-    Path("main.c").write_text(source)
-    subprocess.run(["g++", "-x", "c++", *STRICT, "-fsyntax-only", "main.c"], check=True)
-    subprocess.run(["gcc", "-std=c99", *STRICT, "main.c", "-lm", "-o", "main"], check=True)
-    return subprocess.run(["./main"], input=given, capture_output=True, check=True).stdout
-
-
-def in_c(name, rows):
-    written = compile_and_run(
-        MAIN.format(name=name, NAME=name.upper()), rows.astype("f4").tobytes()
-    )
-    return np.frombuffer(written, "f4").reshape(len(rows), -1)
 
 
 def in_onnxruntime(path, rows):

@@ -8,6 +8,12 @@ from sklearn.metrics import log_loss, r2_score
 from support import bare_session, noise
 
 from kfs import KFSClassifier, KFSRegressor
+from kfs._core.dataset import Dataset
+from kfs._core.groups import FeatureGroups
+from kfs._core.settings import Settings
+from kfs._core.targets import Classification
+from kfs._encoding.training_set import TrainingSet
+from kfs._network.final_model import fit_model
 
 
 def line(n_rows, seed, jitter=0.1):
@@ -81,6 +87,15 @@ def test_rare_positives_get_their_columns_and_their_frequency():
     model = KFSClassifier(cv=3, random_state=0).fit(X[:1500], y[:1500])
     assert {"c0", "c1", "c2"} <= set(model.get_feature_names_out())
     assert model.predict_proba(X[1500:])[:, 1].mean() == pytest.approx(y.mean(), rel=0.25)
+
+
+@pytest.mark.parametrize("model", ["network", "linear"])
+def test_rows_in_time_that_hold_one_class_give_that_class(model):
+    X, target = noise(60, 3).to_numpy(), Classification(np.arange(60) // 40, ("y",), (0, 1))
+    data = Dataset(X, tuple("abc"), target, time=np.arange(60.0))
+    settings = Settings(FeatureGroups.resolve(data.names, ()), "accuracy", model=model)
+    fitted = fit_model(TrainingSet.of(data, np.arange(40), settings), np.arange(2), settings, 0)
+    assert (fitted.predict(X[:, :2])[:, 0] > 0.9).all()
 
 
 def test_given_hidden_sizes_are_those_that_ship():
