@@ -65,7 +65,7 @@ class Source:
         if program.grades:
             starts.append(starts[-1] + widths[-1])
             widths.append(len(program.grades.bias))
-            body += self._layer("_grades", program.grades, *starts[-2:])
+            body += self._layer("_grades", program.grades, starts[-2], starts[-1])
         size = starts[-1] + widths[-1]
         self.ram = 4 * size
         body = [f"float x[{size}];", "int i, j;", *body]

@@ -79,12 +79,12 @@ def hazard_ratio(
         return None  # one side's events all come first, so the ratio is unbounded
     slope = brentq(score, -LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
     information = (score(slope + 1e-4) - score(slope - 1e-4)) / 2e-4
-    variance = 1 / information
+    variance: float = 1 / information
     if subjects is not None:
         sums = np.bincount(
             np.unique(subjects, return_inverse=True)[1], _score_residuals(y, x, slope)
         )
-        variance = sums @ sums / information**2
+        variance = float(sums @ sums / information**2)
     low, high = np.exp(slope + ndtri([0.025, 0.975]) * np.sqrt(variance)).tolist()
     return Estimate(float(np.exp(slope)), (low, high))
 

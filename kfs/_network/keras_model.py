@@ -45,8 +45,11 @@ def to_keras(model: Model, dtype: str | None = None, is_count: Sequence[bool] = 
     if model.fallback and model.needs_one_of is not None:
         (slopes,), (bias,) = model.fallback.kernels, model.fallback.biases
         read = np.flatnonzero(slopes.any(axis=1))
-        parts = (part.tolist() for part in (model.needs_one_of, read, slopes[read], bias))
-        outputs = Fallback(*parts, head, dtype=precision, name="fallback")(raw, encoded, outputs)
+        weights = (read.tolist(), slopes[read].tolist(), bias.tolist())
+        layer = Fallback(
+            model.needs_one_of.tolist(), *weights, head, dtype=precision, name="fallback"
+        )
+        outputs = layer(raw, encoded, outputs)
     if model.grades:
         outputs = _dense(outputs, *grade_layer(model.grades), "relu", "grades")
     return keras.Model(features, outputs, name="panel")
@@ -67,7 +70,8 @@ def from_keras(network: keras.Model, task: str) -> Model:
     if not any(isinstance(layer, Encode) for layer in network.layers):
         raise InputError("The run's model.keras isn't one that kfs-train wrote. Train again.")
     layers, weights = {layer.name: layer for layer in network.layers}, network.get_weights()
-    schema, skip, grades = layers["encode"].schema, None, ()
+    schema, skip = layers["encode"].schema, None
+    grades: tuple[int, ...] = ()
     if "grades" in layers:
         *weights, steps, lowest = weights
         grades = (int(lowest.argmax()), *steps.argmax(axis=1).tolist())

@@ -114,7 +114,10 @@ class RidgeTask(NamedTuple):
             self.weights @ (other * step) for other in (self.misses(first.held_out), step)
         )
         share = np.clip(gain.sum() / (length.sum() + 1e-30), 0, 1)
-        return Ridge(*(a + share * (b - a) for a, b in zip(first, second, strict=True)))
+        kernel, bias, held_out = (
+            a + share * (b - a) for a, b in zip(first[:3], second[:3], strict=True)
+        )
+        return Ridge(kernel, bias, held_out, first.strength)
 
 
 def inputs_and_ridge(

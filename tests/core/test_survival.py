@@ -32,14 +32,11 @@ def test_the_gradient_of_the_loss_matches_statsmodels_with_ties():
 
 
 def test_the_baseline_hazard_follows_kaplan_meier_under_heavy_ties():
-    X, event, time = cohort(2000, 4)
-    event, time, ones = (
-        event & (time <= 40),
-        np.ceil(time / 10).clip(1, 4),
-        np.ones(2000),
-    )
+    truth, ones = noise(2000, 1).c0.to_numpy(), np.ones(2000)
+    life = np.ceil(np.random.default_rng(1).exponential(np.exp(-truth)))
+    event, time = life <= 4, life.clip(max=4)
     observed = SurvfuncRight(time, event).surv_prob
-    for risks, tolerance in ((0 * ones, 1e-6), ((X.c1 - X.c3).to_numpy(), 0.02)):
+    for risks, tolerance in ((0 * ones, 1e-6), (truth, 0.01)):
         cumulative = np.cumsum(hazard_steps(event, time, risks, ones)[1])
         curve = np.exp(-np.outer(np.exp(risks), cumulative)).mean(axis=0)
         np.testing.assert_allclose(curve, observed, atol=tolerance)

@@ -22,7 +22,7 @@ COUNT_SKEW = 0.5  # a Poisson count of mean 4
 MANY_ZEROS = 0.05  # of the rows: too many for a logarithm
 FEW_VALUES, LARGE_COUNT = 10, 100  # fewer are a scale of points; larger are amounts
 HEAVY_KURTOSIS = 10.0  # normal values have 3, and a product of two has 9
-_REASONS = {
+_REASONS: dict[type[Regression], str] = {
     Robust: "a few far values",
     Positive: "a long tail of large values, and none below 0",
     Count: "counts or amounts, most of them small",

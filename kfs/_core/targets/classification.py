@@ -67,7 +67,7 @@ class Classification(Target):
         "roc_auc": mean_auc,
         "neg_log_loss": log_likelihood,
     }
-    reported = ("accuracy", "balanced_accuracy", "roc_auc")
+    reported: ClassVar[tuple[str, ...]] = ("accuracy", "balanced_accuracy", "roc_auc")
     proper_metric = "neg_log_loss"
 
     @property

@@ -70,7 +70,7 @@ class Regression(Target):
         metric.__name__: by_target(metric)
         for metric in (r2, neg_mean_absolute_error, neg_root_mean_squared_error)
     }
-    reported = ("r2",)
+    reported: ClassVar[tuple[str, ...]] = ("r2",)
     proper_metric = "r2"
     treatment: ClassVar[str] = ""  # what the family does, in a sentence
 
@@ -94,7 +94,9 @@ class Regression(Target):
             )
         for name, values, kept in zip(self.names, self.values.T, self.inliers.T, strict=False):
             if len(rows := np.flatnonzero(np.isnan(kept) & ~np.isnan(values))):
-                notes.append(_outlier_note(name, values[rows], [row_names[r] for r in rows], kept))
+                notes.append(
+                    _outlier_note(name, values[rows], [row_names[r] for r in rows.tolist()], kept)
+                )
         return notes
 
     @cached_property
