@@ -81,7 +81,7 @@ def load_labelled(
     opened = open_for(card, path, replace(options, columns=(*options.columns, *by)), True, may_lack)
     table, names, coded = opened.roles.data, opened.card.features, opened.coded
     notes, warnings, unseen = [*table.notes, *opened.notes], list[str](), Unseen()
-    options = _where_found(options, opened.roles, card)
+    options = _where_found(options, opened.roles)
     if is_assumed and options.target and not any(map(opened.roles.find, options.target_names)):
         if not (opened.roles.labels or table.targets):
             fix = "--test-labels" if may_lack else "--labels, or the column with --target"
@@ -132,6 +132,7 @@ def describe_roles(labelled: Labelled, options: ReadOptions) -> dict[str, object
     flags = ("event", "duration", "censored", "group", "group_pattern")
     found = {flag: getattr(options, flag) for flag in flags}
     found["target"] = None if options.event else list(options.target) or names
+    found["missing_codes"] = list(labelled.missing_codes)
     found["categorical"] = [
         name for name in labelled.roles.split(options.categorical) if name in names
     ]
@@ -154,9 +155,9 @@ def _with_trained_roles(options: ReadOptions, card: ModelCard) -> ReadOptions:
     return replace(options, target=tuple(trained.get("target", card.targets)))
 
 
-def _where_found(options: ReadOptions, roles: Roles, card: ModelCard) -> ReadOptions:
+def _where_found(options: ReadOptions, roles: Roles) -> ReadOptions:
     """Training's id and subjects apply to a file that has their columns."""
-    trained, id_name = card.reader.get("roles", {}), card.reader.get("id")
+    trained, id_name = options.trained_roles, options.trained.get("id")
     if id_name and not options.id and roles.data.named and roles.data.find(id_name) is not None:
         options = replace(options, id=id_name)
     subject = trained.get("group", options.id)

@@ -48,6 +48,10 @@ class ReadOptions:
         return self.reader or {}
 
     @property
+    def trained_roles(self) -> Mapping[str, Any]:
+        return self.trained.get("roles", {})
+
+    @property
     def layout_flags(self) -> dict[str, Any]:
         """The flags that were given about the layout, as a model records them."""
         flags = ("transpose", "header", "sep", "decimal", "encoding", "sheet", "layer")

@@ -81,3 +81,9 @@ def test_a_test_file_needs_every_column_that_may_be_chosen(write, new, message):
     with pytest.raises(InputError, match=f"{message}.*'b'. Add"):
         cohort.require_candidates(loaded.dataset)
     cohort.require_candidates(replace(loaded.dataset, excluded=(1,)))
+
+
+def test_a_missing_code_that_training_found_applies_to_a_cohort(write):
+    table = TABLE.assign(y=[-99, -99, *(30.5 * ROWS[2:])])
+    card = card_of(load_dataset(write(table), ReadOptions(target=("y",))), [0])
+    assert load_labelled(write(table[1:]), ReadOptions(), card).n_rows == 10

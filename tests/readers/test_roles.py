@@ -314,6 +314,20 @@ def test_labels_are_joined_on_the_columns_whose_values_match(tmp_path, keys, has
     np.testing.assert_allclose(loaded.dataset.target.values[:, 0], ORDER // 2 / 3)
 
 
+def test_ids_win_over_indexes_that_match_too_and_a_tie_needs_the_flag(write):
+    data = pd.DataFrame({"a": ORDER / 7, "chart": 1000 + ORDER}, ORDER[::-1])
+    labels = pd.DataFrame({"patient_id": 1000 + np.arange(40), "y": np.arange(40) / 3})
+    options = {"target": ("y",), "labels": write(labels.to_csv(), "y.csv")}
+    target = load_dataset(write(data.to_csv()), ReadOptions(**options)).dataset.target
+    np.testing.assert_allclose(target.values[:, 0], ORDER / 3)
+    path = write(data.assign(run=1000 + data.index))
+    with pytest.raises(InputError, match=r"'chart' and 'patient_id', or by 'run'.*--id"):
+        load_dataset(path, ReadOptions(**options))
+    assert_array_equal(
+        load_dataset(path, ReadOptions(id="chart", **options)).dataset.target.values, target.values
+    )
+
+
 def test_a_measurement_within_the_range_of_the_ids_joins_nothing(write):
     labels = write({"id": np.arange(1, 41), "y": ORDER / 3}, "y.csv")
     loaded = load_dataset(write({"age": 18 + ORDER % 20}), ReadOptions(labels=labels))

@@ -3,14 +3,15 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from itertools import compress
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from kfs._core.errors import InputError, listing
-from kfs._readers.cells import bare_id, find_names
-from kfs._readers.columns import Column
+from kfs._readers.cells import bare_id, find_names, loose
+from kfs._readers.columns import DATE, Column
 from kfs._readers.roles.ids import find_id, holds_ids, named_id_columns
 from kfs._readers.roles.places import Roles
 from kfs._readers.tables.table import Table
@@ -31,6 +32,7 @@ class _Key:
     position: int
     column: Column
     is_named: bool  # as an id: by the user, the format or its heading
+    is_index: bool  # R and pandas write one whether or not it means anything
 
     @cached_property
     def values(self) -> set[str]:
@@ -46,9 +48,9 @@ class _Key:
 
     @cached_property
     def is_distinctive(self) -> bool:
-        """Text and long numbers don't match by chance, as ages and counts do."""
+        """Text and long numbers don't match by chance, as ages, counts and dates do."""
         if not self.column.is_numeric:
-            return True
+            return self.column.why_no_feature() != DATE
         numbers = self.column.rough_numbers()
         return np.nanmax(numbers) - np.nanmin(numbers) > 100 * len(numbers)
 
@@ -63,6 +65,18 @@ class _Key:
         if is_unique and self.is_distinctive:
             return n_shared >= min(3, fewer)
         return theirs.is_named and n_shared >= 0.8 * (fewer if is_unique else more)
+
+    def rank(self, theirs: "_Key") -> tuple[int, ...]:
+        """Of several pairs that match, the highest joins the files."""
+        n_shared = len(self.values & theirs.values)
+        is_most = 2 * n_shared >= min(len(self.values), len(theirs.values))
+        by_values = not self.is_row_number, is_most, theirs.column.is_unique, self.is_distinctive
+        is_headed = self.is_named and not self.is_index
+        is_namesake = loose(self.column.name) == loose(theirs.column.name)
+        return *by_values, n_shared, not theirs.is_index, is_headed, is_headed and is_namesake
+
+
+_Keys: TypeAlias = dict[int | None, _Key]  # by position
 
 
 def join_labels(
@@ -79,21 +93,18 @@ def join_labels(
     if label_id is not None:
         _suggest_transpose(data, ours.get(data_id), labels, label_id)
 
-    def rank(pair: tuple[_Key, _Key]) -> tuple:
-        our, their = pair
-        is_asked = bool(id_name) and data.find(id_name or "") == our.position
-        n_shared = len(our.values & their.values)
-        return (
-            is_asked,
-            not our.is_row_number,
-            their.column.is_unique,
-            n_shared,
-            our.position == data_id,
-        )
-
+    asked = data.find(id_name) if id_name else None
     if pairs := [(a, b) for a in ours.values() for b in theirs.values() if a.matches(b)]:
-        our, their = max(pairs, key=rank)
+        ranks = [(our.position == asked, *our.rank(their)) for our, their in pairs]
+        (our, their), *tied = compress(pairs, [rank == max(ranks) for rank in ranks])
         rows = _by_id(data, our.column, labels, their.column, warnings)
+        for other, key in tied:
+            if not np.array_equal(rows, _by_id(data, other.column, labels, key.column, [])):
+                raise InputError(
+                    f"{data.source} and {labels.source} can be joined by {our.column.name!r} and "
+                    f"{their.column.name!r}, or by {other.column.name!r} and {key.column.name!r}. "
+                    "Name the right column with --id."
+                )
         notes.append(f"Joined {labels.source} by its column {their.column.name!r}.")
         return Join(rows, our.position, their.position)
     if data_id in ours and label_id in theirs:
@@ -116,32 +127,26 @@ def _own_id(labels: Table, taken: Collection[int]) -> int | None:
 
 def _keys(
     roles: Roles, labels: Table, data_id: int | None, label_id: int | None, flagged: int | None
-) -> tuple[dict[int | None, _Key], dict[int | None, _Key]]:
+) -> tuple[_Keys, _Keys]:
     """The columns of the data, and those of the labels file, that could join them."""
     data, is_both_named = roles.data, roles.data.named and labels.named
-    found = find_names(labels.names, data.names) if is_both_named else []
-    namesakes = {position: at for position, at in enumerate(found) if at is not None}
-    theirs: dict[int | None, _Key] = {}
-    for at in (
-        _searched(labels, roles.not_ids(labels), [label_id]) if flagged is None else [flagged]
-    ):
-        column = labels.column(at)
-        is_id = at == label_id or (at in namesakes and namesakes[at] == data_id)
+    found = find_names(labels.names, data.names) if is_both_named else [None] * len(labels.names)
+    searched = _searched(labels, roles.not_ids(labels), [label_id]) if found[1:] else []
+    named, theirs = {data_id, *named_id_columns(data, ())}, _Keys()
+    for at in searched if flagged is None else [flagged]:
+        column, namesake = labels.column(at), found[at]
+        is_id = at == label_id or (namesake is not None and namesake == data_id)
         if is_id or (_is_nearly_unique(column) and not column.has_fractions):
-            is_named = is_id or at == 0 or at in namesakes or holds_ids(column)
-            theirs |= {at: _Key(at, column, is_named)} if len(labels.names) > 1 else {}
-    wanted = set().union(*(key.values for key in theirs.values()))
-    named = {
-        data_id,
-        *named_id_columns(data, ()),
-        *(namesakes.get(at) for at in theirs if at is not None),
-    }
-    ours: dict[int | None, _Key] = {}
+            is_named = is_id or at == 0 or namesake is not None or holds_ids(column)
+            theirs[at] = _Key(at, column, is_named, at == labels.row_names)
+            named.add(namesake)
+    ours, wanted = _Keys(), set().union(*(key.values for key in theirs.values()))
     for at in _searched(data, roles.not_ids(data), named) if theirs else ():
         head = data.sample(at).head(200)
         if at in named or not (head.has_fractions or wanted.isdisjoint(map(bare_id, head.counts))):
-            key = _Key(at, data.column(at), at in named)
-            ours |= {at: key} if at == data_id or not key.is_row_number or data_id is None else {}
+            key = _Key(at, data.column(at), at in named, at == data.row_names)
+            if data_id in (at, None) or not key.is_row_number:  # which would hide ids that differ
+                ours[at] = key
     return ours, theirs
 
 
@@ -189,9 +194,8 @@ def _mismatches(
     ours, theirs = pd.Index(our.ids()), pd.Index(their.ids())
     only = list(ours.difference(theirs, sort=False)), list(theirs.difference(ours, sort=False))
     pairs = zip((data, labels), only, strict=True)
-    return *only, " ".join(
-        f"Only in {table.source}: {listing(ids)}." for table, ids in pairs if ids
-    )
+    said = (f"Only in {table.source}: {listing(ids)}." for table, ids in pairs if ids)
+    return *only, " ".join(said)
 
 
 def _differing(data: Table, our: Column, labels: Table, their: Column) -> InputError:

@@ -25,6 +25,7 @@ class Labelled:
     keys: list[Place]  # the columns that joined the files
     keep: np.ndarray  # a mask of the data's rows
     label_rows: np.ndarray  # where the kept rows are in the labels file
+    missing_codes: tuple[str, ...] = ()  # found in the target, and not declared
 
     def column(self, place: Place) -> Column:
         in_data = place.table is self.roles.data
@@ -72,7 +73,12 @@ def label(roles: Roles, options: ReadOptions, notes: list[str], warnings: list[s
         target, known = targets.read_survival(columns, roles.event_value, options, notes)
     else:
         if not as_typed:
-            columns = [targets.without_missing_code(column, notes) for column in columns]
+            codes = (
+                *options.trained_roles.get("missing_codes", ()),
+                *targets.missing_codes(columns, notes),
+            )
+            columns = [replace(column, na=(*column.na, *codes)) for column in columns]
+            joined = replace(joined, missing_codes=codes)
         kind = kind or (Classification if as_typed else targets.guess_kind(columns, notes))
         target, known = targets.read_target(kind, columns, notes, as_typed)
     if not known.any():

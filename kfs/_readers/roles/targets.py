@@ -83,12 +83,16 @@ def read_survival(
     return Survival(values[known], (event.name, duration.name)), known
 
 
-def without_missing_code(column: Column, notes: list[str]) -> Column:
-    """With gaps in place of a code such as -99, which nobody declared."""
-    if not column.is_numeric or (code := guess.missing_code(column.rough_numbers())) is None:
-        return column
-    notes.append(f"In {column.name!r}, {code:g} lies far from all else, and was read as a gap.")
-    return replace(column, na=(*column.na, repr(code)))
+def missing_codes(columns: Sequence[Column], notes: list[str]) -> list[str]:
+    """Codes such as -99, which nobody declared."""
+    found = []
+    for column in columns:
+        if column.is_numeric and (code := guess.missing_code(column.rough_numbers())) is not None:
+            found.append(f"{code:.10g}")
+            notes.append(
+                f"In {column.name!r}, {found[-1]} is unlike the rest, and was read as a gap."
+            )
+    return found
 
 
 def with_classes(target: Classification, known: Sequence[Label], source: str) -> Classification:
