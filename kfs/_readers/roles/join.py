@@ -70,7 +70,8 @@ class _Key:
         """Of several pairs that match, the highest joins the files."""
         n_shared = len(self.values & theirs.values)
         is_most = 2 * n_shared >= min(len(self.values), len(theirs.values))
-        by_values = not self.is_row_number, is_most, theirs.column.is_unique, self.is_distinctive
+        are_unique = theirs.column.is_unique, _is_nearly_unique(self.column)
+        by_values = not self.is_row_number, is_most, *are_unique, self.is_distinctive
         is_headed = self.is_named and not self.is_index
         is_namesake = loose(self.column.name) == loose(theirs.column.name)
         return *by_values, n_shared, not theirs.is_index, is_headed, is_headed and is_namesake
