@@ -30,14 +30,14 @@ def depth(data: Dataset, covariates: Collection[int] = ()) -> np.ndarray | None:
     rows = sample_rows(data.n_rows, most, np.random.default_rng(0))
     columns = np.array(data.counted, int)
     if data.totals is None:
-        columns = open_columns(data, covariates)
-        columns = columns[[data.names[column] not in data.categories for column in columns]]
+        text = [at for at, name in enumerate(data.names) if name in data.categories]
+        columns = open_columns(data, [*covariates, *text])
     sampled, x = wide_sample(data.X, rows, columns)
     x = _amounts(data, rows, x)
     if data.totals is None:
         if (is_amount := _are_amounts(x)) is None:
             return None
-        columns = np.setdiff1d(columns, sampled[~is_amount])
+        columns = columns[~np.isin(columns, sampled[~is_amount])]
         sampled, x = sampled[is_amount], x[:, is_amount]
     every, totals = np.arange(data.n_rows), data.totals
     if totals is None:

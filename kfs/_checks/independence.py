@@ -10,7 +10,7 @@ import pandas as pd
 from kfs._checks import order
 from kfs._checks.marks import column_keys, naming_columns
 from kfs._checks.names import names_times
-from kfs._checks.profiles import Profiles, open_columns, ranks, standardised, without
+from kfs._checks.profiles import Profiles, named_columns, open_columns, ranks, standardised, without
 from kfs._checks.subjects import Subjects, find_subjects, subjects_per_class
 from kfs._core.dataset import Dataset
 
@@ -172,8 +172,8 @@ def _clocks(data: Dataset) -> Iterator[_Clock]:
     ]
     found += sorted(
         _Clock(f"column {name!r}", column_keys(data, column, data.n_rows), column)
-        for column in open_columns(data).tolist()
-        if names_times(name := data.names[column]) and name not in data.categories
+        for column in named_columns(data, names_times)
+        if (name := data.names[column]) not in data.categories
     )
     for name, each in annotations:
         if each.kind == "id" and _is_counter(each.values):
@@ -204,11 +204,10 @@ def _unsorted(x: np.ndarray, z: np.ndarray) -> np.ndarray:
 def _ordering_columns(data: Dataset, clock: _Clock) -> tuple[int, ...]:
     """The features that are named like times and follow this one, as a year follows the date."""
     rows, found = np.argsort(clock.time, kind="stable"), []
-    for column in open_columns(data).tolist():
-        if names_times(data.names[column]):
-            steps = np.diff(column_keys(data, column, data.n_rows)[rows])
-            if column == clock.column or (steps < 0).any() != (steps > 0).any():
-                found.append(column)
+    for column in named_columns(data, names_times):
+        steps = np.diff(column_keys(data, column, data.n_rows)[rows])
+        if column == clock.column or (steps < 0).any() != (steps > 0).any():
+            found.append(column)
     return tuple(found)
 
 

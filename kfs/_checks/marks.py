@@ -9,7 +9,14 @@ import numpy as np
 import pandas as pd
 
 from kfs._checks.names import names_batches, names_subjects
-from kfs._checks.profiles import HELD_CELLS, Profiles, open_columns, wide_sample, z_score
+from kfs._checks.profiles import (
+    HELD_CELLS,
+    Profiles,
+    named_columns,
+    open_columns,
+    wide_sample,
+    z_score,
+)
 from kfs._core.dataset import Dataset
 from kfs._core.matrix import read
 
@@ -126,7 +133,7 @@ def strength(mark: Mark, codes: np.ndarray, profiles: Profiles, known: np.ndarra
 def screened_columns(data: Dataset, profiles: Profiles) -> list[int]:
     """Columns named like subjects, and the few whose equal values best mark rows that are alike."""
     columns = open_columns(data)
-    named = [int(column) for column in columns if names_subjects(data.names[column])]
+    named = named_columns(data, names_subjects)
     n_rows = min(len(profiles), int(np.clip(HELD_CELLS // len(data.names), 100, SCREENED_ROWS)))
     columns, x = wide_sample(data.X, np.arange(n_rows), columns)
     ordered = np.sort(x, axis=0)

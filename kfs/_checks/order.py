@@ -136,8 +136,8 @@ def _judged_runs(unit: np.ndarray) -> np.ndarray | None:
 def _runs(unit: np.ndarray, threshold: float) -> np.ndarray:
     """The cuts that maximise the sum, over the pairs within runs, of likeness less `threshold`."""
     sums = np.vstack([np.zeros(unit.shape[1]), np.cumsum(unit, axis=0, dtype=float)])
-    squares, lengths = np.square(sums).sum(axis=1), np.arange(LONGEST_RUN, 0, -1)
-    costs = threshold * lengths * (lengths - 1)
+    squares, sizes = np.square(sums).sum(axis=1), np.arange(LONGEST_RUN, 0, -1)
+    costs = threshold * sizes * (sizes - 1)
     best, starts = np.zeros(len(sums)), np.zeros(len(sums), int)
     for end in range(1, len(sums)):
         low = max(end - LONGEST_RUN, 0)
@@ -150,4 +150,7 @@ def _runs(unit: np.ndarray, threshold: float) -> np.ndarray:
     while end:
         end = starts[end]
         is_start[end] = True
+    lengths = np.diff(firsts := np.flatnonzero(is_start), append=len(unit))
+    # Among long runs, a very short one is an odd row and no subject.
+    is_start[firsts[1:][10 * lengths[1:] < np.median(lengths.repeat(lengths))]] = False
     return np.cumsum(is_start) - 1

@@ -1,6 +1,6 @@
 """Rows as vectors that can be compared, from a bounded part of the table."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +10,7 @@ from scipy.linalg import eigh
 from scipy.special import ndtri
 
 from kfs._core.dataset import Dataset, Matrix
-from kfs._core.matrix import blocks, read, sample_rows
+from kfs._core.matrix import read, sample_rows
 from kfs._core.targets import Target
 
 MOST_ROWS = 100_000  # the first ones, so that neighbours in the file stay neighbours
@@ -22,19 +22,22 @@ MOST_COMPONENTS = 30
 def wide_sample(X: Matrix, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """These columns and their values, less the emptiest where a sparse table has too many."""
     if isinstance(X, sparse.csr_array):
-        filled = sum(
-            np.bincount(sparse.csr_array(block).indices, minlength=len(columns))
-            for block in blocks(X, rows, columns)
-        )
-        descending = np.r_[np.sort(filled)[::-1], 0]
-        columns = columns[filled > descending[min(4 * HELD_CELLS // len(rows), len(columns))]]
+        filled = np.bincount(X[rows].indices, minlength=X.shape[1])[columns]
+        descending, most = np.sort(filled[filled > 0])[::-1], 2 * HELD_CELLS // len(rows)
+        columns = columns[filled > (descending[most] if most < len(descending) else 0)]
     if not len(columns):
         return columns, np.empty((len(rows), 0))
     return columns, read(X, rows, columns)
 
 
 def open_columns(data: Dataset, closed: Collection[int] = ()) -> np.ndarray:
-    return np.setdiff1d(np.arange(len(data.names)), [*data.excluded, *closed])
+    return np.delete(np.arange(len(data.names)), np.array([*data.excluded, *closed], int))
+
+
+def named_columns(data: Dataset, is_meant: Callable[[str], bool]) -> list[int]:
+    """Names such as `sample_1` to `sample_500` only number the features, and are passed over."""
+    named = [at for at, name in enumerate(data.names) if not name[-1:].isdigit() and is_meant(name)]
+    return [column for column in named if column not in data.excluded]
 
 
 def profile_columns(data: Dataset, among: np.ndarray | None = None) -> np.ndarray:
