@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 DOMAIN, VERSION = "ai.onnx.ml", 2
@@ -12,17 +13,22 @@ DOMAIN, VERSION = "ai.onnx.ml", 2
 class Lookup(keras.layers.Layer):
     """Text or whole numbers in, int64 codes out. It exists to be converted, and can't be run.
 
-    It leaves a mark in TensorFlow's graph, which `convert_lookup` replaces.
+    It leaves a mark in TensorFlow's graph, which `convert_lookup` replaces. Without a code for
+    `unknown` keys, the converted file fails on one, as Keras does.
     """
 
-    def __init__(self, table: dict[Any, int], unknown: int) -> None:
+    def __init__(self, table: dict[Any, int], unknown: int | None) -> None:
         super().__init__()
-        self._mark = json.dumps([list(table), list(table.values()), unknown])
+        codes, self._codes = list(table.values()), None
+        if unknown is None:  # it gets a position past the end of the codes
+            codes, unknown, self._codes = list(range(len(table))), len(table), np.array(codes)
+        self._mark = json.dumps([list(table), codes, unknown])
 
     def call(self, keys: tf.Tensor) -> tf.Tensor:
         keys = keys if keys.dtype == tf.string else tf.cast(keys, tf.int64)
         (codes,) = tf.raw_ops.PyFunc(input=[keys], token=self._mark, Tout=[tf.int64])
-        return tf.reshape(codes, tf.shape(keys))  # or tf2onnx wouldn't know the shape
+        codes = tf.reshape(codes, tf.shape(keys))  # or tf2onnx wouldn't know the shape
+        return codes if self._codes is None else tf.gather(self._codes, codes)
 
     def compute_output_spec(self, keys: keras.KerasTensor) -> keras.KerasTensor:
         return keras.KerasTensor(keys.shape, "int64")

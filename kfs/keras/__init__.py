@@ -9,7 +9,8 @@ from kfs.keras._callback import LiveInputs
 from kfs.keras._exporting.export import export
 from kfs.keras._optimizers import ProximalAdam, ProximalSGD
 from kfs.keras._regularizers import L21, Frobenius, L21m2
-from kfs.keras._selection.select import select
+from kfs.keras._selection.path import SelectionPath
+from kfs.keras._selection.select import select, selection_path
 from kfs.keras._surgery.prune import prune
 
 __all__ = [
@@ -19,7 +20,9 @@ __all__ = [
     "LiveInputs",
     "ProximalAdam",
     "ProximalSGD",
+    "SelectionPath",
     "export",
     "prune",
     "select",
+    "selection_path",
 ]

@@ -13,7 +13,9 @@ import numpy as np
 import onnxruntime
 import pytest
 from keras import layers
+from scipy.special import expit
 
+from kfs import Predictor
 from kfs.keras import Frobenius, L21m2, ProximalAdam, export, prune
 
 X = (np.random.default_rng(0).normal(size=(50, 5)) * [1, 10, 100, 0, 1e4] + 7).astype("float32")
@@ -172,9 +174,56 @@ def test_a_model_that_small_class_weights_collapsed_is_told_why(tmp_path):
     )
     weights = dict(enumerate(1 / np.bincount(labels)))
     model.fit(rows, labels, epochs=10, class_weight=weights, verbose=0)
-    for attempt in (prune, partial(export, path=tmp_path / "m.onnx")):
-        with pytest.warns(UserWarning, match="has collapsed.*weights, scale them to a mean of 1"):
-            attempt(model)
+    why = "has collapsed.*weights, scale them to a mean of 1"
+    with pytest.warns(UserWarning, match=why):
+        prune(model)
+    with pytest.raises(ValueError, match=why):
+        export(model, tmp_path / "m.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("weight", "bias", "last"), [(0.01, -1.0, "sigmoid"), (1.0, 1e3, None)])
+def test_a_model_of_large_inputs_or_outputs_has_not_collapsed(weight, bias, last, tmp_path):
+    first = layers.Dense(1, "relu", kernel_regularizer=L21m2(0.1))
+    model = keras.Sequential([keras.Input((2,)), first, layers.Dense(1, last)])
+    model.set_weights([np.array(each) for each in ([[weight], [0]], [bias], [[1.0]], [0.0])])
+    assert export(model, tmp_path / "m.onnx").kept == (0,)
+
+
+def test_a_bfloat16_model_is_compared_at_float32(tmp_path):
+    half = {"dtype": "bfloat16"}
+    hidden = layers.Dense(2, "tanh", **half)
+    scaling = layers.Normalization(mean=[3.3] * 3, variance=[2.7] * 3, **half)
+    model = keras.Sequential([keras.Input((3,), **half), scaling, hidden, layers.Dense(1, **half)])
+    hidden.set_weights([np.array([[0.3, 0], [0, 0], [0.7, 0]]), np.array([0.1, 0.37])])
+    assert export(model, tmp_path / "m.onnx").difference < 1e-6
+    kernel, bias, last, _ = (each.astype(float) for each in model.get_weights())
+    exact = np.tanh((X[:, :3] / 99 - 3.3) / np.sqrt(2.7) @ kernel + bias) @ last
+    np.testing.assert_allclose(run(tmp_path / "m.onnx", X[:, [0, 2]] / 99), exact, atol=1e-5)
+
+
+def test_one_logit_gives_labels_and_probabilities(tmp_path):
+    model = keras.Sequential([keras.Input((2,)), layers.Dense(1)])
+    model.set_weights([np.array([[2.0], [0]]), np.array([-1.0])])
+    export(model, tmp_path / "m.onnx", classes=["no", "yes"])
+    predictor, rows = Predictor(tmp_path / "m.onnx"), np.array([[0.4], [0.6]])
+    assert predictor.predict(rows).tolist() == ["no", "yes"]
+    np.testing.assert_allclose(predictor.predict_proba(rows)[:, 1], expit([-0.2, 0.2]), rtol=1e-5)
+
+
+@pytest.mark.parametrize("mode", ["int", "one_hot"])
+def test_an_unknown_level_without_a_slot_is_an_error_as_in_keras(mode, tmp_path):
+    word = keras.Input((1,), dtype="string", name="word")
+    x = layers.StringLookup(vocabulary=["a", "b"], num_oov_indices=0, output_mode=mode)(word)
+    x = layers.Flatten()(layers.Embedding(2, 3)(x)) if mode == "int" else x
+    model = keras.Model(word, layers.Dense(1)(x))
+    with pytest.warns(UserWarning, match="No input can be dropped"):
+        export(model, tmp_path / "m.onnx")
+    session, known = onnxruntime.InferenceSession(tmp_path / "m.onnx"), [["b"], ["a"]]
+    (found,) = session.run(None, {"word": np.array(known, object)})
+    np.testing.assert_allclose(found, model(keras.ops.convert_to_tensor(known)), atol=1e-6)
+    with pytest.raises(Exception, match="out of data bounds"):
+        session.run(None, {"word": np.array([["c"]], object)})
 
 
 def test_onnxruntime_is_told_to_send_no_telemetry(tmp_path, monkeypatch):

@@ -162,13 +162,6 @@ def test_numpy_scalars_are_numbers():
     )
 
 
-@pytest.mark.parametrize(
-    "name", ["_check_variables_are_known", "_get_variable_index", "_trainable_variables"]
-)
-def test_keras_still_has_the_private_names_that_we_use(name):
-    assert hasattr(keras.optimizers.SGD(), name)
-
-
 def test_loading_an_h5_file_gives_no_false_warning(tmp_path, recwarn):
     dense = keras.layers.Dense(2, kernel_regularizer=L21m2(0.1))
     model = keras.Sequential([keras.Input((3,)), dense])

@@ -1,16 +1,23 @@
 """`select` finds planted columns with the user's own model and loss."""
 
+import re
+
 import keras
 import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
 from keras import layers
-from sklearn.metrics import r2_score
+from sklearn.datasets import load_diabetes
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import r2_score, recall_score
 
 from kfs import Predictor
-from kfs._core import recipe
-from kfs.keras import L21m2, ProximalAdam, export, select
+from kfs.keras import L21m2, ProximalAdam, export, select, selection_path
+from kfs.keras._selection import recipe
+from kfs.keras._selection.rows import Rows
+from kfs.keras._selection.targets import class_weights
+from kfs.keras._selection.tuner import Tuner
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(400, 20)).astype("float32")
@@ -118,11 +125,21 @@ def test_bad_arguments_are_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             select(*arguments)
+    table, labels = pd.DataFrame(X).add_prefix("c"), np.c_[Y > 0, Y <= 0]
+    for options, message in [
+        ({"validation_data": X}, r"must be \(X, y\)"),
+        ({"validation_data": (X[:, :5], labels)}, "In validation_data: X has shape"),
+        ({"validation_data": (table.iloc[:, ::-1], labels)}, "in the same order"),
+        ({"class_weight": [1, 9]}, "must be 'balanced', or map"),
+        ({"class_weight": {2: 9}}, "names the class 2"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            select(model, table, labels, 2, **options)
 
 
 @pytest.fixture
 def linear(monkeypatch):
-    monkeypatch.setattr(recipe, "TUNING_REFIT_STEPS", (300, 300))
+    monkeypatch.setattr(recipe, "REFIT_STEPS", (300, 300))
     return trained([layers.Dense(1)], steps=0)
 
 
@@ -171,3 +188,94 @@ def test_a_dataset_is_streamed_and_all_of_it_counts(linear, monkeypatch):
     ]:
         with pytest.raises(ValueError, match=message):
             select(linear, wrong, y, 1)
+
+
+def test_a_stream_never_brings_its_held_out_rows_back(linear, monkeypatch):
+    monkeypatch.setattr("kfs.keras._selection.rows._POOL_ROWS", 128)
+    batches = tf.data.Dataset.from_tensor_slices((X, Y)).shuffle(400).batch(64)
+    training, held_out = Rows(linear, batches, None, None, rng).split(np.arange(30))
+    before = set(held_out.y)
+    seen = {value for _ in range(40) for value in training.draw(128)["y"]}
+    assert set(held_out.y) == before and not seen & before and len(seen) > 350
+
+
+def test_an_overfitted_model_comes_back_as_good_as_a_linear_one(capsys):
+    rows, target = load_diabetes(return_X_y=True, scaled=False)
+    rows = ((rows - rows.mean(axis=0)) / rows.std(axis=0)).astype("f4")
+    stack = [layers.Dense(64, "relu"), layers.Dense(32, "relu"), layers.Dense(1)]
+    model = trained(stack, rows[:300], target[:300], steps=1000)
+    compact, kept = select(model, rows[:300], target[:300], 6, verbose=1)
+    line = LinearRegression().fit(rows[:300, kept], target[:300])
+    found = r2_score(target[300:], compact(rows[300:, kept]))
+    assert found > r2_score(target[300:], model(rows[300:]))
+    assert found > line.score(rows[300:, kept], target[300:]) - 0.05
+    assert re.search(
+        r"On 60 held-out rows:.*\nbefore +10 .*\nafter +6 ", capsys.readouterr().out, re.S
+    )
+
+
+def rare(n_rows, seed):
+    draw = np.random.default_rng(seed)
+    rows = draw.normal(size=(n_rows, 8)).astype("f4")
+    return rows, (rows[:, 1] + rows[:, 5] + draw.normal(size=n_rows) > 2.7).astype(int)
+
+
+def test_the_operating_point_is_kept_with_or_without_class_weight(linear):
+    (rows, labels), (new_rows, new_labels) = rare(2000, 0), rare(4000, 1)
+    model = keras.Sequential([keras.Input((8,)), layers.Dense(1, "sigmoid")])
+    model.compile(keras.optimizers.Adam(0.03), "binary_crossentropy", steps_per_execution=16)
+    model.fit(rows, labels, batch_size=128, epochs=15, class_weight={0: 1, 1: 16}, verbose=0)
+    original = recall_score(new_labels, model(new_rows) > 0.5)
+    for weights in ({1: 16}, None, {}):
+        compact, kept = select(model, rows, labels, 2, class_weight=weights)
+        recall = recall_score(new_labels, compact(new_rows[:, kept]) > 0.5)
+        assert recall < 0.5 if weights == {} else recall == pytest.approx(original, abs=0.06)
+
+
+@pytest.mark.parametrize("true", [(1, 1, 1), (1, 4, 12)])
+@pytest.mark.parametrize("from_logits", [False, True])
+def test_class_weights_are_read_off_a_models_outputs(true, from_logits):
+    rows, labels = rare(3000, 0)
+    labels = np.where(labels, 2, rows[:, 2] + rows[:, 3] * rng.normal(size=3000) > 1)
+    line = LogisticRegression(class_weight=dict(enumerate(true))).fit(rows, labels)
+    last = layers.Dense(3, None if from_logits else "softmax")
+    model = trained(
+        [last], rows, loss=keras.losses.SparseCategoricalCrossentropy(from_logits), steps=0
+    )
+    data = Rows(model, rows, labels, None, rng)
+    last.set_weights([0 * line.coef_.T, np.zeros(3)])
+    assert class_weights(model, None, data) == {}
+    last.set_weights([line.coef_.T, line.intercept_])
+    found = class_weights(model, None, data) or dict.fromkeys(range(3), 1)
+    np.testing.assert_allclose([found[at] / found[0] for at in range(3)], true, rtol=0.02)
+
+
+def test_the_path_scores_the_models_that_it_gives(linear, monkeypatch):
+    linear.compile("adam", "mse", metrics=["mae"])
+    path = selection_path(linear, X[:300], Y[:300], validation_data=(X[300:], Y[300:]))
+    monkeypatch.setattr(Tuner, "_steps", None)  # from here on, nothing trains
+    scores = path.scores.set_index("n_features")
+    assert list(scores) == ["loss", "mae"] and list(scores.index) == [*range(1, 13), 15, 20]
+    for k in (1, 3, 20):
+        compact, kept = path.at(k)
+        errors = compact(X[300:, kept]).numpy()[:, 0] - Y[300:]
+        np.testing.assert_allclose(scores.loc[k], [np.mean(errors**2), np.mean(abs(errors))], 1e-3)
+    assert path.given["loss"] == pytest.approx(
+        linear.evaluate(X[300:], Y[300:], verbose=0)[0], 1e-4
+    )
+    assert path.at("auto")[1].tolist() == PLANTED
+    compact, kept = path.at(13)
+    assert len(kept) == 13 and r2_score(Y, compact(X[:, kept])) > 0.98
+    assert [axes.get_ylabel() for axes in path.plot().axes] == ["Held-out loss", "Held-out mae"]
+    with pytest.raises(ValueError, match="has 1 to 20 features"):
+        path.at(21)
+
+
+def test_auto_on_a_wide_table_keeps_the_original_positions(monkeypatch, tmp_path):
+    monkeypatch.setattr(recipe, "REFIT_STEPS", (150, 150))
+    monkeypatch.setattr("kfs.keras._selection.select.CURVE_SIZES", (20,))
+    monkeypatch.setattr("kfs.keras._selection.select._EVERY_SIZE_UP_TO", 4)
+    rows = np.c_[np.random.default_rng(1).normal(size=(400, 230)), X].astype("f4")
+    compact, kept = select(trained([layers.Dense(1)], rows, steps=0), rows, Y, "auto")
+    assert kept.tolist() == [233, 241, 247] and r2_score(Y, compact(rows[:, kept])) > 0.98
+    assert export(compact, tmp_path / "m.onnx").features == ("x233", "x241", "x247")

@@ -7,11 +7,12 @@ import keras
 import numpy as np
 import onnxruntime
 import pytest
+import tensorflow as tf
 from keras import layers
 from support import ROOT
 
-from kfs._core import recipe
 from kfs.keras import export, prune, select
+from kfs.keras._selection import recipe
 
 rng = np.random.default_rng(0)
 
@@ -20,7 +21,7 @@ rng = np.random.default_rng(0)
 def shapes(monkeypatch):
     """The benchmark's models. A short refit is enough here."""
     monkeypatch.syspath_prepend(ROOT / "tools")
-    monkeypatch.setattr(recipe, "TUNING_REFIT_STEPS", (300, 300))
+    monkeypatch.setattr(recipe, "REFIT_STEPS", (300, 300))
     keras.utils.set_random_seed(0)
     import keras_shapes
 
@@ -186,10 +187,43 @@ def test_codes_that_cannot_be_followed_are_refused_by_name(dtype, stack):
         select(model, rng.integers(9, size=(20, 4)), np.zeros(20), 2)
 
 
-def test_a_hash_is_refused_by_name_in_an_export(tmp_path):
-    word = keras.Input((1,), dtype="string")
-    model = keras.Model(
-        word, layers.Dense(1)(layers.Hashing(4, output_mode="one_hot", name="odd")(word))
-    )
-    with pytest.raises(ValueError, match="layer 'odd'"), warnings.catch_warnings(action="ignore"):
-        export(model, tmp_path / "m.onnx")
+def test_what_export_would_refuse_is_said_before_any_training(tmp_path, monkeypatch):
+    def no_training(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("kfs.keras._selection.search.Search.rank", no_training)
+    word, numbers = keras.Input((1,), dtype="string"), keras.Input((3,))
+    hashed = layers.Hashing(4, output_mode="one_hot", name="odd")(word)
+    words, table = np.array([*"abcdabcd"], object), rng.random((8, 3))
+    for inputs, hidden, X, cause in [
+        ([word, numbers], layers.Concatenate()([hashed, numbers]), [words, table], "layer 'odd'"),
+        (numbers, layers.Dense(2, tf.math.digamma)(numbers), table, "Digamma"),
+    ]:
+        model = keras.Model(inputs, layers.Dense(1)(hidden))
+        model.compile(loss="mse")
+        with pytest.warns(UserWarning, match=cause), pytest.raises(KeyboardInterrupt):
+            select(model, X, np.arange(8.0), 1)
+        with pytest.raises(ValueError, match=cause), warnings.catch_warnings(action="ignore"):
+            export(model, tmp_path / "m.onnx")
+
+
+class Gate(layers.Layer):
+    def build(self, shape):
+        self.gates = self.add_weight(shape=shape[-1:], initializer="ones")
+
+    def call(self, x):
+        return keras.ops.tanh(x * self.gates)
+
+
+@pytest.mark.filterwarnings("ignore:Can't cut")
+@pytest.mark.parametrize(
+    "gated", [lambda x: Gate()(x), lambda x: x * layers.Dense(8, "sigmoid")(x)]
+)
+def test_gated_inputs_are_not_selected_by_their_scale(shapes, gated):
+    z = np.random.default_rng(0).normal(size=(400, 8))
+    X, y = ((z + 3) * np.logspace(-3, 4, 8)).astype("f4"), z[:, 0] - z[:, 2]
+    inputs = keras.Input((8,))
+    model = shapes.compiled(inputs, shapes.head(gated(inputs)))
+    compact, kept = select(model, X, y, 2)
+    assert kept.tolist() == [0, 2]
+    assert np.mean(np.square(compact(X[:, kept])[:, 0] - y)) < 0.1

@@ -18,7 +18,7 @@ from kfs.keras._exporting.dense_stack import as_program
 from kfs.keras._exporting.portable import portable
 from kfs.keras._surgery.origin import Origin
 from kfs.keras._surgery.probe import only, probe_rows, without_half_precision
-from kfs.keras._surgery.prune import compact_copy, warn_about
+from kfs.keras._surgery.prune import collapse, compact_copy, warn_about
 from kfs.keras._surgery.structure import Structure
 
 _one_at_a_time = threading.Lock()  # Keras's names and Python's warning filters are global
@@ -64,7 +64,11 @@ def export(
         raise InputError(f"int8 is for a C header, and {path} doesn't end in .h.")
     with _one_at_a_time:
         structure = Structure(model)
-        compact, kept = compact_copy(structure, threshold)
+        # In float32, or dead units would be folded into biases that round them.
+        exact = without_half_precision(model)
+        compact, kept = compact_copy(structure if exact is model else Structure(exact), threshold)
+        if message := collapse(structure, compact, kept):
+            raise InputError(f"{message} No file was written.")
         origin = _named(structure.origin, feature_names).narrowed(kept)
         labels = _checked_classes(classes, model)
         card = ModelCard(origin.features, origin.positions, origin.n_features, classes=labels)

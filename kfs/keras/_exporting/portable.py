@@ -65,7 +65,7 @@ def _codes(step: Step, inputs: list[Any], n_codes: dict[Value, int]) -> Any:
         raise _refusal(step, "inverts, or hashes unknown values")
     tokens = [np.asarray(token).item() for token in layer.get_vocabulary()]
     table = {token: code for code, token in enumerate(tokens)}
-    unknown = table[layer.oov_token] if layer.num_oov_indices else -1
+    unknown = table[layer.oov_token] if layer.num_oov_indices else None
     if layer.mask_token is not None and layer.output_mode != "int":
         table[layer.mask_token] = -1  # it gets no flag
     return Lookup(table, unknown)(inputs[0])
@@ -93,6 +93,6 @@ def _n_codes(layer: Any) -> int:
 
 def _refusal(step: Step, cause: str) -> InputError:
     return InputError(
-        f"Can't convert {step.label} to ONNX, as it {cause}. No file was written. "
+        f"Can't convert {step.label} to ONNX, as it {cause}. "
         "Use a StringLookup or an IntegerLookup, or do that step before the model."
     )

@@ -1,7 +1,10 @@
-"""The user's data, checked and served as random batches."""
+"""The user's data, checked, split and served as batches."""
 
-from collections.abc import Iterator, Mapping
+import copy
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import keras
@@ -28,6 +31,8 @@ class Rows:
     ) -> None:
         self._model, self._rng = model, rng
         self._stream: Iterator[Batch] | None = None
+        self._changes: list[Callable[[Batch], Batch]] = []  # to each batch of the stream
+        self._withheld: list[int] = []  # the hashes of held-out rows, which the stream skips
         self.names: list[str] | None = None  # of a single input's columns
         if not isinstance(X, tf.data.Dataset):
             self._pool = self._checked(X, y, sample_weight)
@@ -35,11 +40,16 @@ class Rows:
             raise InputError("A tf.data.Dataset holds its own targets and weights. Pass y=None.")
         else:
             self._pool = self._filled(X)
+        self._positions = np.arange(len(self._pool["x"][0]))  # of these rows in the pool
         if len(self) < 2:
             raise InputError(f"X has {len(self)} row. The model needs 2 or more.")
 
     def __len__(self) -> int:
-        return len(self._pool["x"][0])
+        return len(self._positions)
+
+    @property
+    def y(self) -> Any:
+        return tree.map_structure(lambda part: part[self._positions], self._pool["y"])
 
     @property
     def is_streamed(self) -> bool:
@@ -47,7 +57,7 @@ class Rows:
 
     @property
     def bytes_a_row(self) -> int:
-        return _n_bytes(self._pool) // len(self) + 1
+        return _n_bytes(self._pool) // len(self._pool["x"][0]) + 1
 
     @property
     def n_at_once(self) -> int:
@@ -55,17 +65,64 @@ class Rows:
         return int(np.clip(2**22 // self.bytes_a_row, BATCH_SIZE, 4096))
 
     def take(self, positions: np.ndarray) -> Batch:
-        return tree.map_structure(lambda part: part[positions], self._pool)
+        places = self._positions[positions]
+        return tree.map_structure(lambda part: part[places], self._pool)
+
+    def everything(self) -> Batch:
+        return self.take(np.arange(len(self)))
+
+    def batches(self) -> Iterator[Batch]:
+        return map(self.take, np.array_split(np.arange(len(self)), -(-len(self) // self.n_at_once)))
+
+    def part(self, positions: np.ndarray) -> "Rows":
+        """These of the rows, without a copy of their values."""
+        part = copy.copy(self)
+        part._positions = self._positions[positions]
+        return part
+
+    def spread(self, most: int) -> "Rows":
+        """Evenly spaced rows."""
+        return self.part(np.arange(0, len(self), -(-len(self) // most)))
+
+    def holds(self, whole: "Rows", positions: np.ndarray) -> np.ndarray:
+        """A mask of the positions in `whole` whose rows are also among these."""
+        return np.isin(whole._positions[positions], self._positions)
+
+    def split(self, positions: np.ndarray) -> tuple["Rows", "Rows"]:
+        """The other rows, and these. A stream no longer brings these, nor overwrites them."""
+        held_out = self.part(positions)
+        if self.is_streamed:
+            self._withheld += _hashes(held_out.everything())
+        return self.part(np.setdiff1d(np.arange(len(self)), positions)), held_out
+
+    def transform(self, change: Callable[[Batch], Batch]) -> None:
+        """Change the rows, and with them those of any part."""
+        self._pool |= change(self._pool)
+        self._changes.append(change)
+
+    @staticmethod
+    def with_columns(parts: Iterable["Rows"], columns: np.ndarray) -> list["Rows"]:
+        """Each with only these columns of its one input. Those that shared a pool still do."""
+        pools, narrowed = dict[int, Batch](), [copy.copy(each) for each in parts]
+        for rows in narrowed:
+            if id(rows._pool) not in pools:
+                (x,) = rows._pool["x"]
+                narrow = x.reshape(len(x), -1).take(columns, axis=1)
+                pools[id(rows._pool)] = rows._pool | {"x": [narrow]}
+            rows._pool = pools[id(rows._pool)]
+        return narrowed
 
     def draw(self, *shape: int) -> Batch:
         """Random rows. A stream first moves on by as many."""
         wanted = min(int(np.prod(shape)), len(self))
         while self._stream is not None and wanted > 0:
             batch = next(self._stream)
-            places = self._rng.integers(len(self), size=len(batch["x"][0]))
+            for change in self._changes:
+                batch = change(batch)
+            places = self._rng.choice(self._positions, len(batch["x"][0]))
             for old, new in zip(tree.flatten(self._pool), tree.flatten(batch), strict=True):
                 old[places] = new
-            wanted -= len(places)
+            wanted -= max(len(places), 1)
         return self.take(self._rng.integers(len(self), size=shape))
 
     def _filled(self, dataset: tf.data.Dataset) -> Batch:
@@ -86,7 +143,13 @@ class Rows:
             batches = self._batches(dataset)
             if (first := next(batches, None)) is None:
                 raise InputError("The dataset X gave its rows only once. Make it start again.")
-            yield from chain([first], batches)
+            waiting = Counter(self._withheld)  # a row's equals are other rows, and stay
+            for batch in chain([first], batches):
+                is_new = np.ones(len(batch["x"][0]), bool)
+                for at, key in enumerate(_hashes(batch)):
+                    if waiting[key]:
+                        waiting[key], is_new[at] = waiting[key] - 1, False
+                yield tree.map_structure(itemgetter(is_new), batch)
 
     def _batches(self, dataset: tf.data.Dataset) -> Iterator[Batch]:
         spec = dataset.element_spec
@@ -187,6 +250,16 @@ def _text(name: str, values: Any) -> np.ndarray:
         if not isinstance(item, str | bytes):
             raise InputError(f"{name}[{at}] is {item!r}, and the model reads text there. Fill it.")
     return array
+
+
+def _hashes(batch: Batch) -> list[int]:
+    parts = [
+        (tuple(np.ravel(row)) for row in part)
+        if part.dtype.hasobject
+        else map(np.ndarray.tobytes, part.reshape(len(part), -1))
+        for part in tree.flatten((batch["x"], batch["y"]))
+    ]
+    return list(map(hash, zip(*parts, strict=True)))
 
 
 def _n_bytes(batch: Batch) -> int:

@@ -1,36 +1,34 @@
-"""Fine-tuning a user's own model down to exactly k inputs."""
+"""`select` and `selection_path`."""
 
-import math
 import sys
 import warnings
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 import keras
 import numpy as np
-import tensorflow as tf
+import pandas as pd
 
-from kfs._core import recipe
-from kfs._core.errors import InputError
-from kfs._core.groups import Column, FeatureGroups
-from kfs._elimination.candidates import Candidates
-from kfs._elimination.path import eliminate
-from kfs.keras._arguments import checked_names, is_count
-from kfs.keras._selection.rows import Rows
-from kfs.keras._selection.standardized import Standardized
-from kfs.keras._selection.tuner import Tuner
-from kfs.keras._surgery.cut import cut
-from kfs.keras._surgery.kinds import as_rows
+from kfs._core.groups import Column
+from kfs._core.recipe import CURVE_SIZES
+from kfs.keras._selection.path import SelectionPath
+from kfs.keras._selection.scores import Score, constant_loss, smallest_as_good
+from kfs.keras._selection.search import Fit, Ranking
+from kfs.keras._selection.task import Task, prepared
 from kfs.keras._surgery.structure import Structure
+
+_EVERY_SIZE_UP_TO = 12
+Say = Callable[[str], None] | None
 
 
 def select(
     model: keras.Model,
     X: Any,
     y: Any = None,
-    n_features_to_select: int | None = None,
+    n_features_to_select: int | Literal["auto"] | None = None,
     *,
+    validation_data: Any = None,
+    class_weight: Mapping[int, float] | Literal["balanced"] | None = None,
     sample_weight: Any = None,
     feature_names: Iterable[str] | None = None,
     feature_groups: Mapping[str, Iterable[Column]] | None = None,
@@ -40,123 +38,150 @@ def select(
     random_state: int | None = 0,
     verbose: int | Literal["auto"] = "auto",
 ) -> tuple[keras.Model, np.ndarray]:
-    """Fine-tune a copy of a trained, compiled model down to exactly that many features.
+    """Train a copy of a trained, compiled model down to exactly that many features.
 
     >>> compact, kept = select(model, X, y, 10)
     >>> compact.predict(X[..., kept])
 
     The features are the model's inputs if it has several, and else the columns or channels of its
     input's last axis. The copy trains on the model's own loss under the ℓ2,1-2 penalty, loses
-    its least useful features a few at a time, and is refitted. `model` is left as it was.
+    its least useful features a few at a time, and is refitted for as long as its loss on held-out
+    rows falls. `model` is left as it was.
 
     Args:
         X: an array, a DataFrame, a dict or list with a part for each input, or a
             `tf.data.Dataset` of batches, with `y=None`.
-        n_features_to_select: a group counts as one. Under `max_cost` it may be left out.
+        n_features_to_select: a group counts as one. "auto" takes the fewest that are as good as
+            all. Under `max_cost` it may be left out.
+        validation_data: `(X, y)`, `(X, y, sample_weight)` or a dataset, of rows that `model`
+            wasn't trained on. By default a fifth of X is held out.
+        class_weight: as for `fit`, or "balanced". By default, the weights that the model's own
+            outputs show it was trained with. `{}` weighs all classes alike.
         feature_names: by default those of X's columns, or of the model's inputs.
         feature_groups: names mapped to the features that stay or go together.
         keep: features or groups that must stay.
         feature_costs: the cost of every feature or group.
         max_cost: the most that the kept ones may cost.
-        verbose: whether to print progress. "auto" does so in a terminal or a notebook.
+        verbose: whether to print progress, and the scores before and after. "auto" does so in a
+            terminal or a notebook.
 
     Returns:
         The compact model, which is uncompiled, plain Keras and loads without kfs; and the
         ascending positions of its features.
     """
-    structure = Structure(model)
-    if not model.compiled or model.loss is None:
-        raise InputError(f"{model.name!r} has no loss. Call model.compile(optimizer, loss) first.")
-    unavoidable = structure.lanes.features_in(structure.graph.outputs).tolist()
-    if len(unavoidable) == structure.n_features:
-        raise InputError(f"Can't drop inputs of {model.name!r}: {structure.passed_through()}.")
-    rng = np.random.default_rng(random_state)
-    rows = Rows(model, X, y, sample_weight, rng)
-    origin = structure.origin
-    if (names := rows.names if feature_names is None else feature_names) is not None:
-        origin = replace(origin, names=checked_names(names, structure.n_features))
-    groups = FeatureGroups.resolve(origin.features, keep, feature_groups, feature_costs, max_cost)
-    groups.required[groups.of_column[unavoidable]] = True
-
-    net = Standardized(structure, rows, rng)
-    varying = np.unique(structure.lanes.owner[net.varies])
-    k = _checked_count(n_features_to_select, groups, varying, structure.is_named)
-    candidates = Candidates(groups, structure.lanes.owner, varying, k)
-    kept = _tune(net, _tuner_for(net, rows, rng, _is_shown(verbose)), candidates, k)
-    _warn_of_constants(structure, kept)
-    return cut(structure, kept, origin.narrowed(kept), net.weights(), net.centres), kept
-
-
-def _tune(net: Standardized, tuner: Tuner, candidates: Candidates, k: int | None) -> np.ndarray:
-    candidates.drop_copies(net.sample[:, candidates.inputs])
-    tuner.keep_only(candidates.inputs)
-    start = _warm_up(net, tuner, candidates)
-    for selection in eliminate(candidates, tuner):
-        if selection.size <= (k or math.inf):
-            break
-    # The penalty has worn the weights down, so the refit begins again from the start.
-    tuner.restart(start)
-    tuner.keep_only(candidates.inputs)
-    tuner.refit()
-    return selection.columns
+    is_auto, say = _is_auto(n_features_to_select), _printer(verbose)
+    task = prepared(
+        model,
+        (X, y, sample_weight),
+        None if is_auto else n_features_to_select,
+        needs_k=not is_auto,
+        validation_data=validation_data,
+        class_weight=class_weight,
+        feature_names=feature_names,
+        constraints=(keep, feature_groups, feature_costs, max_cost),
+        random_state=random_state,
+    )
+    if is_auto:
+        ranking, fits, size = _every_size(task, say)
+    else:
+        ranking = task.search.rank(task.k, say=say)
+        size = task.k or ranking.largest
+        fits = task.search.fits(ranking, [size])
+    fit = fits[size]
+    if task.ends_on_everything:
+        ranking = task.search.rank(size, on_everything=True)
+        fit = task.search.on_everything(ranking, {size: fit})[size]
+    kept = ranking.kept(size)
+    _warn_of_constants(task.structure, kept)
+    if say:
+        say(_before_and_after(task, len(kept), fit.score, is_inferred=class_weight is None))
+    return fit.bench.compact(kept, fit.state), kept
 
 
-def _warm_up(net: Standardized, tuner: Tuner, candidates: Candidates) -> list[np.ndarray]:
-    """Train from the user's weights, and again with outsized rows cut back. Go on from the
-    better result, and return the state that it started from.
+def selection_path(
+    model: keras.Model,
+    X: Any,
+    y: Any = None,
+    n_features_to_select: int | Literal["auto"] | None = None,
+    *,
+    validation_data: Any = None,
+    class_weight: Mapping[int, float] | Literal["balanced"] | None = None,
+    sample_weight: Any = None,
+    feature_names: Iterable[str] | None = None,
+    feature_groups: Mapping[str, Iterable[Column]] | None = None,
+    keep: Iterable[Column] | Column | None = None,
+    feature_costs: Mapping[Column, float] | None = None,
+    max_cost: float | None = None,
+    random_state: int | None = 0,
+    verbose: int | Literal["auto"] = "auto",
+) -> SelectionPath:
+    """Do what `select` does for many sizes at once, to see what each feature is worth.
 
-    In a model trained on unscaled columns, the rows of the large ones are mostly leftover
-    initial noise, which would take thousands of steps to unlearn.
+    >>> path = selection_path(model, X, y)
+    >>> path.plot()
+    >>> compact, kept = path.at(5)
+
+    The arguments are `select`'s. `n_features_to_select` is a size to train besides the usual ones.
     """
-    tuner.calibrate()
-    starts = [tuner.state()]
-    if [kernel for kernel, bias in net.kernels if _cut_back(kernel, bias)]:
-        tuner.calibrate()
-        starts.append(tuner.state())
-    results = []
-    for state in starts:
-        tuner.restart(state)
-        tuner.run(recipe.TUNING_WARM_UP, candidates)
-        results.append((tuner.loss(), state, tuner.state()))
-    _, start, trained = min(results, key=lambda result: result[0])
-    tuner.restart(trained)
-    return start
+    say = _printer(verbose)
+    task = prepared(
+        model,
+        (X, y, sample_weight),
+        None if _is_auto(n_features_to_select) else n_features_to_select,
+        needs_k=False,
+        validation_data=validation_data,
+        class_weight=class_weight,
+        feature_names=feature_names,
+        constraints=(keep, feature_groups, feature_costs, max_cost),
+        random_state=random_state,
+    )
+    ranking, fits, size = _every_size(task, say)
+    if task.ends_on_everything:
+        ranking = task.search.rank(None, to_the_end=True, on_everything=True)
+        fits = {each: fit for each, fit in fits.items() if ranking.is_affordable(each)}
+        fits, size = task.search.on_everything(ranking, fits), min(size, max(fits))
+    _warn_of_constants(task.structure, ranking.kept(min(fits)))
+    if say:
+        n_kept = len(ranking.kept(size))
+        say(_before_and_after(task, n_kept, fits[size].score, is_inferred=class_weight is None))
+    return SelectionPath(ranking, fits, size, task.given, task.has_validation_data)
 
 
-def _cut_back(kernel: keras.Variable, bias: keras.Variable | None) -> bool:
-    norms = np.linalg.norm(as_rows(kernel.numpy()).astype(float), axis=1, keepdims=True)
-    limit = 3 * math.sqrt(2 * kernel.shape[-1] / sum(kernel.shape[-2:]))  # thrice a new Glorot row
-    if norms.max() <= limit:
-        return False
-    kernel.assign(kernel.numpy() * limit / np.maximum(norms, limit))
-    if bias is not None:
-        bias.assign(np.clip(bias.numpy(), -1, 1))
-    return True
+def _every_size(task: Task, say: Say) -> tuple[Ranking, dict[int, Fit], int]:
+    """The fits within the budget, and the smallest size that is as good as the full model."""
+    ranking = task.search.rank(None, to_the_end=True, say=say)
+    full, fewest = len(ranking.order), max(int(ranking.groups.required.sum()), 1)
+    usual = {*range(1, _EVERY_SIZE_UP_TO + 1), *CURVE_SIZES, fewest}
+    sizes = {size for size in usual if fewest <= size <= ranking.largest} | {full, task.k or full}
+    sizes |= set() if ranking.is_affordable(full) else {ranking.largest}
+    fits = task.search.fits(ranking, sizes, say)
+    rivals = [fits[full].score, *([task.given] if task.has_validation_data else [])]
+    fits = {size: fit for size, fit in fits.items() if ranking.is_affordable(size)}
+    size = smallest_as_good(
+        {size: fit.score for size, fit in fits.items()},
+        min(rivals, key=lambda score: score.loss),
+        constant_loss(task.model, task.held_out),
+    )
+    return ranking, fits, size
 
 
-def _tuner_for(net: Standardized, rows: Rows, rng: np.random.Generator, verbose: bool) -> Tuner:
-    try:
-        return Tuner(net, rows, rng, verbose)
-    except (ValueError, tf.errors.InvalidArgumentError) as error:
-        cause = str(error).strip().splitlines()[-1].strip()
-        raise InputError(
-            f"The model's loss can't take this y: {cause} Pass the y that you gave to model.fit."
-        ) from error
-
-
-def _checked_count(
-    k: int | None, groups: FeatureGroups, varying: np.ndarray, is_named: bool
-) -> int | None:
-    n_usable = len(np.union1d(groups.of_column[varying], np.flatnonzero(groups.required)))
-    if not is_count(k, n_usable) and (k is not None or groups.max_cost is None):
-        is_grouped = len(groups.names) < len(groups.of_column)
-        noun = "groups" if is_grouped else "inputs" if is_named else "columns"
-        raise InputError(
-            f"n_features_to_select is {k!r}, and X has {n_usable:,} {noun} that vary. "
-            f"Give a whole number from 1 to {n_usable:,}."
-        )
-    groups.check_size(k and int(k), varying)
-    return k and int(k)
+def _before_and_after(task: Task, n_kept: int, after: Score, is_inferred: bool) -> str:
+    rows = {
+        "before": {"features": task.structure.n_features, **task.given.row},
+        "after": {"features": n_kept, **after.row},
+    }
+    table = pd.DataFrame(list(rows.values()), index=list(rows))
+    lines = [
+        f"On {len(task.held_out):,} held-out rows:",
+        table.to_string(float_format="{:.4g}".format),
+    ]
+    if not task.has_validation_data:
+        lines += ["If the model was trained on them, 'before' is too good. Pass validation_data."]
+    if task.class_weights and is_inferred:
+        least = min(task.class_weights.values())
+        weights = ", ".join(f"{at}: {w / least:.3g}" for at, w in task.class_weights.items())
+        lines += [f"The model's outputs imply class_weight={{{weights}}}, so that was kept."]
+    return "\n".join(lines)
 
 
 def _warn_of_constants(structure: Structure, kept: np.ndarray) -> None:
@@ -171,7 +196,11 @@ def _warn_of_constants(structure: Structure, kept: np.ndarray) -> None:
             return
 
 
-def _is_shown(verbose: int | str) -> bool:
+def _is_auto(count: object) -> bool:
+    return isinstance(count, str) and count == "auto"
+
+
+def _printer(verbose: int | str) -> Say:
     if verbose == "auto":
-        return "ipykernel" in sys.modules or bool(sys.stdout and sys.stdout.isatty())
-    return bool(verbose)
+        verbose = "ipykernel" in sys.modules or bool(sys.stdout and sys.stdout.isatty())
+    return (lambda line: print(line, flush=True)) if verbose else None

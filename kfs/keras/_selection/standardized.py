@@ -29,14 +29,17 @@ class Standardized:
     """At a port with rows, the layer reads (value − centre) / scale, and its kernel is rewritten
     to match. At any other port, a gate for each lane fades the value toward its centre."""
 
-    def __init__(self, structure: Structure, rows: Rows, rng: np.random.Generator) -> None:
+    def __init__(
+        self, structure: Structure, compiled: keras.Model, rows: Rows, rng: np.random.Generator
+    ) -> None:
+        """The copy takes the loss of `compiled`."""
         _check_gates(structure)
         self.structure, n_lanes = structure, len(structure.lanes.owner)
         graph = structure.graph
         self._mixed = set(graph.downstream({port.step for port in structure.ports}))
         copier = Copier({step.op: self._edit(step) for step in graph.steps})
         self.model, self._copies = copier.model(graph), copier.copies
-        self._compile(rng)
+        self._compile(compiled, rng)
         self.gates = keras.Variable(np.ones((n_lanes, 1), "f4"), name="gates")
         # Each tensor with rows for lanes, and the lane of each row.
         self.blocks: list[tuple[keras.Variable, np.ndarray]] = []
@@ -44,7 +47,9 @@ class Standardized:
         self._scale: dict[Port, np.ndarray] = {}
         self.varies = np.zeros(n_lanes, bool)
         self.sample = np.zeros((min(len(rows), recipe.STATISTICS_ROWS), n_lanes), "f4")
-        self._measure(rows, rng)
+        order = rng.permutation(len(rows))
+        self.sampled = order[: len(self.sample)]  # the positions of the sample's rows
+        self._measure(rows, order, rng)
         for port in structure.ports:
             self._rewrite(port)
         if gated := [port.value for port in structure.rigid_ports]:
@@ -59,6 +64,23 @@ class Standardized:
         shifts = [layer.beta for layer in self._normalizers if layer.center]
         every = [*(block for block, _ in self.blocks), *self.model.trainable_weights, *shifts]
         return list({id(variable): variable for variable in every}.values())
+
+    @property
+    def mixing_variables(self) -> list[keras.Variable]:
+        """Those that are trained, from the ports on."""
+        layers = (self._copies[step.op] for step in self._mixed)
+        behind = {id(each) for layer in layers for each in getattr(layer, "weights", [])}
+        return [variable for variable in self.variables if id(variable) in behind]
+
+    @property
+    def last_dense_layers(self) -> dict[int, keras.layers.Dense]:
+        """By the position of the output that each gives."""
+        graph = self.structure.graph
+        return {
+            graph.outputs.index(step.outputs[0]): self._copies[step.op]
+            for step in graph.steps
+            if step.outputs[0] in graph.outputs and kinds.kind(step.op) == "Dense"
+        }
 
     @property
     def kernels(self) -> list[tuple[keras.Variable, keras.Variable | None]]:
@@ -140,19 +162,18 @@ class Standardized:
             config["trainable"] = False
         return Edit(config, skip=is_before and kinds.kind(step.op) in kinds.RANDOM)
 
-    def _compile(self, rng: np.random.Generator) -> None:
+    def _compile(self, compiled: keras.Model, rng: np.random.Generator) -> None:
         for variable in self.model.non_trainable_variables:
             if variable.name == "seed_generator_state":  # dropout and noise
                 variable.assign([rng.integers(2**31), 0])
-        original = self.structure.original
         with warnings.catch_warnings(action="ignore"):  # Keras warns when it serializes a lambda
-            loss_weights = original.get_compile_config()["loss_weights"]
-        self.model.compile(optimizer=None, loss=original.loss, loss_weights=loss_weights)
+            loss_weights = compiled.get_compile_config()["loss_weights"]
+        self.model.compile(optimizer=None, loss=compiled.loss, loss_weights=loss_weights)
 
-    def _measure(self, rows: Rows, rng: np.random.Generator) -> None:
+    def _measure(self, rows: Rows, order: np.ndarray, rng: np.random.Generator) -> None:
         """Each port's centre and scale over all rows, and a sample of the standardised lanes."""
         moments = {port: _Moments() for port in self.structure.ports}
-        order, at_once = rng.permutation(len(rows)), rows.n_at_once
+        at_once = rows.n_at_once
         for first in range(0, len(rows), at_once):
             positions = order[first : first + at_once]
             # One place in time or space a row, the same for every port.

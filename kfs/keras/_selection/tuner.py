@@ -1,35 +1,37 @@
 """Training steps for a model whose loss and weights may be in any units."""
 
 import math
+from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 from keras import tree
 from scipy import sparse
 from sklearn.linear_model import Ridge
 
-from kfs._core import recipe
 from kfs._core.errors import InputError
-from kfs._core.recipe import BATCH_SIZE
+from kfs._core.recipe import BATCH_SIZE, MOMENTUM, SQUARE_DECAY
 from kfs._elimination.candidates import Candidates
 from kfs._elimination.path import Trained
 from kfs.keras._regularizers import L21m2, RowGroups, row_squares, traced
+from kfs.keras._selection import recipe
 from kfs.keras._selection.layout import Layout
 from kfs.keras._selection.rows import Batch, Rows
+from kfs.keras._selection.scores import data_loss, mean_loss
 from kfs.keras._selection.standardized import Standardized
 from kfs.keras._surgery.graph import all_layers
 from kfs.keras._surgery.kinds import as_rows, from_rows
 from kfs.keras._surgery.lanes import Port
-from kfs.keras._update_rule import Adam, proximal_step
+from kfs.keras._update_rule import Adam, Moments, take_step
 
 _STEPS_A_CALL = 100  # between calls, the step lengths catch up with the weights
 _BYTES_A_CALL = 2**25  # of the batches' rows
 _GATE_SIZE = 0.5  # a gate moves as a weight of this size would
 _NARROWEST_GATE = 0.1  # shut gates would hide for good the features that matter only together
-_ADAM = Adam(recipe.MOMENTUM, recipe.SQUARE_DECAY, epsilon=1e-30)  # a loss may be of any size
+_ADAM = Adam(MOMENTUM, SQUARE_DECAY, epsilon=1e-30, warms_up=True)  # a loss may be of any size
+State = list[np.ndarray]  # the weights, and last the gates
 
 
 class Tuner:
@@ -38,30 +40,27 @@ class Tuner:
     Elimination sees one kernel, in which a lane's rows from all blocks stand side by side.
     """
 
-    def __init__(
-        self, net: Standardized, rows: Rows, rng: np.random.Generator, verbose: bool
-    ) -> None:
-        self._net, self._rows, self._rng, self._verbose = net, rows, rng, verbose
+    def __init__(self, net: Standardized, rows: Rows, rng: np.random.Generator) -> None:
+        self._net, self.rows, self._rng = net, rows, rng
         self._n_lanes = len(net.varies)
         self._live = np.arange(self._n_lanes)  # the lanes that are still in
-        # By chance, a useless row gets this share of a batch's gradient from all the rows.
-        self._alpha = float(np.clip(np.sqrt(BATCH_SIZE / len(rows)), *recipe.TUNING_ALPHA))
         self._variables = net.variables
-        self._means = {id(v): tf.Variable(tf.zeros(v.shape, v.dtype)) for v in self._variables}
-        self._squares = {id(v): tf.Variable(0.0, dtype=v.dtype) for v in self._variables}
-        self._n_steps = tf.Variable(0.0)
-        self._layout = [Layout(lanes, block.shape, self._n_lanes) for block, lanes in net.blocks]
-        self.loss()  # a loss that can't take this y fails more clearly outside a trace
-        vector = tf.TensorSpec([None])
-        self._compiled = tf.function(self._run, autograph=False).get_concrete_function(
-            tree.map_structure(_spec_of_steps, rows.take(np.zeros((1, BATCH_SIZE), int))),
-            *(vector, tf.TensorSpec([len(self._variables)]), tf.TensorSpec([self._n_lanes + 1])),
-            *(tf.TensorSpec([]), RowGroups(tf.TensorSpec([None], tf.int32), vector, vector)),
+        self._moments = Moments(
+            tuple(tf.Variable(tf.zeros(variable.shape)) for variable in self._variables),
+            tf.Variable(tf.zeros(len(self._variables))),
+            tf.Variable(0.0),
         )
+        self._layout = [Layout(lanes, block.shape, self._n_lanes) for block, lanes in net.blocks]
+
+    @property
+    def path_steps(self) -> int:
+        steps = (
+            np.inf if self.rows.is_streamed else recipe.PATH_EPOCHS * len(self.rows) / BATCH_SIZE
+        )
+        return int(np.clip(steps, *recipe.PATH_STEPS))
 
     def train(self, candidates: Candidates) -> Trained:
-        self.run(recipe.TUNING_STEPS, candidates)
-        self._finish(f"{candidates.size:,} left")
+        self.run_penalised(self.path_steps, candidates)
         # Zero rows tie, and the one that the loss wants back least should go first.
         pull, kernel = self._side_by_side(pulls=True), self._side_by_side()
         kernel -= 1e-6 * np.abs(kernel).max() * pull / (np.abs(pull).max() + 1e-30)
@@ -69,7 +68,7 @@ class Tuner:
         parts = (kernel[self._live], np.nan_to_num(self._slopes()[self._live]))
         weights = [
             np.full(part.shape[1], share / (np.square(part, dtype=float).sum() + 1e-300))
-            for part, share in zip(parts, (recipe.TUNING_WEIGHTS_SHARE, 1.0), strict=True)
+            for part, share in zip(parts, (recipe.WEIGHTS_SHARE, 1.0), strict=True)
         ]
         sensitivity = sparse.diags_array(np.concatenate(weights))
         sample = self._net.sample[:, self._live]
@@ -89,75 +88,106 @@ class Tuner:
                 rows = np.where(layout.is_lane, layout.rows(values) * units[at], rows)
             block.assign(from_rows(rows * is_live[lanes, None], block.shape))
 
-    def keep_only(self, lanes: np.ndarray) -> None:
-        """Move the other lanes' weights onto these, as far as their values predict them."""
+    def keep_only(self, lanes: np.ndarray, compensating: bool) -> None:
+        """`compensating` moves other lanes' weights onto these, as far as these predict them."""
         kernel, sample = self._side_by_side(), self._net.sample
         self._live = np.arange(self._n_lanes)
-        others = np.delete(sample, lanes, axis=1) @ np.delete(kernel, lanes, axis=0)
-        if others.any():
-            ridge = Ridge(0.01 * len(others), fit_intercept=False).fit(sample[:, lanes], others)
+        others = np.setdiff1d(np.flatnonzero(kernel.any(axis=1)), lanes)
+        if compensating and (lost := sample[:, others] @ kernel[others].astype("f4")).any():
+            ridge = Ridge(0.01 * len(lost), fit_intercept=False).fit(sample[:, lanes], lost)
             kernel[lanes] += ridge.coef_.reshape(kernel.shape[1], -1).T
         self.narrow(lanes, kernel)
 
-    def refit(self) -> None:
-        epochs = recipe.TUNING_EPOCHS * len(self._rows) // BATCH_SIZE
-        self.run(
-            int(np.clip(math.inf if self._rows.is_streamed else epochs, *recipe.TUNING_REFIT_STEPS))
-        )
-        self._finish("Refitted")
+    def mask(self) -> None:
+        """Zero the rows of the lanes that are out."""
+        self.keep_only(self._live, compensating=False)
 
-    def run(self, n_steps: int, candidates: Candidates | None = None) -> None:
-        """Train the candidates under the ℓ2,1-2 penalty, or refit at a falling rate."""
-        rates = np.linspace(recipe.TUNING_RATE, recipe.TUNING_RATE if candidates else 0, n_steps)
-        at_once = min(_BYTES_A_CALL // (BATCH_SIZE * self._rows.bytes_a_row) + 1, _STEPS_A_CALL)
-        alpha, groups = self._penalty(candidates)
-        for first in range(0, n_steps, at_once):
-            some = rates[first : first + at_once]
-            self._compiled(
-                tree.map_structure(tf.constant, self._rows.draw(len(some), BATCH_SIZE)),
-                *(tf.constant(each, tf.float32) for each in (some, self._typical_weights())),
-                *(tf.constant(each, tf.float32) for each in (self._is_live(), alpha)),
-                groups,
-            )
+    def run_penalised(self, n_steps: int, candidates: Candidates) -> None:
+        """Train the candidates under the ℓ2,1-2 penalty."""
+        n_blocks = len(self._net.blocks)
+        decays = np.where(np.arange(len(self._variables)) < n_blocks, 0, recipe.PATH_DECAY)
+        self._steps(np.full(n_steps, recipe.RATE), decays, *self._penalty(candidates))
 
-    def state(self) -> list[np.ndarray]:
+    def run(self, rates: np.ndarray, decay: float) -> None:
+        """Train without the penalty. At each step, the kernels lose `decay` times the rate."""
+        decays = np.array([decay * (each is not self._net.gates) for each in self._variables])
+        self._steps(rates, decays, 0.0, RowGroups.of(np.zeros(self._n_lanes, int)))
+
+    def state(self) -> State:
         return [variable.numpy() for variable in (*self._net.model.weights, self._net.gates)]
 
-    def restart(self, state: list[np.ndarray]) -> None:
-        """Go back to an earlier `state`, and forget the gradients so far."""
+    def load(self, state: State) -> None:
         self._net.model.set_weights(state[:-1])
         self._net.gates.assign(state[-1])
-        for slot in (*self._means.values(), *self._squares.values(), self._n_steps):
+
+    def restart(self, state: State) -> None:
+        """Go back to an earlier `state`, and forget the gradients so far."""
+        self.load(state)
+        for slot in tree.flatten(self._moments):
             slot.assign(tf.zeros_like(slot))
 
     def calibrate(self) -> None:
-        self._net.calibrate(self._spread_rows()["x"])
+        self._net.calibrate(self.rows.spread(self.rows.n_at_once).everything()["x"])
 
     def loss(self) -> float:
-        """The loss on a few thousand evenly spaced rows, or infinity if it is NaN."""
-        return float(np.nan_to_num(self._loss(self._spread_rows(), training=False), nan=np.inf))
+        """The loss on up to a few thousand of the training rows."""
+        return mean_loss(self.evaluate, self.rows.spread(self.rows.n_at_once))
 
-    def _finish(self, stage: str) -> None:
+    def evaluate(self, batch: Batch) -> tuple[tf.Tensor, Any]:
+        """The loss without regularizers, and the outputs."""
+        return self._compiled_evaluation(tree.map_structure(tf.constant, batch))
+
+    @cached_property
+    def _compiled_evaluation(self) -> Any:
+        def evaluate(batch: Batch) -> tuple[tf.Tensor, Any]:
+            outputs = self._net(batch["x"], training=False)
+            return data_loss(self._net.model, batch, outputs), outputs
+
+        # Held-out rows may differ from the others in their types, and in having weights.
+        traces: dict[str, Any] = {}
+
+        def run(batch: Batch) -> Any:
+            specs = tree.map_structure(_open_spec, batch)
+            if repr(specs) not in traces:
+                function = tf.function(evaluate, autograph=False)
+                traces[repr(specs)] = function.get_concrete_function(specs)
+            return traces[repr(specs)](batch)
+
+        return run
+
+    @cached_property
+    def _compiled_steps(self) -> Any:
+        vector, by_variable = tf.TensorSpec([None]), tf.TensorSpec([len(self._variables)])
+        return tf.function(self._run, autograph=False).get_concrete_function(
+            tree.map_structure(_open_spec, self.rows.take(np.zeros((1, BATCH_SIZE), int))),
+            *(vector, by_variable, by_variable, tf.TensorSpec([self._n_lanes + 1])),
+            *(tf.TensorSpec([]), RowGroups(tf.TensorSpec([None], tf.int32), vector, vector)),
+        )
+
+    def _steps(
+        self, rates: np.ndarray, decays: np.ndarray, alpha: float, groups: RowGroups
+    ) -> None:
+        at_once = min(_BYTES_A_CALL // (BATCH_SIZE * self.rows.bytes_a_row) + 1, _STEPS_A_CALL)
+        for first in range(0, len(rates), at_once):
+            some = rates[first : first + at_once]
+            numbers = (some, self._typical_weights(), decays, self._is_live(), alpha)
+            self._compiled_steps(
+                tree.map_structure(tf.constant, self.rows.draw(len(some), BATCH_SIZE)),
+                *(tf.constant(each, tf.float32) for each in numbers),
+                groups,
+            )
         if not all(np.isfinite(block.numpy()).all() for block, _ in self._net.blocks):
             raise InputError(
                 "The loss's gradient became NaN or infinite while fine-tuning. "
                 "Check that y suits the loss, and that the loss is finite for any prediction."
             )
-        if self._verbose:
-            print(f"{stage}: loss {self.loss():.4g}", flush=True)
-
-    def _spread_rows(self) -> Batch:
-        count = self._rows.n_at_once
-        return self._rows.take(np.arange(0, len(self._rows), len(self._rows) // count + 1))
 
     def _is_live(self) -> np.ndarray:
         """For each lane, and last for `NO_LANE`."""
         lanes = self._net.structure.lanes
         return lanes.staying(lanes.owner[self._live])
 
-    def _penalty(self, candidates: Candidates | None) -> tuple[float, RowGroups]:
-        if candidates is None:
-            return 0.0, RowGroups.of(np.zeros(self._n_lanes, int))
+    def _penalty(self, candidates: Candidates) -> tuple[float, RowGroups]:
         group_of_lane = np.zeros(self._n_lanes, "i4")  # a masked lane adds nothing to a norm
         group_of_lane[self._live] = candidates.group_of_input
         # A direction has unit mean square, so a group's typical norm is the root of its size.
@@ -165,16 +195,17 @@ class Tuner:
         sizes = np.bincount(candidates.group_of_input, n_weights).clip(1)
         weights, penalized = np.sqrt(sizes / sizes.min()), ~candidates.required
         groups = RowGroups(group_of_lane, weights.astype("f4"), penalized.astype("f4"))
-        return self._alpha * math.sqrt(sizes.min()), groups
+        # By chance, a useless row gets this share of a batch's gradient from all the rows.
+        alpha = float(np.clip(np.sqrt(BATCH_SIZE / len(self.rows)), *recipe.ALPHA))
+        return alpha * math.sqrt(sizes.min()), groups
 
     def _side_by_side(self, *, pulls: bool = False) -> np.ndarray:
         """A row a lane: its weights, each block's in units of their own, or their gradients."""
-        units = self._typical_weights()
+        blocks = (block for block, _ in self._net.blocks)
+        each = zip(blocks, self._layout, self._typical_weights(), self._moments.means, strict=False)
         parts = [
-            layout.by_lane(
-                as_rows(self._means[id(block)].numpy() if pulls else block.numpy() / unit)
-            )
-            for (block, _), layout, unit in zip(self._net.blocks, self._layout, units, strict=False)
+            layout.by_lane(as_rows(mean.numpy() if pulls else block.numpy() / unit))
+            for block, layout, unit, mean in each
         ]
         return np.hstack(parts)[:-1]
 
@@ -187,7 +218,7 @@ class Tuner:
                 tape.watch(lanes)
                 return seen.setdefault(port, lanes)
 
-            outputs = tree.flatten(self._net(self._rows.draw(2 * BATCH_SIZE)["x"], False, watch))
+            outputs = tree.flatten(self._net(self.rows.draw(2 * BATCH_SIZE)["x"], False, watch))
         outputs = [each for each in outputs if each.dtype.is_floating]
         mixes = [tf.constant(self._rng.standard_normal(each.shape), each.dtype) for each in outputs]
         zero = tf.UnconnectedGradients.ZERO
@@ -222,6 +253,7 @@ class Tuner:
         batches: Batch,
         rates: tf.Tensor,
         sizes: tf.Tensor,
+        decays: tf.Tensor,
         live: tf.Tensor,
         alpha: tf.Tensor,
         groups: RowGroups,
@@ -230,12 +262,14 @@ class Tuner:
         places = [lanes % (self._n_lanes + 1) for _, lanes in self._net.blocks]
         masks = [tf.gather(live, lanes) for lanes in places]
         each_size = tf.unstack(sizes)
+        # The gates stay open in a refit.
+        moving = tf.stack([penalized if v is self._net.gates else 1.0 for v in self._variables])
 
         def step(done: tf.Tensor) -> list[tf.Tensor]:
-            self._n_steps.assign_add(1.0)
             batch, rate = tree.map_structure(lambda part: tf.gather(part, done), (batches, rates))
-            parts = zip_longest(self._variables, self._gradients(batch), each_size, masks)
-            moved = [self._moved(*part, rate, penalized) for part in parts]
+            moved = self._moved(
+                self._gradients(batch), masks, rate * sizes * moving, 1 - rate * decays
+            )
             # The proximal step only scales each lane, so it can be taken on the lanes' norms.
             # A lane that is out gets the norm 0, and so the factor 0.
             squares = [row_squares(moved[at]) / each_size[at] ** 2 for at in range(len(places))]
@@ -250,49 +284,49 @@ class Tuner:
                     value *= tf.gather(factors, lanes)
                 if variable is self._net.gates:
                     value = _reopened(value, (live[:-1] * (lanes < self._n_lanes))[:, None])
+                value = tf.cast(value, variable.dtype)
                 variable.assign(variable.constraint(value) if variable.constraint else value)
             return [done + 1]
 
         tf.while_loop(lambda done: done < tf.size(rates), step, [0], parallel_iterations=1)
 
     def _moved(
-        self,
-        variable: keras.Variable,
-        gradient: tf.Tensor,
-        size: tf.Tensor,
-        mask: tf.Tensor | None,
-        rate: tf.Tensor,
-        penalized: tf.Tensor,
-    ) -> tf.Tensor:
-        """After the gradient step. A block has a `mask` of its live rows, and the rest decay."""
-        mean, square = self._means[id(variable)], self._squares[id(variable)]
-        weight, length = variable, tf.cast(rate * size, variable.dtype)
-        if mask is None:
-            squared = 2 * tf.nn.l2_loss(gradient) / math.prod(variable.shape)
-            if variable.ndim > 1:
-                weight *= tf.cast(1 - recipe.TUNING_DECAY * rate * penalized, variable.dtype)
-        else:
-            n_live = tf.reduce_sum(mask) * (math.prod(variable.shape) // variable.shape[-2])
-            squared = tf.math.divide_no_nan(tf.reduce_sum(row_squares(gradient) * mask), n_live)
-        if variable is self._net.gates:
-            length *= penalized  # they stay open in the refit
-        new_square, gain = _ADAM.gain(square, squared, tf.cast(self._n_steps, square.dtype))
-        square.assign(new_square)
-        direction = mean.assign(_ADAM.direction(mean, gradient))
+        self, gradients: list[tf.Tensor], masks: list[tf.Tensor], rates: tf.Tensor, kept: tf.Tensor
+    ) -> tuple[tf.Tensor, ...]:
+        """The variables after the gradient step. The blocks come first, with `masks` of their
+        live rows, and each kernel keeps its share in `kept`."""
+        weights = [
+            tf.cast(variable.value, tf.float32) * share
+            if variable.ndim > 1
+            else tf.cast(variable.value, tf.float32)
+            for variable, share in zip(self._variables, tf.unstack(kept), strict=True)
+        ]
+        squared = tf.stack([_mean_square(*each) for each in zip_longest(gradients, masks)])
         # Where nothing is live, the gain is huge and the step must be none.
-        return proximal_step(weight, direction, length * gain * tf.sign(new_square), None)
-
-    def _loss(self, batch: Batch, training: bool) -> tf.Tensor:
-        outputs = self._net(batch["x"], training)
-        return self._net.model.compute_loss(None, batch["y"], outputs, batch.get("weights"))
+        rates *= tf.sign(squared)
+        moved, moments = take_step(_ADAM, weights, gradients, self._moments, rates, (), squared)
+        for slot, value in zip(tree.flatten(self._moments), tree.flatten(moments), strict=True):
+            slot.assign(value)
+        return moved
 
     def _gradients(self, batch: Batch) -> list[tf.Tensor]:
         values = [variable.value for variable in self._variables]
         with tf.GradientTape() as tape:
             tape.watch(values)  # some were frozen
-            loss = self._loss(batch, training=True)
+            outputs = self._net(batch["x"], training=True)
+            loss = self._net.model.compute_loss(None, batch["y"], outputs, batch.get("weights"))
         found = tape.gradient(loss, values, unconnected_gradients=tf.UnconnectedGradients.ZERO)
-        return list(map(tf.convert_to_tensor, found))  # an Embedding's is sparse
+        return [
+            tf.cast(tf.convert_to_tensor(each), tf.float32) for each in found
+        ]  # some are sparse
+
+
+def _mean_square(gradient: tf.Tensor, live_rows: tf.Tensor | None) -> tf.Tensor:
+    size = math.prod(gradient.shape)
+    if live_rows is None:
+        return 2 * tf.nn.l2_loss(gradient) / size
+    n_live = tf.reduce_sum(live_rows) * (size // gradient.shape[-2])
+    return tf.math.divide_no_nan(tf.reduce_sum(row_squares(gradient) * live_rows), n_live)
 
 
 def _reopened(gates: tf.Tensor, is_live: tf.Tensor) -> tf.Tensor:
@@ -301,5 +335,6 @@ def _reopened(gates: tf.Tensor, is_live: tf.Tensor) -> tf.Tensor:
     return tf.maximum(gates, _NARROWEST_GATE) * is_live
 
 
-def _spec_of_steps(part: Any) -> tf.TensorSpec:
+def _open_spec(part: Any) -> tf.TensorSpec:
+    """For any length of the first axis."""
     return tf.TensorSpec([None, *part.shape[1:]], tf.constant(part).dtype)

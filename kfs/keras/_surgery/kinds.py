@@ -51,6 +51,10 @@ def is_elementwise(step: Step) -> bool:
     return kind(op) in _ELEMENTWISE and _has_channels_last(op)
 
 
+def is_common_activation(function: object) -> bool:
+    return function in _ELEMENTWISE_ACTIVATIONS or function is keras.activations.softmax
+
+
 def is_flatten(step: Step) -> bool:
     return kind(step.op) == "Flatten" and _has_channels_last(step.op)
 

@@ -32,8 +32,10 @@ def in_float32(model: keras.Model) -> keras.Model:
 
 def without_half_precision(model: keras.Model) -> keras.Model:
     """`model`, or a float32 copy where its 16-bit rounding would hide a real difference."""
-    is_half = any("16" in str(layer.compute_dtype) for layer in all_layers(model))
-    return in_float32(model) if is_half else model
+    types = [str(layer.compute_dtype) for layer in all_layers(model)]
+    types += [each.dtype for layer in all_layers(model) for each in layer.weights]
+    types += [each.dtype for each in model.inputs]
+    return in_float32(model) if any(name.endswith("float16") for name in types) else model
 
 
 def _draw(graph: Graph, value: Value, n_rows: int, rng: np.random.Generator) -> np.ndarray:

@@ -5,19 +5,23 @@ from numbers import Real
 
 import keras
 import numpy as np
+from scipy.special import logit
 
 from kfs._core.errors import InputError, listing
 from kfs._deploy.calling import outputs_of
-from kfs.keras._regularizers import RowPenalty
+from kfs.keras._kept_rows import KeptRows
+from kfs.keras._optimizers import row_penalty
+from kfs.keras._stock_optimizers import stock_optimizers
 from kfs.keras._surgery.cut import cut
 from kfs.keras._surgery.origin import Origin
 from kfs.keras._surgery.probe import only, probe_rows, without_half_precision
 from kfs.keras._surgery.structure import Structure
 from kfs.keras._surgery.units import TOO_STRONG, without_dead_units
 
-# Outputs count as flat when they vary by less than this share of their size. The second is for a
-# model with one input left, which is where ℓ2,1-2 ends.
-_FLAT, _FLAT_ON_ONE_INPUT = 1e-6, 0.05
+# Outputs count as flat when they vary by less than this share of their size, and logits when they
+# vary by less than the next two. The last is for one input, which is where ℓ2,1-2 ends.
+_FLAT, _FLAT_LOGITS, _FLAT_LOGITS_OF_ONE_INPUT = 1e-6, 0.01, 0.1
+_THE_LINE = "callbacks=[kfs.keras.LiveInputs(n_features_to_select=k)]"
 
 
 def prune(model: keras.Model, *, threshold: float = 0.0) -> tuple[keras.Model, np.ndarray]:
@@ -40,7 +44,10 @@ def prune(model: keras.Model, *, threshold: float = 0.0) -> tuple[keras.Model, n
             "Start with a layer that has a kernel, or use kfs.keras.select."
         )
     compact, kept = compact_copy(structure, threshold)
-    warn_about(structure, compact, kept, threshold)
+    if message := collapse(structure, compact, kept):
+        warnings.warn(message, stacklevel=2)
+    else:
+        warn_about(structure, compact, kept, threshold)
     return compact, kept
 
 
@@ -63,8 +70,8 @@ def warn_about(
 ) -> float:
     """Say what the user must know about a pruning, and return how far it moved the outputs."""
     norms, probe, moved = structure.norms(), probe_rows(structure), 0.0
-    after = outputs_of(without_half_precision(compact), only(structure, probe, kept))
     if n_small := np.count_nonzero((norms > 0) & (norms <= threshold)):
+        after = outputs_of(without_half_precision(compact), only(structure, probe, kept))
         before = outputs_of(without_half_precision(structure.model), probe)
         moved = float(np.nanmax(np.abs(after - before)))
         warnings.warn(
@@ -73,27 +80,69 @@ def warn_about(
             "your own data.",
             stacklevel=3,
         )
-    is_penalised = any(isinstance(each.regularizer, RowPenalty) for each, _ in structure.kernels)
-    spread, flat = after.std(axis=0), _FLAT_ON_ONE_INPUT if len(kept) == 1 else _FLAT
-    if is_penalised and (spread <= flat * np.abs(after).max(axis=0)).all():
-        warnings.warn(
-            f"The model has collapsed: it reads {len(kept):,} of {len(norms):,} inputs, and on "
-            f"random rows its outputs vary by only {spread.max():.1g}. {TOO_STRONG}",
-            stacklevel=3,
-        )
-    elif len(kept) == len(norms) and not Origin.of(structure.original):
+    if len(kept) == len(norms) and not Origin.of(structure.original):
         warnings.warn(f"No input can be dropped: {_why_all_stay(structure)}.", stacklevel=3)
     return moved
+
+
+def collapse(structure: Structure, compact: keras.Model, kept: np.ndarray) -> str | None:
+    """What to say if the penalty has left a model that ignores its inputs."""
+    if not any(row_penalty(kernel) for kernel, _ in structure.kernels):
+        return None  # its outputs may be flat only because the random rows don't suit it
+    rows, exact = only(structure, probe_rows(structure), kept), without_half_precision(compact)
+    outputs = outputs_of(exact, rows)
+    if _is_flat(outputs):  # a model of unscaled inputs may wake up only at larger values
+        far = [part * 1000 if part.dtype.kind == "f" else part for part in rows]
+        has_collapsed = _is_flat(np.vstack([outputs, outputs_of(exact, far)]))
+    elif (logits := _logits(structure.original, compact, outputs)) is not None:
+        was_asked = any(isinstance(each.constraint, KeptRows) for each, _ in structure.kernels)
+        norms = structure.norms()
+        is_last = np.count_nonzero(norms > 0.02 * norms.max()) == 1 and not was_asked
+        most = _FLAT_LOGITS_OF_ONE_INPUT if is_last else _FLAT_LOGITS
+        has_collapsed = bool((logits.std(axis=0) <= most).all())
+    else:
+        has_collapsed = False
+    if not has_collapsed:
+        return None
+    return (
+        f"The model has collapsed, and ignores its inputs: it reads {len(kept):,} of "
+        f"{structure.n_features:,}, and on random rows its outputs vary by only "
+        f"{outputs.std(axis=0).max():.1g}. {TOO_STRONG}"
+    )
+
+
+def _is_flat(outputs: np.ndarray) -> bool:
+    return bool((outputs.std(axis=0) <= _FLAT * np.abs(outputs).max(axis=0)).all())
+
+
+def _logits(original: keras.Model, compact: keras.Model, outputs: np.ndarray) -> np.ndarray | None:
+    """Those of a classifier. Other outputs have units, so no size of theirs counts as small."""
+    if getattr(getattr(original, "loss", None), "from_logits", False):
+        return outputs
+    last = compact.layers[-1]
+    squashing = (keras.activations.sigmoid, keras.activations.softmax)
+    if isinstance(last, keras.layers.Softmax) or getattr(last, "activation", None) in squashing:
+        return logit(outputs.clip(1e-30, 1 - 1e-12))
+    return None
 
 
 def _why_all_stay(structure: Structure) -> str:
     if np.isinf(smallest := structure.norms().min()):
         return f"{structure.obstacle()}. Use kfs.keras.select"
+    optimizer = getattr(structure.original, "optimizer", None)
+    fix = f"add {_THE_LINE} to model.fit, where k is how many inputs you want"
+    if not all(row_penalty(kernel) for kernel, _ in structure.kernels):
+        fix = (
+            "create every layer that reads the inputs with kernel_regularizer=L21m2(1e-2), and "
+            f"{fix} (or compile with ProximalAdam); or use kfs.keras.select on this model"
+        )
+    elif stock := next(stock_optimizers(optimizer), None):
+        fix += f". Without that, {type(stock).__name__} makes rows small and never zero"
+    else:
+        fix += "; or train with a larger alpha under ProximalAdam"
     return (
-        f"{_first_layers(structure)} has no zero rows (the smallest has norm {smallest:.3g}). To "
-        "get them, train with kernel_regularizer=L21m2(alpha) on every layer that reads the "
-        "inputs, and ProximalAdam or ProximalSGD, with a larger alpha if you did; or use "
-        "kfs.keras.select; or give a threshold"
+        f"{_first_layers(structure)} has no zero rows (the smallest has norm {smallest:.3g}). "
+        f"To get them, {fix}"
     )
 
 

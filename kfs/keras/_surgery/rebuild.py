@@ -193,6 +193,7 @@ def _copy_layer(step: Step, changes: dict[str, Any]) -> Any:
     if kind(layer) in ("Bidirectional", "TimeDistributed"):  # or they would keep their old width
         for key in config.keys() & {"layer", "backward_layer"}:
             config[key].pop("build_config", None)
+            config[key]["config"] |= {"dtype": changes["dtype"]} if "dtype" in changes else {}
     if "vocabulary" in config:  # one that was adapted is in no config
         config["vocabulary"] = [np.asarray(token).item() for token in layer.get_vocabulary()]
         if config["output_mode"] == "tf_idf":

@@ -43,6 +43,11 @@ class Structure:
             self.origin = Origin(self.n_features, [*range(self.n_features)], names, self.is_named)
 
     @property
+    def is_table(self) -> bool:
+        """Whether every lane has one value an example, and not a sequence or an image."""
+        return all(len(port.value.shape) == 2 for port in self.ports)
+
+    @property
     def rigid_ports(self) -> list[Port]:
         """Those of layers that can't do with fewer lanes."""
         return [port for port in self.ports if not port.has_rows]
@@ -119,6 +124,7 @@ def _check_model(model: keras.Model) -> None:
     if not isinstance(model, keras.Sequential | keras.Function) or not hasattr(model, "layers"):
         raise InputError(
             f"Expected a Sequential or Functional Keras model, and got {type(model).__name__}. "
+            "A subclassed model has no graph of layers to cut. "
             "Build it as keras.Sequential([...]) or keras.Model(inputs, outputs)."
         )
     if not has_graph(model):

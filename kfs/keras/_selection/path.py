@@ -1,0 +1,92 @@
+"""The result of `selection_path`."""
+
+from numbers import Real
+from typing import TYPE_CHECKING, Literal
+
+import keras
+import numpy as np
+import pandas as pd
+
+from kfs._core.errors import InputError
+from kfs.keras._arguments import is_count
+from kfs.keras._selection.scores import Score
+from kfs.keras._selection.search import Fit, Ranking
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_BLUE, _ORANGE, _GREY = "#2563a8", "#d9730d", "#6b7280"
+_PANELS_A_ROW = 3
+
+
+class SelectionPath:
+    """How a model's held-out scores fall as it loses features, and the model at each size.
+
+    Attributes:
+        scores: a frame with a row for each size that was trained: `n_features`, the held-out
+            `loss` without regularizers, and the model's metrics.
+        given: the same scores of the model that was passed in.
+        smallest_as_good: the size that `"auto"` takes.
+    """
+
+    def __init__(
+        self,
+        ranking: Ranking,
+        fits: dict[int, Fit],
+        smallest_as_good: int,
+        given: Score,
+        given_is_fair: bool,
+    ) -> None:
+        self._ranking, self._fits, self._given_is_fair = ranking, fits, given_is_fair
+        self.scores = pd.DataFrame(
+            [{"n_features": size, **fits[size].score.row} for size in sorted(fits)]
+        )
+        self.given = pd.Series(given.row, name="given")
+        self.smallest_as_good = smallest_as_good
+
+    def at(self, k: int | Literal["auto"]) -> tuple[keras.Model, np.ndarray]:
+        """The compact model with k features, and their ascending positions. Nothing is trained.
+
+        A size that `scores` lacks is cut from the next larger one, whose dropped features are
+        replaced by what the others predict of them.
+        """
+        size = self.smallest_as_good if isinstance(k, str) and k == "auto" else k
+        if not is_count(size, max(self._fits)) or int(size) < min(self._fits):
+            raise InputError(
+                f"The path has {min(self._fits):,} to {max(self._fits):,} features. "
+                f"Give a whole number among those, or 'auto'. Got {k!r}."
+            )
+        fit = self._fits[min(each for each in self._fits if each >= int(size))]
+        kept = self._ranking.kept(int(size))
+        return fit.bench.compact(kept, fit.state), kept
+
+    def plot(self) -> "Figure":
+        """The loss and each metric against the number of features, in a pyplot figure."""
+        from matplotlib import pyplot, ticker
+
+        names = [name for name, value in self.given.items() if isinstance(value, Real)]
+        n_columns = min(len(names), _PANELS_A_ROW)
+        n_rows = -(-len(names) // n_columns)
+        size = max(4.2 * n_columns, 6.4), 3.2 * n_rows + 0.4
+        figure = pyplot.figure(figsize=size, layout="constrained")
+        scores, auto = self.scores.set_index("n_features"), self.smallest_as_good
+        given = "given model" + ("" if self._given_is_fair else ", which may know these rows")
+        for at, name in enumerate(names, start=1):
+            axes = figure.add_subplot(n_rows, n_columns, at)
+            axes.plot(scores[name], "o-", color=_BLUE, markersize=4, label="compact model")
+            axes.axhline(self.given[name], color=_GREY, linestyle="--", label=given)
+            ring = {"markersize": 11, "markerfacecolor": "none", "markeredgewidth": 1.8}
+            axes.plot(auto, scores[name][auto], "o", color=_ORANGE, label=f'"auto": {auto}', **ring)
+            axes.set(xscale="log", xlabel="Features", ylabel=f"Held-out {name}")
+            axes.xaxis.set_major_locator(
+                ticker.LogLocator(subs=(1, 2, 5) if scores.index[-1] < 1000 else (1,))
+            )
+            axes.xaxis.set_major_formatter("{x:,.0f}")
+            axes.xaxis.set_minor_formatter(ticker.NullFormatter())
+            axes.spines[["top", "right"]].set_visible(False)
+        handles, labels = figure.axes[0].get_legend_handles_labels()
+        figure.legend(handles, labels, loc="outside upper center", ncols=3, frameon=False)
+        return figure
+
+    def __repr__(self) -> str:
+        return self.scores.to_string(index=False, float_format="{:.4g}".format)

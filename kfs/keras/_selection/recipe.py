@@ -1,0 +1,31 @@
+"""The constants of `select`, whose loss and weights may be in any units.
+
+`tools/bench_keras.py arena` shows their worth.
+"""
+
+RATE = 0.03  # a step's length, as a share of the typical weight
+
+# Elimination
+
+ALPHA = (0.2, 0.7)  # its bounds, as a share of the typical row's gradient
+PATH_DECAY = 0.02  # of the later layers. Without it, the network escapes the penalty by rescaling
+PATH_EPOCHS, PATH_STEPS = 4, (10, 60)  # between two removals; longer fits chance patterns
+WARM_UP = 300  # steps before the first
+WEIGHTS_SHARE = 0.02  # of saliency, beside the slopes: memorised noise has large weights
+ROWS_FOR_EVIDENCE = 10_000
+ROWS_FOR_A_WARM_PATH = 10_000
+
+# Held-out rows
+
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 4096
+FEW_ROWS = 10_000  # a model may have memorised so few, and a new one learns them in seconds
+TOLERANCE = (0.01, 0.05)  # bounds "as good", as shares of the loss that the features remove
+
+# The refit
+
+FIRST_GAIN = 0.5  # small new weights in the first and last layers, so that chance counts for less
+REFIT_EPOCHS, REFIT_STEPS = 30, (1500, 6000)  # unless it stops early
+REFIT_DECAY = 3.0  # over √rows. It is tried after none, as it ruins a table with little noise
+FIRST_CHECK, CHECK_GROWTH, MOST_BETWEEN_CHECKS = 24, 1.3, 200  # in steps
+AVERAGED = 3  # the weights of so many checks, which evens the batches' noise out
+PATIENCE = 3.0, 150  # it stops after this many times its best number of steps, and this many more
