@@ -17,7 +17,6 @@ ID, DATE, FREE_TEXT = "id", "date", "free text"
 MAX_LEVELS = 1000
 _FEWEST_IDS = 6  # fewer different values than this may well be categories
 _FEW_DOSES = 10  # up to this many may be levels, as in placebo, 5 mg, 1 g
-_WHOLE = re.compile(r"^(\d+)\.0$")
 _ID_NAME = re.compile(r"(?i:(.*[\s_.-])?id|id[\s_.-]\D+|unnamed: 0|row\.?names)|.*[a-z]I[Dd]")
 
 
@@ -94,7 +93,11 @@ class Column:
 
     @property
     def is_numeric(self) -> bool:
-        return self.is_typed_number or None not in self.parsed
+        if self.is_typed_number:
+            return True
+        numbers = (cells.split_unit(text)[0] for text in self.distinct[1][:3])
+        is_word = (all(cells.to_number(n, mark) is None for mark in ".,") for n in numbers)
+        return not any(is_word) and None not in self.parsed  # the first saves parsing every id
 
     @property
     def is_declared_categorical(self) -> bool:
@@ -126,7 +129,10 @@ class Column:
     def ids(self) -> np.ndarray:
         """Text, with `""` for a gap. pandas writes 7 as `7.0` in a column that has gaps."""
         codes, texts = self.distinct
-        names = ["" if t in cells.TEXT_GAPS else _WHOLE.sub(r"\1", t) for t in texts]
+        names = [
+            text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text for text in texts
+        ]
+        names = ["" if name in cells.TEXT_GAPS else name for name in names]
         return np.array(names, dtype=object)[codes]
 
     def refusal(self, row: int, problem: str) -> InputError:

@@ -20,7 +20,7 @@ def annotate(column: Column, reason: str | None) -> Annotation | None:
     if len(column.counts) < 2:
         return None
     reason = reason or ids.why_no_measurement(column)
-    if reason == DATE or (reason == ID and column.why_no_feature() == DATE):
+    if reason == DATE or (reason == ID and column.head(1000).why_no_feature() == DATE):
         return Annotation("date", row_facts.rough_seconds(column))
     if reason in (ID, ids.ROW_COUNTER) or (reason == FREE_TEXT and not column.is_prose):
         return Annotation("id", column.ids())

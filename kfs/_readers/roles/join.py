@@ -143,7 +143,7 @@ def _keys(
             named.add(namesake)
     ours, wanted = _Keys(), set().union(*(key.values for key in theirs.values()))
     for at in _searched(data, roles.not_ids(data), named) if theirs else ():
-        head = data.sample(at).head(200)
+        head = data.head(at, 200)
         if at in named or not (head.has_fractions or wanted.isdisjoint(map(bare_id, head.counts))):
             key = _Key(at, data.column(at), at in named, at == data.row_names)
             if data_id in (at, None) or not key.is_row_number:  # which would hide ids that differ

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from kfs._core.errors import InputError
 from kfs._readers import cells
+from kfs._readers.columns import Column
 from kfs._readers.options import ReadOptions
 from kfs._readers.tables import limits
 from kfs._readers.tables.body import data_rows, is_blank, without_footer
@@ -38,6 +39,12 @@ class Grid(Table):
     def values(self, position: int) -> pd.Series:
         taken = self.cells.take(np.arange(position, len(self.cells), len(self.names)))
         return pd.Series(taken.to_numpy(zero_copy_only=False), dtype=object)
+
+    def head(self, position: int, n_rows: int) -> Column:
+        values = self.cells[position : n_rows * len(self.names) : len(self.names)].to_pylist()
+        return Column(
+            self.names[position], pd.Series(values, dtype=object), self.place, self.decimal, self.na
+        )
 
     def numbers(self, positions: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         matrix = np.full((self.n_rows, len(positions)), np.nan)

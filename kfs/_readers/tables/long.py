@@ -136,7 +136,7 @@ def _detect(
         return None
     if table.n_rows > _MOST_ROWS_UNNAMED and not has_word:
         return None
-    heads = [table.sample(at).head(200) for at in range(len(names))]
+    heads = [table.head(at, 200) for at in range(len(names))]
     taken = {table.find(name) for name in (*options.role_names, *options.named_drops)}
     free = [at for at in range(len(names)) if at not in taken and heads[at].counts]
     numeric = [at for at in free if heads[at].is_meant_as_numbers()]

@@ -1,7 +1,7 @@
 """Rows of means, deviations and totals, which people put under a table or a group of its rows."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from kfs._core.errors import listing
@@ -65,7 +65,7 @@ def without_summaries(
         run.clear()
 
     for row in rows:
-        at = next((at for at in edges if _WORD.fullmatch(row.cells[at].strip())), None)
+        at = _word_position(row.cells, edges)
         if run and (at is None or len(run) == _MOST_ROWS):
             yield from settle(is_end=False)
         if at is None:
@@ -79,6 +79,14 @@ def without_summaries(
 
 def summary_note(source: str, names: Sequence[str]) -> str:
     return f"Left out the rows of {source} that sum up others: {listing(names, 12)}."
+
+
+def _word_position(row: list[str], edges: Iterable[int]) -> int | None:
+    for at in edges:
+        is_numbered = len(row[at]) > 2 and row[at][-1].isdigit()  # most cells are, and Q1 isn't
+        if not is_numbered and _WORD.fullmatch(row[at].strip()):
+            return at
+    return None
 
 
 def _are_levels(texts: list[str]) -> bool:

@@ -82,6 +82,9 @@ class Table(ABC):
         """Enough of a column to tell what it is: all of it, unless it may outgrow memory."""
         return self.column(position)
 
+    def head(self, position: int, n_rows: int) -> Column:
+        return self.sample(position).head(n_rows)
+
     def find(self, name: str) -> int | None:
         return cells.find_names([cells.to_text(name)], self.names)[0]
 
