@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from kfs._estimators.orthogonal import OrthogonalSelector
     from kfs._estimators.stability import StabilitySelector
     from kfs._estimators.unsupervised import UnsupervisedSelector
+    from kfs._study.evaluation import evaluate
+    from kfs._study.study import Study
+    from kfs._study.validation import Validation, validate
 
 __version__ = version("kfs")
 __all__ = [
@@ -23,7 +26,11 @@ __all__ = [
     "OrthogonalSelector",
     "Predictor",
     "StabilitySelector",
+    "Study",
     "UnsupervisedSelector",
+    "Validation",
+    "evaluate",
+    "validate",
 ]
 
 # Loaded on first use, so that `--help` and `kfs-predict` don't wait for scikit-learn.
@@ -34,7 +41,11 @@ _HOMES = {
     "OrthogonalSelector": "kfs._estimators.orthogonal",
     "Predictor": "kfs._deploy.predictor",
     "StabilitySelector": "kfs._estimators.stability",
+    "Study": "kfs._study.study",
     "UnsupervisedSelector": "kfs._estimators.unsupervised",
+    "Validation": "kfs._study.validation",
+    "evaluate": "kfs._study.evaluation",
+    "validate": "kfs._study.validation",
 }
 
 

@@ -10,10 +10,15 @@ import onnxruntime
 import pandas as pd
 from click.testing import CliRunner
 
-from kfs._cli import export, predict, train
+from kfs._cli import export, predict, train, validate
 
 ROOT = Path(__file__).parent.parent
-COMMANDS = {"kfs-train": train.main, "kfs-export": export.main, "kfs-predict": predict.main}
+COMMANDS = {
+    "kfs-train": train.main,
+    "kfs-export": export.main,
+    "kfs-predict": predict.main,
+    "kfs-validate": validate.main,
+}
 
 
 def noise(n_rows, n_columns, seed=0):

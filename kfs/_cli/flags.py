@@ -12,6 +12,7 @@ _SUPERVISED = (
     *("target", "task", "duration", "event", "covariates", "categorical", "test_labels"),
     *("class_weight", "positive", "sensitivity", "fdr", "method", "penalty", "alpha"),
     *("penalize_hidden", "compare", "hidden", "optimizer", "batch_size", "epochs"),
+    *("family", "model", "prevalence"),
 )
 _DEFAULTS = {"method": "neural", "penalty": "l21m2", "optimizer": "adam"}
 
@@ -26,6 +27,11 @@ class Flags:
     unsupervised: bool
     cv: int
     no_shuffle: bool
+    independent_rows: bool
+    allow: tuple[str, ...]
+    family: str | None
+    model: Literal["network", "linear"] | None
+    prevalence: float | None
     metric: str | None
     class_weight: str | None
     test: Path | None
@@ -97,6 +103,12 @@ class Flags:
             "--example brings its own target. Leave out the flags that read a file.": (
                 self.data is None and reading != ReadOptions()
             ),
+            "--independent-rows denies what --group or --time says. Leave one out.": (
+                self.independent_rows
+                and bool(reading.group or reading.group_pattern or reading.time)
+            ),
+            "With --alpha alone, the network that selects is the one that ships. Add -k, or leave "
+            "out --model.": fixed and self.model == "linear",
             "--test-labels needs --test.": bool(self.test_labels and not self.test),
             "--jobs can't be 0. Give a count, or -1 for every core.": self.jobs == 0,
         }

@@ -1,4 +1,4 @@
-"""From flags and small tables to `Settings`, and to the identity of a run."""
+"""From flags and small tables to a `Problem`, and to the identity of a run."""
 
 import hashlib
 import math
@@ -10,66 +10,85 @@ from kfs import __version__
 from kfs._cli.flags import Flags
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
-from kfs._core.groups import Column, FeatureGroups
-from kfs._core.settings import Method, Settings
+from kfs._core.groups import Column, FeatureGroups, find_columns
+from kfs._core.settings import Settings
 from kfs._core.targets import Classification, Label
-from kfs._encoding.standardise import varying_columns
-from kfs._evidence.metrics import checked_metric
+from kfs._methods.base import Method
+from kfs._methods.forward import Forward
+from kfs._methods.network import FixedStrength, ShrinkingPath
+from kfs._methods.orthogonal import Orthogonal
 from kfs._readers.cells import find_names
 from kfs._readers.load import Loaded, read_pairs
 from kfs._readers.options import ReadOptions
 from kfs._store.checkpoints import VERSION, Identity, fingerprint
-from kfs._validation.cutoff import check_sensitivity
-from kfs._validation.discoveries import check_level
+from kfs._validation.folds import Folds
+from kfs._validation.problem import Problem, pose, with_positive
 
 # These don't change the result, or count through the data that they name.
 _INCIDENTAL = {"data", "example", "labels", "test", "test_labels", "feature_groups", "costs"}
 _INCIDENTAL |= {"output", "overwrite", "jobs", "scheduler", "quiet"}
 
 
-def with_positive(loaded: Loaded, label: str | None) -> Loaded:
-    """Settle which of two classes is the one of interest."""
-    target = loaded.dataset.target
+def make_problem(flags: Flags, loaded: Loaded) -> Problem:
+    data = _with_positive(loaded.dataset, flags.positive)
+    allowed = _names("--allow", flags.allow, {name.casefold() for name in data.names}, loaded)
+    folds = Folds(flags.cv, shuffle=not flags.no_shuffle, seed=flags.seed)
+    folds.check(data)
+    return pose(
+        data,
+        _settings(flags, loaded),
+        _method(flags),
+        folds,
+        counts=flags.counts,
+        independent_rows=flags.independent_rows,
+        allowed=find_columns(data.names, allowed, "--allow"),
+    )
+
+
+def _with_positive(data: Dataset, label: str | None) -> Dataset:
+    target = data.target
     if not isinstance(target, Classification) or target.n_outputs != 2:
         if label is not None:
             raise InputError(f"--positive needs two classes, and this is {target.describe()}.")
-        return loaded
-    names = [str(each) for each in target.classes]
-    positive = target.likely_positive if label is None else find_names([label], names)[0]
-    if positive is None:
-        raise InputError(f"--positive names {label!r}, but the classes are {listing(names)}.")
-    target = replace(target, positive=positive)
-    return replace(loaded, dataset=replace(loaded.dataset, target=target))
+        return data
+    if label is not None:
+        names = [str(each) for each in target.classes]
+        if (positive := find_names([label], names)[0]) is None:
+            raise InputError(f"--positive names {label!r}, but the classes are {listing(names)}.")
+        target = replace(target, positive=positive)
+    return replace(data, target=with_positive(target))
 
 
-def make_settings(flags: Flags, loaded: Loaded) -> Settings:
+def _names(flag: str, given: Sequence[str], known: set[str], loaded: Loaded) -> list[str]:
+    """`a,b` is two names, unless the table has that one."""
+    parts = ([name] if name.casefold() in known else name.split(",") for name in given)
+    names, aside = [name.strip() for part in parts for name in part], _set_aside(loaded, known)
+    for name in names:
+        if why := aside.get(name.casefold()):
+            raise InputError(f"{flag} names {name!r}, which was set aside: {why}.")
+    return names
+
+
+def _set_aside(loaded: Loaded, known: set[str]) -> dict[str, str]:
+    folded = {name.casefold(): why for name, why in loaded.set_aside.items()}
+    return {name: why for name, why in folded.items() if name not in known}
+
+
+def _settings(flags: Flags, loaded: Loaded) -> Settings:
     data, covariates = loaded.dataset, loaded.covariates
-    if flags.sensitivity is not None:
-        check_sensitivity(data, flags.sensitivity)
-    if flags.fdr is not None:
-        check_level(flags.fdr)
     groups = _groups(flags.feature_groups, data.names) if flags.feature_groups else {}
     known = {name.casefold() for name in (*data.names, *groups)}
-    keep = [
-        part.strip()
-        for name in flags.keep
-        for part in ([name] if name.casefold() in known else name.split(","))
-    ]
-    aside = {name.casefold(): why for name, why in loaded.set_aside.items()}
-    aside = {name: why for name, why in aside.items() if name not in known}
-    for name in keep:
-        if why := aside.get(name.casefold()):
-            raise InputError(f"--keep names {name!r}, which was set aside: {why}.")
+    keep, aside = _names("--keep", flags.keep, known, loaded), _set_aside(loaded, known)
     costs = _costs(flags.costs, known, aside) if flags.costs else None
     feature_groups = FeatureGroups.resolve(
         data.names, keep, groups, costs, flags.max_cost, covariates=covariates
     )
-    feature_groups.check_size(flags.k, varying_columns(data))
     return Settings(
         feature_groups,
-        checked_metric(flags.metric, data),
+        flags.metric or "",
         size=flags.k,
-        method=_method(flags),
+        family=flags.family or "auto",
+        model=flags.model or "network",
         penalty=flags.penalty,
         alpha=flags.alpha[0] if flags.alpha else None,
         penalize_hidden=flags.penalize_hidden,
@@ -83,10 +102,12 @@ def make_settings(flags: Flags, loaded: Loaded) -> Settings:
         covariates=covariates,
         sensitivity=flags.sensitivity,
         fdr=flags.fdr,
+        prevalence=flags.prevalence,
     )
 
 
 def identify(flags: Flags, reading: ReadOptions, data: Dataset, cohort: Dataset | None) -> Identity:
+    """`data` has its values as they were read, and the subjects or the order that were found."""
     identity: Identity = {VERSION: __version__, "data": fingerprint(data)}
     for name, value in (asdict(reading) | asdict(flags)).items():
         if name not in _INCIDENTAL and value is not None and value is not False and value != ():
@@ -101,8 +122,10 @@ def identify(flags: Flags, reading: ReadOptions, data: Dataset, cohort: Dataset 
 
 def _method(flags: Flags) -> Method:
     if flags.unsupervised:
-        return "forward"
-    return "fixed" if flags.fixed_strength else flags.method
+        return Forward()
+    if flags.fixed_strength:
+        return FixedStrength()
+    return {method.name: method for method in (ShrinkingPath(), Orthogonal())}[flags.method]
 
 
 def _groups(path: Path, columns: Sequence[str]) -> dict[str, list[Column]]:

@@ -57,6 +57,25 @@ def _numbers(kind: click.ParamType) -> Callable[..., tuple[Any, ...]]:
 )
 @click.option("--cv", type=click.IntRange(min=2), default=5, metavar="N", help="Folds (default 5).")
 @click.option("--no-shuffle", is_flag=True, help="Deal the rows to the folds in file order.")
+@click.option(
+    "--independent-rows", is_flag=True, help="Don't look for repeated subjects or for drift."
+)
+@click.option(
+    "--allow",
+    metavar="COL",
+    multiple=True,
+    help="Columns that stay, though they seem to restate the target or name subjects.",
+)
+@click.option(
+    "--family",
+    type=click.Choice(["auto", "gaussian", "robust", "positive", "count", "ordered", "unordered"]),
+    help="How to take the target's values. By default, the training rows decide.",
+)
+@click.option(
+    "--model",
+    type=click.Choice(["network", "linear"]),
+    help="The model on the panel: a small network (default), or an equation.",
+)
 @click.option("--metric", metavar="NAME", help="A scikit-learn scorer, such as roc_auc.")
 @click.option("--class-weight", metavar="balanced|LABEL=W,...", help="Weights of the classes.")
 @click.option("--positive", metavar="LABEL", help="Of two classes, the one of interest.")
@@ -65,6 +84,12 @@ def _numbers(kind: click.ParamType) -> Callable[..., tuple[Any, ...]]:
     type=_SHARE,
     metavar="X",
     help="Set the cut-off to find this share of the positive class, such as 0.9.",
+)
+@click.option(
+    "--prevalence",
+    type=_SHARE,
+    metavar="X",
+    help="The share of the positive class at which to give the predictive values.",
 )
 @click.option("--counts", is_flag=True, help="The columns are counts: take log counts per million.")
 @click.option(

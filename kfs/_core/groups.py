@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
@@ -70,6 +70,24 @@ class FeatureGroups:
         group_costs = np.bincount(of_column, finder.column_costs(costs, free))
         return cls(of_column, names, required, group_costs, max_cost, len(covariates))
 
+    @property
+    def required_columns(self) -> np.ndarray:
+        """A mask."""
+        return self.required[self.of_column]
+
+    def without(self, columns: Collection[int]) -> "FeatureGroups":
+        """These columns become groups of their own, so that no group brings them along."""
+        shared = [j for j in columns if np.count_nonzero(self.of_column == self.of_column[j]) > 1]
+        of_column = self.of_column.copy()
+        of_column[shared] = len(self.names) + np.arange(len(shared))
+        return replace(
+            self,
+            of_column=of_column,
+            names=(*self.names, *[""] * len(shared)),
+            required=np.pad(self.required, (0, len(shared))),
+            costs=None if self.costs is None else np.pad(self.costs, (0, len(shared))),
+        )
+
     def cost(self, groups: np.ndarray) -> float:
         return 0.0 if self.costs is None else math.fsum(self.costs[groups])
 
@@ -86,18 +104,23 @@ class FeatureGroups:
             usable &= self.costs + self.cost(self.required) <= self.budget
         return np.flatnonzero(usable | self.required)
 
-    def check_size(self, size: int | None, varying_columns: np.ndarray) -> None:
+    def check_size(
+        self, size: int | None, varying_columns: np.ndarray, set_aside: Collection[str] = ()
+    ) -> None:
         """Refuse a k or a budget that no panel can meet."""
         usable = np.union1d(self.of_column[varying_columns], np.flatnonzero(self.required))
         n_required = int(self.required.sum()) - self.n_uncounted
         n_usable = len(usable) - self.n_uncounted
         noun = "columns" if len(self.names) == len(self.of_column) else "groups"
+        aside = f" Set aside, unless you allow or keep them: {listing(set_aside)}." * bool(
+            set_aside
+        )
         if not len(varying_columns) or not n_usable:
-            raise InputError("No column varies, so there is nothing to select from.")
+            raise InputError(f"No column varies, so there is nothing to select from.{aside}")
         if size is not None and not 1 <= size <= n_usable:
             raise InputError(
                 f"Can't select {size} {noun}: {n_usable} vary in this data "
-                f"(n_features={len(self.of_column)}). Choose k from 1 to {n_usable}."
+                f"(n_features={len(self.of_column)}). Choose k from 1 to {n_usable}.{aside}"
             )
         if size is not None and size < n_required:
             raise InputError(
@@ -171,8 +194,6 @@ class _Finder:
             alike = [found for group, found in self.groups.items() if _key(group) == _key(name)]
             if len(alike := alike or self._columns_by_key.get(_key(name), [])) == 1:
                 return alike[0]
-            if name[1:].isdigit() and name[0] == "x" and name[1:] in self.positions:
-                return [self.positions[name[1:]]]  # as format 1 called the label 400
         raise InputError(
             f"Unknown column {name!r} in {where}. The columns are {listing(self.columns)}."
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeAlias, TypeVar
+from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from kfs._core.targets import Target
 
 # The models whose held-out outputs a fit returns.
 PANEL, ALL_COLUMNS, UNPRUNED = "panel", "all columns", "unpruned"
-BASELINES = "chance", "covariates", "lasso", "forest", "random", "pca"
-CHANCE, COVARIATES, LASSO, FOREST, RANDOM, PCA = BASELINES
+BASELINES = "chance", "covariates", "confounders", "linear", "lasso", "forest", "random", "pca"
+CHANCE, COVARIATES, CONFOUNDERS, LINEAR, LASSO, FOREST, RANDOM, PCA = BASELINES
 
 Interval: TypeAlias = tuple[float, float]  # at 95%
 NO_INTERVAL = (np.nan, np.nan)
@@ -49,22 +49,48 @@ class Hazard:
 
 
 @dataclass(frozen=True)
-class FitResult:
-    size: int = 0
-    columns: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+class SizeScore:
+    """One size of panel, on one split."""
+
+    size: int
+    cost: float
+    score: float
+    deciding: float  # the score that chooses k
+    baselines: dict[str, float] = field(default_factory=dict)  # at the same size
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A panel, and what it made of the rows that were held out."""
+
+    size: int
+    columns: np.ndarray
+    rows: np.ndarray
+    outputs: dict[str, np.ndarray]  # by model, one for each row
     sparse_rate: float = 0.0  # the share of the varying columns that were dropped
-    rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # those held out
-    outputs: dict[str, np.ndarray] = field(default_factory=dict)  # by model, one for each row
-    # Largest first: the size, the cost, the score, and the score that chooses k.
-    curve: tuple[tuple[int, float, float, float], ...] = ()
-    # Only the fit on every row returns models.
-    chosen: Panel | None = None
-    panels: tuple[Panel, ...] = ()
+    curve: tuple[SizeScore, ...] = ()  # largest first
     hazard: Hazard | None = None
-    orders: dict[str, np.ndarray] = field(default_factory=dict)  # of the columns, by who ranked
-    # Without a target: the baselines' scores at each size of `curve`, and each column's misses.
-    other_curves: dict[str, tuple[float, ...]] = field(default_factory=dict)
-    by_column: np.ndarray | None = None
+    by_column: np.ndarray | None = None  # without a target, each column's misses
+
+
+@dataclass(frozen=True)
+class Final:
+    """The models from every row."""
+
+    panel: Panel
+    other_panels: tuple[Panel, ...]  # for the sizes on the curve
+    sparse_rate: float
+    above_noise: np.ndarray  # for each of the panel's columns
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """What the folds keep apart."""
+
+    by: Literal["rows", "subjects", "time"]
+    source: str  # where that came from, in words
+    n_subjects: int
+    reason: str = ""  # if kfs decided it, the sentence that says what and why
 
 
 @dataclass(frozen=True)
@@ -167,10 +193,12 @@ class Stability:
 class Result:
     panel: Panel
     other_panels: tuple[Panel, ...]  # for the sizes on the curve
-    folds: tuple[FitResult, ...]
+    folds: tuple[Fold, ...]
     scores: tuple[Score, ...]  # the main metric comes first
     baseline: Score
     curve: tuple[CurvePoint, ...]  # smallest first
+    above_noise: np.ndarray  # for each of the panel's columns
+    is_nested: bool  # each fold chose its own size
     alpha: float | None = None
     sparse_rate: float = 0.0
     comparison: dict[str, Arm] = field(default_factory=dict)

@@ -1,14 +1,16 @@
-"""A finished `kfs-train`: the result, and all that is needed to describe it."""
+"""A finished study: the result, and all that is needed to describe it."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from kfs._core.card import ModelCard
 from kfs._core.dataset import Dataset
+from kfs._core.errors import listing
 from kfs._core.evidence import Evidence
 from kfs._core.model import Panel
-from kfs._core.result import Result, Score, baseline_limit
+from kfs._core.result import Result, Score, Splitting, baseline_limit
 from kfs._core.settings import Settings
 from kfs._core.targets import Label, Reconstruction
 
@@ -20,6 +22,7 @@ class Feature:
     name: str
     column: int
     importance: float
+    above_noise: bool
     direction: str | None
     q_value: float | None
     folds: int  # how many folds chose it too
@@ -30,6 +33,28 @@ class Feature:
 
 
 @dataclass(frozen=True)
+class Source:
+    """Where the table came from, and what was understood of it."""
+
+    name: str
+    command: str
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    set_aside: dict[str, str] = field(default_factory=dict)  # column -> why it is no feature
+    ids: np.ndarray | None = None
+    reader: dict[str, Any] = field(default_factory=dict)  # for the model's card
+    image_shape: tuple[int, int] | None = None
+    id_name: str = "id"
+
+    def account(self) -> list[str]:
+        lines = []
+        for reason in dict.fromkeys(self.set_aside.values()):
+            names = [name for name, why in self.set_aside.items() if why == reason]
+            lines.append(f"Set aside: {listing(names)} ({reason})")
+        return lines + [f"Note: {note}" for note in self.notes]
+
+
+@dataclass(frozen=True)
 class Run:
     data: Dataset
     settings: Settings
@@ -37,14 +62,14 @@ class Run:
     evidence: Evidence
     card: ModelCard
     other_cards: list[ModelCard]  # of the result's other panels
-    source: str
-    command: str
+    source: Source
+    method: str
+    method_description: str
     folds: str  # how the rows were split, in words
+    splitting: Splitting
     versions: dict[str, str]
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    set_aside: dict[str, str] = field(default_factory=dict)
-    ids: np.ndarray | None = None
+    confounders: tuple[str, ...] = ()  # what else predicts the target, in words
+    adds_to_confounders: bool = True
 
     def ranked_names(self, panel: Panel) -> list[str]:
         return [self.data.names[column] for column in panel.model.columns[self._ranked(panel)]]
@@ -59,7 +84,7 @@ class Run:
 
     @property
     def n_candidates(self) -> int:
-        return len(self.data.names) - len(self.settings.covariates)
+        return len(self.data.names) - len(self.settings.covariates) - len(self.data.excluded)
 
     @property
     def positive(self) -> Label | None:
@@ -82,6 +107,7 @@ class Run:
                     name=names[column],
                     column=column,
                     importance=float(panel.importance[position] / total),
+                    above_noise=bool(self.result.above_noise[position]),
                     direction=effect.direction if effect else None,
                     q_value=None if np.isnan(q_value) else q_value,
                     folds=self.result.folds_choosing(column),
@@ -110,8 +136,12 @@ class Run:
         return f"the {limit:,} most relevant columns" if limit else "all columns"
 
     @property
+    def leading_score(self) -> Score:
+        """In the one measure that the verdict names."""
+        return self.shown_scores[0]
+
+    @property
     def shown_scores(self) -> tuple[Score, ...]:
         by_name = {score.metric: score for score in self.result.scores}
-        leading = (*self.data.target.headline, self.result.score.metric)
-        names = dict.fromkeys((*leading, self.evidence.ranking_metric))
-        return tuple(by_name[name] for name in names)
+        names = (self.evidence.ranking_metric, self.result.score.metric, *self.data.target.headline)
+        return tuple(by_name[name] for name in dict.fromkeys(names))

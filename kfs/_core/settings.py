@@ -8,7 +8,6 @@ from kfs._core.groups import FeatureGroups
 from kfs._core.targets import Label
 
 PenaltyName: TypeAlias = Literal["none", "frobenius", "l21", "l21m2"]
-Method: TypeAlias = Literal["neural", "fixed", "orthogonal", "forward"]
 Metric: TypeAlias = str | Callable[..., float]
 
 
@@ -17,11 +16,8 @@ class Settings:
     """A value of None leaves the choice to the method."""
 
     feature_groups: FeatureGroups
-    metric: Metric
+    metric: Metric = ""  # empty until the target's family has settled the default
     size: int | None = None  # k, counted in groups; None chooses it by cross-validation
-    # "neural" follows the shrinking path; "fixed" trains once, and alpha decides what stays.
-    # "forward" is the one method without a target.
-    method: Method = "neural"
     penalty: PenaltyName = "l21m2"
     alpha: float | None = None
     penalize_hidden: bool = False
@@ -37,7 +33,4 @@ class Settings:
     model: Literal["network", "linear"] = "network"  # the one that ships
     sensitivity: float | None = None  # sets the cut-off
     fdr: float | None = None  # selects by q-value, in place of k
-
-    @property
-    def chooses_size(self) -> bool:
-        return self.size is None and self.method != "fixed" and self.fdr is None
+    prevalence: float | None = None  # for the predictive values, in place of the rows' own

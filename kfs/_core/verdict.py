@@ -1,72 +1,112 @@
 """A run's evidence in sentences, which the summary, the report and result.json share."""
 
+from typing import Literal, TypeAlias
+
 from kfs._core.errors import listing
-from kfs._core.result import CHANCE, COVARIATES, FOREST, LASSO, PCA, RANDOM, baseline_rows
+from kfs._core.result import (
+    CHANCE,
+    COVARIATES,
+    FOREST,
+    LASSO,
+    LINEAR,
+    PCA,
+    RANDOM,
+    baseline_rows,
+)
 from kfs._core.run import Run
+
+Conclusion: TypeAlias = Literal["signal", "no signal", "confounded"]
+
+
+def conclusion(run: Run) -> Conclusion:
+    if not run.evidence.beats_chance:
+        return "no signal"
+    if _explained_by(run):
+        return "confounded"
+    return "signal" if run.result.panel.size else "no signal"
 
 
 def verdict(run: Run) -> list[str]:
-    """What a reviewer asks first, with the answer about chance as the first sentence."""
+    """What a reviewer asks first. The first sentence gives the conclusion."""
     if run.is_unsupervised:
         return _unsupervised_verdict(run)
-    evidence, by_name = run.evidence, {score.metric: score for score in run.result.scores}
-    metric = evidence.ranking_metric
-    guess = evidence.baselines[CHANCE].scores[metric].mean
-    against = f"{metric} {by_name[metric].with_interval()}, against {guess:.3f}."
+    own = run.leading_score
+    guess = run.evidence.baselines[CHANCE].scores[own.metric].mean
+    against = f"{own.metric} {own.with_interval()}, against {guess:.3f} for a guess."
     if not run.result.panel.size:
+        if run.settings.fdr is None:
+            return ["The selector kept no column."]
         none = f"No column passes a false discovery rate of {run.settings.fdr:g}"
         if run.covariates:
             return [f"{none}, beside {listing(run.covariates)}."]
         return [f"{none}, so none can be told from chance."]
-    if not evidence.beats_chance:
+    if not run.evidence.beats_chance:
         return [f"The panel can't be told from chance: {against}"]
-    sentences, covariates = [f"The panel beats chance: {against}"], listing(run.covariates)
-    if covariates and evidence.beats(COVARIATES):
-        sentences.append(f"It adds to the covariates, {covariates}.")
-    elif covariates:  # then beating chance may be their doing alone
-        sentences = [
-            f"What the panel adds to the covariates, {covariates}, can't be told from chance.",
-            f"With them, the model has {against}",
+    if cause := _explained_by(run):
+        return [
+            f"What the panel adds to {cause} can't be told from chance.",
+            f"So its score may only reflect that: {against}",
         ]
-    lasso = "A lasso with as many columns"
-    if evidence.beats(LASSO):
-        sentences.append("It beats a lasso with as many columns.")
-    elif evidence.loses_to(LASSO):
-        sentences.append(f"{lasso} is as good, and in fact better.")
-    else:
-        sentences.append(f"{lasso} is as good, as far as these rows can tell.")
-    if evidence.loses_to(FOREST):
-        sentences.append("A forest on all the columns is better.")
-    return sentences
+    known = [_covariates(run)] * bool(run.covariates) + [*run.confounders]
+    added = [f"It adds to {' and to '.join(known)}."] if known else []
+    return [f"The panel beats chance: {against}", *added, *_comparisons(run)]
 
 
 def remarks(run: Run) -> list[str]:
     """The other findings, and what is needed to read the scores rightly."""
-    evidence, result, found = run.evidence, run.result, []
+    evidence, found = run.evidence, []
     if not run.card.features:
         return _size_remarks(run)
     if run.is_unsupervised:
         worst = list(run.worst_rebuilt.items())[:3]
         found = [f"Rebuilt worst: {', '.join(f'{n} ({max(s, 0):.0%})' for n, s in worst)}."]
-        return found + (_size_remarks(run) if run.settings.chooses_size else [])
     if evidence.sensitivity and evidence.specificity:
         cutoff = "0.5" if run.card.cutoff is None else f"{run.card.cutoff:.3g}"
         found.append(f"The positive class is {listing([run.positive])}, at a cut-off of {cutoff}.")
-        found.append(f"Sensitivity {evidence.sensitivity}.")
-        found.append(f"Specificity {evidence.specificity}.")
-    if result.fold_cutoffs:
-        found.append("Each fold set its own cut-off for these two. The other scores use 0.5.")
+        found.append(f"Sensitivity {evidence.sensitivity}. Specificity {evidence.specificity}.")
     if (slope := evidence.calibration) and evidence.beats_chance:
         low, high = slope.interval
-        reading = "too extreme" if high < 1 else "too cautious" if low > 1 else ""
-        found.append(f"Calibration slope {slope}{reading and f': probabilities are {reading}'}.")
+        if reading := "too extreme" if high < 1 else "too cautious" if low > 1 else "":
+            found.append(f"The probabilities are {reading}: calibration slope {slope}.")
     if evidence.hazard_ratio:
         found.append(f"Hazard ratio {evidence.hazard_ratio}, of the higher-risk half to the lower.")
-    if run.settings.chooses_size or run.settings.fdr:
-        found += _size_remarks(run)
-    if (most := baseline_rows(run.data)) < run.data.n_rows - len(result.folds[-1].rows):
+    found += _size_remarks(run)
+    most, n_trained = baseline_rows(run.data), run.data.n_rows - len(run.result.folds[-1].rows)
+    if most < n_trained and FOREST in evidence.baselines:
         found.append(f"The lasso and the forest trained on {most:,} rows, which holds them back.")
     return found
+
+
+def _explained_by(run: Run) -> str:
+    """What the panel adds nothing to, if anything."""
+    if run.covariates and not run.evidence.beats(COVARIATES):
+        return f"{_covariates(run)},"
+    return "" if run.adds_to_confounders else " and ".join(run.confounders)
+
+
+def _covariates(run: Run) -> str:
+    return f"the covariates, {listing(run.covariates)}"
+
+
+def _comparisons(run: Run) -> list[str]:
+    evidence, lasso = run.evidence, "a lasso with as many columns"
+    sentences = [f"It beats {lasso}." if evidence.beats(LASSO) else _standing(run, LASSO, lasso)]
+    if LINEAR in evidence.baselines and not evidence.beats(LINEAR):
+        sentences.append(_standing(run, LINEAR, "a linear model on the same columns"))
+    if evidence.loses_to(FOREST):
+        sentences.append("A forest on all the columns is better.")
+    return sentences
+
+
+def _standing(run: Run, name: str, rival: str) -> str:
+    """Of a baseline that the panel doesn't beat."""
+    evidence, rival = run.evidence, rival.capitalize()
+    lead = evidence.baselines[name].differences[evidence.metric].mean
+    if evidence.loses_to(name):
+        return f"{rival} is better, by {-lead:.3f}."
+    if round(lead, 3) < 0:
+        return f"{rival} is ahead by {-lead:.3f}, which may be chance."
+    return f"{rival} is as good, as far as these rows can tell."
 
 
 def _unsupervised_verdict(run: Run) -> list[str]:
@@ -81,12 +121,7 @@ def _unsupervised_verdict(run: Run) -> list[str]:
 
 
 def _size_remarks(run: Run) -> list[str]:
-    sizes, size = [fold.size for fold in run.result.folds], run.result.panel.size
-    found = [f"The score is nested: each fold chose its own k ({', '.join(map(str, sizes))})."]
-    if size and set(sizes) != {size}:
-        own = [point.score for point in run.result.curve if point.size == size]
-        found.append(
-            f"So it isn't the score of the shipped size, {size}"
-            + (f", which has {own[0].metric} {own[0].mean:.3f} on the curve." if own else ".")
-        )
-    return found
+    sizes = [fold.size for fold in run.result.folds]
+    if set(sizes) == {run.result.panel.size}:
+        return []
+    return [f"To keep the score honest, each fold chose its own k: {', '.join(map(str, sizes))}."]

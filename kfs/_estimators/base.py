@@ -7,43 +7,45 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from numbers import Integral
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
-from sklearn.utils import Tags, _safe_indexing, check_random_state, indexable
+from sklearn.utils import Tags, _safe_indexing, indexable
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
-from kfs._core.counts import as_counts, row_totals
+from kfs._core.card import ModelCard
+from kfs._core.counts import row_totals
 from kfs._core.dataset import Dataset
+from kfs._core.equation import coefficients
 from kfs._core.errors import InputError
 from kfs._core.groups import Column, FeatureGroups, find_columns
 from kfs._core.matrix import dense_blocks
 from kfs._core.model import Panel
 from kfs._core.ranges import RangeWatch
-from kfs._core.result import FitResult
-from kfs._core.settings import Method, Metric, Settings
-from kfs._core.targets import Target
-from kfs._encoding.standardise import varying_columns
+from kfs._core.result import CurvePoint, SizeScore
+from kfs._core.settings import Metric, Settings
+from kfs._core.targets import Classification, Target
 from kfs._estimators import inputs
 from kfs._estimators import parameters as rules
 from kfs._estimators.parameters import Rule
 from kfs._estimators.selector import Selector
-from kfs._evidence.metrics import checked_metric
+from kfs._methods.base import Method, Sizes
+from kfs._methods.network import ShrinkingPath
 from kfs._network.runtime import load_tensorflow
 from kfs._readers import frames
 from kfs._readers.columns import codings
 from kfs._readers.frames import FrameMatrix
 from kfs._validation.cards import cards_for
-from kfs._validation.cutoff import check_sensitivity, cutoff_for
-from kfs._validation.fits import FINAL
-from kfs._validation.folds import Folds, Split
-from kfs._validation.runner import Runner, joblib_workers
-from kfs._validation.search import Choice, Search
+from kfs._validation.cutoff import cutoff_for
+from kfs._validation.fits import Refit
+from kfs._validation.problem import Problem, pose, with_positive
+from kfs._validation.runner import Runner
+from kfs._validation.search import Search
+from kfs._validation.sizes import best_size
+from kfs._validation.workers import joblib_workers
 
 _log = logging.getLogger("kfs")
 
@@ -59,16 +61,20 @@ class NeuralSelector(Selector):
         "alpha": rules.NONE | rules.AMOUNT,
         "hidden_layer_sizes": rules.NONE | Rule("positive whole numbers", _are_widths),
         "counts": rules.BOOLEAN,
+        "family": rules.instance_of(str, "a name"),
+        "model": rules.one_of("network", "linear"),
         "cv": rules.FOLDS,
         "scoring": rules.NONE | rules.instance_of(str, "a name") | Rule("a scorer", callable),
         "n_jobs": rules.JOBS,
         "random_state": rules.SEED,
         "verbose": rules.count(0) | rules.BOOLEAN,
     }  # `FeatureGroups` checks the constraints, since they depend on the columns
-    _method: ClassVar[Method] = "neural"
+    _method: ClassVar[Method] = ShrinkingPath()
     # An estimator that was pickled before these existed has these values.
     covariates: Iterable[Column] | None = None
     counts = False
+    family = "auto"
+    model: Literal["network", "linear"] = "network"
 
     def __init__(
         self,
@@ -80,6 +86,8 @@ class NeuralSelector(Selector):
         max_cost: float | None = None,
         covariates: Iterable[Column] | None = None,
         counts: bool = False,
+        family: str = "auto",
+        model: Literal["network", "linear"] = "network",
         alpha: float | None = None,
         hidden_layer_sizes: Iterable[int] | int | None = None,
         cv: Any = None,
@@ -95,6 +103,8 @@ class NeuralSelector(Selector):
         self.max_cost = max_cost
         self.covariates = covariates
         self.counts = counts
+        self.family = family
+        self.model = model
         self.alpha = alpha
         self.hidden_layer_sizes = hidden_layer_sizes
         self.cv = cv
@@ -107,24 +117,39 @@ class NeuralSelector(Selector):
         """Select columns, and train a network on them.
 
         `sample_weight` has a weight for each row. `groups` names each row's subject, and a
-        subject's rows stay together in the folds.
+        subject's rows stay together in the folds. Without it, kfs looks for subjects itself.
         """
         self.__dict__.pop("cv_results_", None)
-        with self._search(X, y, sample_weight, groups) as search:
-            choice, settings, cutoff = search.given, search.settings, None
-            if settings.chooses_size or settings.sensitivity:
-                splits = self._splits(search, X, y, groups)
-            if settings.chooses_size:
-                choice = self._choose_size(search, splits, X, y)
-            if settings.sensitivity:
-                fits = [search.fit(f"fold{n}", choice, *split) for n, split in enumerate(splits, 1)]
-                folds = search.runner.run("Setting the cut-off", fits)
-                cutoff = cutoff_for(settings.sensitivity, search.data, folds)
-            (final,) = search.runner.run("Final model", [search.final(choice, curve=False)])
-        assert final.chosen is not None
-        constraints = settings.feature_groups
-        self._kept_columns = np.flatnonzero(constraints.required[constraints.of_column])
-        return self._adopt(final.chosen, search.data, cutoff)
+        problem, set_aside = self._pose(X, y, sample_weight, groups)
+        self._warn_of(set_aside)
+        self._warn_of_outliers(problem.data.target)
+        with self._searching(problem) as search:
+            choice, sensitivity, cutoff = search.given, search.settings.sensitivity, None
+            if search.chooses_size or sensitivity:
+                self._check_folds(search)
+            if search.chooses_size:
+                curve = self._size_curve(search, X, y)
+                self.cv_results_ = _cv_results(curve)
+                choice = choice._replace(size=best_size(curve, search.data.target))
+            if sensitivity:
+                folds = search.trials("Setting the cut-off", [choice])[choice]
+                cutoff = cutoff_for(sensitivity, search.data, folds)
+            (final,) = search.runner.run("Final model", [search.refit(choice, curve=False)])
+        card = replace(self._card_of(final.panel, search), cutoff=cutoff)
+        return self._adopt(final.panel, search.data, card)
+
+    @property
+    def family_(self) -> str | None:
+        check_is_fitted(self)
+        return self._card.family
+
+    @property
+    def coef_(self) -> np.ndarray:
+        return self._coefficients()[0]
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self._coefficients()[1]
 
     def export(
         self,
@@ -163,33 +188,64 @@ class NeuralSelector(Selector):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "support_")
 
-    @contextmanager
-    def _search(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
-    ) -> Iterator[Search]:
-        """Check the parameters and the rows, and start the workers."""
+    def _pose(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        independent_rows: bool = False,
+        allow: Any = (),
+        *,
+        method: Method | None = None,
+        is_study: bool = False,
+        **more_settings: Any,
+    ) -> tuple[Problem, dict[str, str]]:
+        """Check the parameters and the rows. Also returns why some columns can't be selected."""
         rules.check_parameters(self, self._rules)
         frame = frames.as_pandas(X)
-        table = self._read_table(X if frame is None else frame, self._kept_in(frame))
-        matrix, names, categories = table.X, table.names, table.categories
-        target = self._target_of(y, table)
-        check_consistent_length(matrix, target.values)
-        n_rows = matrix.shape[0]
+        table = self._read_table(X if frame is None else frame, self._kept_in(frame, allow))
+        target, n_rows = self._target_of(y, table), table.X.shape[0]
+        check_consistent_length(table.X, target.values)
         if n_rows < 2:
             raise InputError("There is only 1 sample. Selection needs more rows.")
-        weights = inputs.row_weights(sample_weight, n_rows)
-        subjects = inputs.row_groups(groups, n_rows)
-        data = Dataset(matrix, names, target, categories, groups=subjects, weights=weights)
-        settings = self._settings(data, list(table.set_aside))
-        data = as_counts(data, settings.covariates) if self.counts else data
-        settings.feature_groups.check_size(settings.size, varying_columns(data))
-        self._warn_about(table, data, stacklevel=5)  # past `contextmanager` and `fit`
+        if is_study and isinstance(target, Classification):
+            target = with_positive(target)
+        data = Dataset(
+            table.X,
+            table.names,
+            target,
+            table.categories,
+            inputs.row_groups(groups, n_rows),
+            inputs.row_times(time, n_rows),
+            inputs.row_weights(sample_weight, n_rows),
+            annotations=table.annotations,
+        )
+        if is_study and self._has_own_scorer(data):
+            raise InputError(
+                "A study scores held-out predictions, so scoring can't be a function of an "
+                "estimator. Give a scorer's name, or use sklearn.metrics.make_scorer."
+            )
+        settings = replace(self._settings(data, list(table.set_aside)), **more_settings)
+        problem = pose(
+            data,
+            settings,
+            method or self._method,
+            inputs.folds_of(self.cv, X, y, groups, settings.seed, is_classifier(self)),
+            counts=self.counts,
+            independent_rows=independent_rows,
+            allowed=find_columns(data.names, allow, "allow"),
+        )
         self._units = table.units
+        return problem, table.set_aside | problem.excluded
 
-        with joblib_workers(data, self.n_jobs) as workers:
-            count = int(self.cv) if isinstance(self.cv, Integral) else Folds.count
-            folds = Folds(count, seed=settings.seed)
-            yield Search(data, settings, folds, Runner(workers, progress=self._progress))
+    @contextmanager
+    def _searching(self, problem: Problem) -> Iterator[Search]:
+        if problem.splitting.reason:
+            self._log(problem.splitting.reason)
+        with joblib_workers(problem.data, self.n_jobs) as workers:
+            yield problem.search(Runner(workers, progress=self._progress))
 
     def _target_of(self, y: Any, table: FrameMatrix) -> Target:
         if y is None:
@@ -201,21 +257,29 @@ class NeuralSelector(Selector):
     def _read_target(self, y: Any) -> Target:
         raise NotImplementedError
 
-    def _kept_in(self, frame: Any) -> list[int]:
-        if frame is None or (self.keep is None and self.covariates is None):
+    def _kept_in(self, frame: Any, allow: Any) -> list[int]:
+        if frame is None:
             return []
         names = frames.frame_names(frame)
         covariates = find_columns(names, self.covariates, "covariates")
         found = FeatureGroups.resolve(names, self.keep, self.feature_groups, covariates=covariates)
-        return np.flatnonzero(found.required[found.of_column]).tolist()
+        return [*np.flatnonzero(found.required_columns), *find_columns(names, allow, "allow")]
 
-    def _adopt(self, panel: Panel, data: Dataset, cutoff: float | None = None) -> Self:
-        self._model, columns = panel.model, panel.model.columns
-        (card,) = cards_for(data, [panel.model], {"units": self._units} if self._units else {})
-        self._card = replace(card, cutoff=cutoff)
+    @property
+    def _reader(self) -> dict[str, Any]:
+        return {"units": self._units} if self._units else {}
+
+    def _card_of(self, panel: Panel, search: Search) -> ModelCard:
+        return cards_for(search.data, [panel.model], self._reader, search.settings.covariates)[0]
+
+    def _adopt(self, panel: Panel, data: Dataset, card: ModelCard) -> Self:
+        return self._hold(panel, card)
+
+    def _hold(self, panel: Panel, card: ModelCard) -> Self:
+        self._model, self._card, columns = panel.model, card, panel.model.columns
         self.n_features_ = len(columns)
-        self.support_ = np.isin(np.arange(len(data.names)), columns)
-        self.feature_importances_ = np.zeros(len(data.names))
+        self.support_ = np.isin(np.arange(card.n_columns), columns)
+        self.feature_importances_ = np.zeros(card.n_columns)
         self.feature_importances_[columns] = panel.importance
         return self
 
@@ -254,13 +318,8 @@ class NeuralSelector(Selector):
     def _settings(self, data: Dataset, set_aside: list[str]) -> Settings:
         size, alpha, hidden = self.n_features_to_select, self.alpha, self.hidden_layer_sizes
         widths = None if hidden is None else tuple(map(int, np.array(hidden, ndmin=1)))
-        metric = checked_metric(None if self._has_own_scorer(data) else self.scoring, data)
-        seed = self.random_state
-        if not isinstance(seed, Integral):
-            seed = check_random_state(seed).randint(2**31)
         covariates = find_columns(data.names, self.covariates, "covariates")
-        if (sensitivity := getattr(self, "sensitivity", None)) is not None:
-            check_sensitivity(data, sensitivity)
+        sensitivity = getattr(self, "sensitivity", None)
         return Settings(
             FeatureGroups.resolve(
                 data.names,
@@ -271,13 +330,14 @@ class NeuralSelector(Selector):
                 set_aside,
                 covariates,
             ),
-            metric,
+            "" if self._has_own_scorer(data) else self.scoring or "",
             size=None if size == "auto" else int(size),
-            method=self._method,
+            family=self.family,
+            model=self.model,
             alpha=None if alpha is None else float(alpha),
             hidden=widths,
             class_weight=getattr(self, "class_weight", None),
-            seed=int(seed),
+            seed=inputs.seed_of(self.random_state),
             metric_is_given=self.scoring is not None,
             covariates=covariates,
             sensitivity=None if sensitivity is None else float(sensitivity),
@@ -299,53 +359,57 @@ class NeuralSelector(Selector):
             ) from None
         return True
 
-    def _splits(self, search: Search, X: Any, y: Any, groups: Any) -> list[Split]:
-        if self.cv is None:
-            if rare := search.data.target.shortage(search.folds.count):
-                warnings.warn(f"{rare}, so some folds go without.", stacklevel=3)
-        elif isinstance(self.cv, Integral):
+    def _coefficients(self) -> tuple[np.ndarray, np.ndarray]:
+        """In the shapes that scikit-learn's linear models give them."""
+        check_is_fitted(self)
+        if self.model != "linear" or len(self._model.network.kernels) > 1:
+            raise AttributeError("Only a fit with model='linear' has coefficients.")
+        slopes, intercepts = coefficients(self._model)
+        is_flat = not is_classifier(self) and getattr(self, "_flat_target", True)
+        return (slopes[0], intercepts[0]) if is_flat else (slopes, intercepts)
+
+    def _warn_of_outliers(self, target: Target) -> None:
+        rows = np.arange(len(target.values))
+        if not target.is_usable(rows).all():
+            for note in target.family_notes([f"row {row} of y" for row in rows]):
+                warnings.warn(note, stacklevel=3)
+
+    def _check_folds(self, search: Search) -> None:
+        if self.cv is not None:
             search.folds.check(search.data)
-        else:
-            splitter = check_cv(self.cv, y, classifier=is_classifier(self))
-            rows = np.arange(search.data.n_rows)
-            pairs = splitter.split(X, y) if groups is None else splitter.split(X, y, groups)
-            return [(np.sort(rows[train]), np.sort(rows[test])) for train, test in pairs]
-        return search.splits()
+        elif rare := search.data.target.shortage(search.folds.count):
+            warnings.warn(f"{rare}, so some folds go without.", stacklevel=3)
 
-    def _choose_size(self, search: Search, splits: list[Split], X: Any, y: Any) -> Choice:
-        if self._has_own_scorer(search.data):
-            trials = {search.given: [self._own_trial(search, split, X, y) for split in splits]}
-        else:
-            trials = search.trials("Choosing k", [search.given], splits)
-        curve = search.curve(trials[search.given])
-        self.cv_results_ = {
-            "n_features": np.array([point.size for point in curve]),
-            "mean_test_score": np.array([point.score.mean for point in curve]),
-            "std_test_score": np.array([point.score.std for point in curve]),
-        }
-        if self.scoring is None and curve[0].deciding.metric != curve[0].score.metric:
-            self.cv_results_ |= {
-                "mean_deciding_score": np.array([point.deciding.mean for point in curve]),
-                "std_deciding_score": np.array([point.deciding.std for point in curve]),
-            }
-        return search.choose(trials)
-
-    def _own_trial(self, search: Search, split: Split, X: Any, y: Any) -> FitResult:
-        """Give `scoring` a fitted estimator of each size, and the user's own held-out rows."""
-        (train, test), scorer, weights = (
-            split,
-            check_scoring(self, self.scoring),
-            search.data.weights,
-        )
-        extra = {} if weights is None else {"sample_weight": weights[test]}
-        rows = [_safe_indexing(part, test) for part in indexable(X, y)]
-        fit = search.fit(FINAL, search.given, train, None, curve=True)  # only it returns models
-        points = []
-        for panel in search.runner.run("Choosing k", [fit])[0].panels:
-            score = float(scorer(copy.copy(self)._adopt(panel, search.data), *rows, **extra))
-            points.append((panel.size, panel.cost, score, score))
-        return FitResult(curve=tuple(points))
+    def _size_curve(self, search: Search, X: Any, y: Any) -> tuple[CurvePoint, ...]:
+        if not self._has_own_scorer(search.data):
+            return search.size_curve()
+        # `scoring` gets a fitted estimator of each size, and the user's own held-out rows.
+        scorer, weights, curves = check_scoring(self, self.scoring), search.data.weights, []
+        for name, (train, test) in search.splits().items():
+            extra = {} if weights is None else {"sample_weight": weights[test]}
+            rows, points = [_safe_indexing(part, test) for part in indexable(X, y)], []
+            fit = search.fit(Refit, search.given, name, train, Sizes(curve=True))
+            for panel in search.runner.run("Choosing k", [fit])[0].other_panels:
+                fitted = copy.copy(self)._adopt(panel, search.data, self._card_of(panel, search))
+                score = float(scorer(fitted, *rows, **extra))
+                points.append(SizeScore(panel.size, panel.cost, score, score))
+            curves.append(points)
+        return search.curve(curves)
 
     def _progress(self, phase: str, done: int, total: int) -> None:
+        self._log(f"{phase}: {done}/{total}")
+
+    def _log(self, message: str) -> None:
         # Python shows a warning-level record on standard error without any logging set-up.
-        _log.log(logging.WARNING if self.verbose else logging.INFO, "%s: %d/%d", phase, done, total)
+        _log.log(logging.WARNING if self.verbose else logging.INFO, "%s", message)
+
+
+def _cv_results(curve: tuple[CurvePoint, ...]) -> dict[str, np.ndarray]:
+    scores = {"test": [point.score for point in curve]}
+    if curve[0].deciding.metric != curve[0].score.metric:
+        scores["deciding"] = [point.deciding for point in curve]
+    return {"n_features": np.array([point.size for point in curve])} | {
+        f"{figure}_{name}_score": np.array([getattr(score, figure) for score in by_size])
+        for name, by_size in scores.items()
+        for figure in ("mean", "std")
+    }

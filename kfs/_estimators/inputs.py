@@ -1,17 +1,24 @@
 """From the arrays and DataFrames that scikit-learn users pass, to kfs's own values."""
 
+import warnings
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.model_selection import check_cv
+from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from kfs._core.errors import InputError
+from kfs._core.matrix import refuse_extremes
 from kfs._core.targets import Classification, Multilabel, Regression, Survival, Target
-from kfs._readers.frames import as_pandas
+from kfs._readers.frames import as_pandas, frame_column
+from kfs._readers.roles.row_facts import read_time
+from kfs._validation.folds import Folds
 
 Table: TypeAlias = np.ndarray | sparse.csr_array
 
@@ -38,8 +45,9 @@ def plain_target(y: Any) -> Any:
     if frame is None and not hasattr(y, "to_numpy"):
         return y
     values = np.asarray(y if frame is None else frame)
-    if pd.isna(values).any():
-        raise InputError("y has gaps (NaN). Leave out the rows that have no target.")
+    _refuse_gaps(values)
+    if values.dtype == object and values.ndim == 2:
+        values = np.where(pd.isna(values), np.nan, values)
     return np.array(values.tolist()) if _has_numbers_as_objects(values) else values
 
 
@@ -50,17 +58,13 @@ def _has_numbers_as_objects(values: np.ndarray) -> bool:
 
 def class_target(y: Any) -> tuple[Target, np.ndarray]:
     """Return the target, and `classes_`."""
-    values = check_array(
-        plain_target(y), dtype=None, ensure_2d=False, accept_sparse=True, input_name="y"
-    )
-    values = values.toarray() if sparse.issparse(values) else values
-    if pd.isna(values).any():
-        raise InputError("y has gaps. Leave out the rows that have no label.")
+    values = _with_gaps(y, dtype=None, accept_sparse=True)
     if values.ndim == 2 and values.shape[1] > 1:
-        if not np.isin(values, (0, 1)).all():
+        is_known = ~pd.isna(values)
+        if not np.isin(values[is_known], (0, 1)).all():
             raise InputError("With several columns, y must hold only 0 and 1 (multilabel).")
-        target = Multilabel(values.astype(np.int8), _target_names(y, values.shape[1]))
-        return target, np.arange(values.shape[1])
+        flags = values.astype(np.int8 if is_known.all() else float)
+        return Multilabel(flags, _target_names(y, values.shape[1])), np.arange(values.shape[1])
     values = column_or_1d(values, warn=True)
     if (kind := type_of_target(values, "y", raise_unknown=True)) not in ("binary", "multiclass"):
         raise InputError(f"Unknown label type: {kind}. For a numeric target, use KFSRegressor.")
@@ -72,19 +76,38 @@ def class_target(y: Any) -> tuple[Target, np.ndarray]:
 
 
 def numeric_target(y: Any) -> Target:
-    values = check_array(plain_target(y), dtype=np.float64, ensure_2d=False, input_name="y")
+    values = _with_gaps(y, dtype=np.float64)
     values = values.reshape(len(values), -1)
-    return Regression(values, _target_names(y, values.shape[1]))
+    names = _target_names(y, values.shape[1])
+    refuse_extremes(values, names)
+    return Regression(values, names)
+
+
+def _with_gaps(y: Any, **options: Any) -> np.ndarray:
+    options |= {"ensure_2d": False, "ensure_all_finite": "allow-nan", "input_name": "y"}
+    values = check_array(plain_target(y), **options)
+    values = values.toarray() if sparse.issparse(values) else values
+    _refuse_gaps(values)
+    return values
+
+
+def _refuse_gaps(values: np.ndarray) -> None:
+    """Of several targets, a row needs only one."""
+    if len(values) and pd.isna(values).reshape(len(values), -1).all(axis=1).any():
+        raise InputError("y has gaps: it contains NaN. Leave out the rows that have no target.")
 
 
 def survival_target(y: Any) -> Target:
     """`y` is a structured array, as in scikit-survival, or has two columns: event, then time."""
-    values = np.asarray(plain_target(y))
-    if values.dtype.names:
-        values = np.column_stack([values[name] for name in values.dtype.names])
-    if values.ndim != 2 or values.shape[1] != 2:
+    table = as_pandas(y)
+    if table is None and np.asarray(y).ndim in (1, 2):
+        table = pd.DataFrame(np.asarray(y)).infer_objects()
+    if table is None or table.shape[1] != 2:
         raise InputError("y must have two fields or columns: the event (0 or 1), then the time.")
-    values = check_array(values, dtype=np.float64, input_name="y")
+    if table.isna().any(axis=None):
+        raise InputError("y has gaps (NaN). Leave out the rows that lack the event or the time.")
+    columns = (c / pd.Timedelta(days=1) if c.dtype.kind == "m" else c for _, c in table.items())
+    values = check_array(np.column_stack(list(columns)), dtype=np.float64, input_name="y")
     if not np.isin(values[:, 0], (0, 1)).all():
         raise InputError("The first field of y must be the event, 0 or 1. The time comes second.")
     if (values[:, 1] < 0).any():
@@ -108,6 +131,33 @@ def row_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     if len(codes) != n_rows or (codes < 0).any():
         raise InputError(f"groups must name the subject of each of the {n_rows} rows.")
     return codes
+
+
+def row_times(time: Any, n_rows: int) -> np.ndarray | None:
+    if time is None:
+        return None
+    if np.shape(time) != (n_rows,):
+        raise InputError(f"time must hold a number or a date for each of the {n_rows} rows.")
+    return read_time(frame_column(pd.Series(time).to_frame(), 0, "time"))
+
+
+def seed_of(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31))
+
+
+def folds_of(cv: Any, X: Any, y: Any, groups: Any, seed: int, is_classifier: bool) -> Folds:
+    if cv is None or isinstance(cv, Integral):
+        return Folds(int(cv or Folds.count), seed=seed)
+    splitter, rows = check_cv(cv, y, classifier=is_classifier), np.arange(np.shape(X)[0])
+    with warnings.catch_warnings():  # the inner folds use `groups` even where the splitter doesn't
+        warnings.filterwarnings("ignore", "The groups parameter is ignored")
+        pairs = list(splitter.split(X, y) if groups is None else splitter.split(X, y, groups))
+    given = tuple((np.sort(rows[train]), np.sort(rows[test])) for train, test in pairs)
+    if not given or any(np.isin(test, train).any() for train, test in given):
+        raise InputError("cv must give folds whose test rows aren't among their training rows.")
+    return Folds(seed=seed, given=given)
 
 
 def _target_names(y: Any, count: int) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -13,6 +13,7 @@ from kfs._core.errors import InputError
 from kfs._core.groups import Column
 from kfs._core.settings import Metric
 from kfs._core.targets import Classification, Label, Multilabel, Target
+from kfs._core.targets.regression import r2
 from kfs._core.targets.survival import concordance
 from kfs._estimators import inputs
 from kfs._estimators import parameters as rules
@@ -46,6 +47,11 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
         Columns that are in the model, and in `support_`, without counting toward the number.
     counts : bool, default=False
         Take log counts per million of every column but text and covariates.
+    family : str, default="auto"
+        "ordered" or "unordered" for classes; "gaussian", "robust", "positive" or "count" for
+        numbers. "auto" chooses from the training rows.
+    model : "network" or "linear", default="network"
+        The model on the selected columns. A linear one has `coef_` and `intercept_`.
     alpha : float, default=None
         The strength of the penalty during selection. None follows the data.
     hidden_layer_sizes : int or sequence of int, default=None
@@ -79,6 +85,10 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
     cv_results_ : dict of ndarray
         Only with "auto": `n_features`, `mean_test_score` and `std_test_score`. Without `scoring`,
         `mean_deciding_score` and `std_deciding_score` have the negative log loss that chose.
+    family_ : str
+        The family that was used.
+    coef_, intercept_ : ndarray
+        Only with `model="linear"`: for the selected columns, in their own units.
     cutoff_ : float or None
         With `sensitivity`, the probability from which a row is predicted as the positive class.
     classes_ : ndarray
@@ -109,6 +119,8 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
         max_cost: float | None = None,
         covariates: Iterable[Column] | None = None,
         counts: bool = False,
+        family: str = "auto",
+        model: Literal["network", "linear"] = "network",
         alpha: float | None = None,
         hidden_layer_sizes: Iterable[int] | int | None = None,
         class_weight: str | Mapping[Label, float] | None = None,
@@ -128,6 +140,8 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
             max_cost=max_cost,
             covariates=covariates,
             counts=counts,
+            family=family,
+            model=model,
             alpha=alpha,
             hidden_layer_sizes=hidden_layer_sizes,
             cv=cv,
@@ -194,6 +208,11 @@ class KFSRegressor(RegressorMixin, NeuralSelector):
         """A number for each row, or a row of them for several targets."""
         outputs = self._outputs(X)
         return outputs[:, 0] if self._flat_target else outputs
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R². Each of several targets is scored on the rows that have it."""
+        truth = inputs.numeric_target(y).values
+        return float(r2(truth, self._outputs(X), inputs.row_weights(sample_weight, len(truth))))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

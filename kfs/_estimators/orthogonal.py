@@ -1,28 +1,39 @@
 """The linear selector as a scikit-learn transformer."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, check_X_y
 
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
-from kfs._core.targets import Classification, Regression
+from kfs._core.groups import FeatureGroups
+from kfs._core.matrix import read
+from kfs._core.selection import Selection
+from kfs._core.settings import Settings
+from kfs._core.targets import Classification, Regression, Target
+from kfs._core.targets.guess import guess_kind
+from kfs._elimination.path import by_ranking
+from kfs._encoding.training_set import TrainingSet
 from kfs._estimators import inputs
 from kfs._estimators import parameters as rules
 from kfs._estimators.selector import Selector
 from kfs._linear.ranking import MAX_ITER, TOL, Ranking, rank_columns, varying_columns
-from kfs._linear.size import Split, choose_size
 from kfs._linear.solve import SOLVERS
+from kfs._methods.base import Method, Sizes, all_candidates
 from kfs._readers import frames
 from kfs._readers.frames import FrameMatrix
+from kfs._validation.runner import Runner
+from kfs._validation.search import Search
+from kfs._validation.sizes import best_size
+from kfs._validation.workers import joblib_workers
 
 WIDEST_SPREAD_RATIO = 1000
 
@@ -120,7 +131,7 @@ class OrthogonalSelector(Selector):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """`y` holds classes, unless it has fractions or several columns: then it holds numbers."""
+        """`y` holds classes or numbers, by the same guess as in `kfs-train`."""
         rules.check_parameters(self, self._rules)
         if issparse(X) or issparse(y):
             raise InputError("OrthogonalSelector can't centre sparse input. Call .toarray() first.")
@@ -138,20 +149,11 @@ class OrthogonalSelector(Selector):
                 f"Choose from 1 to {len(varying)}."
             )
 
-        kind = Regression if classes is None else Classification
-        known = kind(target, ("y",), () if classes is None else tuple(classes))
-        self._warn_about(found, Dataset(table, found.names, known))
+        self._warn_of(found.set_aside)
         ranking = self._rank(table, Y)
         self._warn_of_doubts(table.std(axis=0)[varying], ranking)
         if size == "auto":
-            splits = self._splits(table, target, classes)
-            size = choose_size(
-                table,
-                target,
-                splits,
-                lambda rows: self._rank(table[rows], Y[rows]).order,
-                len(varying),
-            )
+            size = self._best_size(table, found.names, target, classes)
 
         self.components_ = ranking.components
         self.scale_ = ranking.scale
@@ -166,32 +168,37 @@ class OrthogonalSelector(Selector):
         return self
 
     def _rank(self, X: np.ndarray, Y: np.ndarray) -> Ranking:
-        return rank_columns(
-            X,
-            Y,
-            None if self.alpha == "auto" else float(self.alpha),
-            fit_scale=self.fit_scale,
-            solver=self.solver,
-            tol=self.tol,
-            max_iter=self.max_iter,
-        )
+        alpha = None if self.alpha == "auto" else float(self.alpha)
+        return rank_columns(X, Y, alpha, **self._solver_options)
 
-    def _splits(self, X: np.ndarray, y: np.ndarray, classes: np.ndarray | None) -> Iterable[Split]:
-        if not isinstance(self.cv, int | np.integer):
-            return check_cv(self.cv, y, classifier=classes is not None).split(X, y)
-        if classes is None:
-            return KFold(self.cv, shuffle=True, random_state=self.random_state).split(X)
-        counts = np.bincount(y)
-        fewest = int(counts.min())
-        if fewest < self.cv:
-            cause = f"Class {listing(classes[counts == fewest])} has only {fewest} row(s)"
-            if fewest == 1:
-                raise InputError(
-                    f"{cause}, too few to cross-validate. Give n_features_to_select as a number."
-                )
-            warnings.warn(f"{cause}, so {fewest} folds choose the size.", stacklevel=3)
-        folds = StratifiedKFold(min(self.cv, fewest), shuffle=True, random_state=self.random_state)
-        return folds.split(X, y)
+    @property
+    def _solver_options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("fit_scale", "solver", "tol", "max_iter")}
+
+    def _best_size(
+        self, X: np.ndarray, names: tuple[str, ...], y: np.ndarray, classes: np.ndarray | None
+    ) -> int:
+        """As for every method, with a linear model at each size."""
+        seed, target = inputs.seed_of(self.random_state), _target(y, classes)
+        folds = inputs.folds_of(self.cv, X, y, None, seed, classes is not None)
+        if lone := target.shortage(2):
+            raise InputError(
+                f"{lone}, too few to cross-validate. Give n_features_to_select as a number."
+            )
+        if rare := target.shortage(folds.count):
+            warnings.warn(f"{rare}, so some folds go without.", stacklevel=3)
+        # Every class counts the same, so that a rare class's marker earns its place.
+        settings = Settings(
+            FeatureGroups.resolve(names),
+            target.reported[0],
+            class_weight=None if classes is None else "balanced",
+            model="linear",
+            seed=seed,
+        )
+        data = Dataset(X, names, target)
+        with joblib_workers(data, None) as workers:
+            search = Search(data, settings, _Unscaled(self._rank), folds, Runner(workers))
+            return best_size(search.size_curve(), target)
 
     def _read_numbers(self, X: Any) -> FrameMatrix:
         """Categories that are numbers count as those numbers, and what is set aside as constant."""
@@ -236,10 +243,32 @@ class OrthogonalSelector(Selector):
         return tags
 
 
+@dataclass(frozen=True)
+class _Unscaled(Method):
+    """Ranks the columns as they came, where `Orthogonal` would standardise them."""
+
+    rank: Callable[[np.ndarray, np.ndarray], Ranking]
+
+    def selections(
+        self, training: TrainingSet, settings: Settings, seed: int, sizes: Sizes
+    ) -> Iterator[Selection]:
+        data, candidates = training.data, all_candidates(training, settings)
+        X = read(data.X, training.rows, np.arange(len(data.names)))
+        y = data.target.values[training.rows]
+        Y = y[:, None] == np.arange(data.target.n_outputs) if data.target.classes else y
+        return by_ranking(candidates, self.rank(X, Y).importances[candidates.inputs])
+
+
+def _target(y: np.ndarray, classes: np.ndarray | None) -> Target:
+    if classes is None:
+        return Regression(y, tuple(f"y{j}" for j in range(y.shape[1])))
+    return Classification(y, ("y",), tuple(classes))
+
+
 def _encode(y: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
     """Return the classes and each row's position among them, or None and n × m numbers."""
     columns = y.reshape(len(y), -1)
-    if columns.shape[1] > 1 or (y.dtype.kind == "f" and (y % 1).any()):
+    if columns.shape[1] > 1 or guess_kind(y) is Regression:
         return None, columns.astype(float)
     try:
         classes, codes = np.unique(columns[:, 0], return_inverse=True)

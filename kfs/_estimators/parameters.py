@@ -57,6 +57,10 @@ FOLDS = (
 
 
 def check_parameters(estimator: object, rules: Mapping[str, Rule]) -> None:
+    check_values({name: getattr(estimator, name) for name in rules}, rules)
+
+
+def check_values(values: Mapping[str, Any], rules: Mapping[str, Rule]) -> None:
     for name, rule in rules.items():
-        if not rule.accepts(value := getattr(estimator, name)):
+        if not rule.accepts(value := values[name]):
             raise InputError(f"{name} is {value!r}, and must be {rule.expected}.")

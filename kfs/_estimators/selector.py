@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,10 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from kfs._checks.suspicions import suspicions
-from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
+from kfs._core.matrix import refuse_extremes
 from kfs._estimators import inputs
-from kfs._readers import cells, frames, ids
+from kfs._readers import cells, frames
 from kfs._readers.columns import Column
 from kfs._readers.frames import FrameMatrix
 
@@ -25,17 +23,19 @@ class Selector(SelectorMixin, BaseEstimator):
     # Learned from a frame. Arrays, and selectors pickled in format 1, have these defaults.
     _names: Sequence[str] = ()
     _text_columns: Collection[str] | None = None
+    _finds_by_name = False
 
     def transform(self, X: Any) -> Any:
         """Reduce X to the selected columns: floats with NaN for gaps, unless some are text."""
         if (frame := frames.as_pandas(X)) is None:
             return super().transform(X)
         check_is_fitted(self)
-        if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes):
+        is_plain = all(isinstance(d, np.dtype) and d.kind in "iuf" for d in frame.dtypes)
+        if is_plain and not self._finds_by_name:
             return super().transform(self._checked_names(frame))
-        columns = self._columns(frame, np.flatnonzero(self.get_support()))
         if _wants_frame(self):
-            return frame.iloc[:, self.get_support()]
+            return frame.iloc[:, self._places(frame, self.get_support(True))]
+        columns = self._columns(frame, self.get_support(True))
         values = {index: self._plain(column) for index, column in enumerate(columns)}
         return pd.DataFrame(values, index=range(len(frame))).infer_objects().to_numpy()
 
@@ -47,10 +47,12 @@ class Selector(SelectorMixin, BaseEstimator):
 
     def _read_table(self, X: Any, kept: Collection[int] = ()) -> FrameMatrix:
         """Read the training rows, and learn their columns' names."""
-        self._names, self._text_columns = (), None
+        self._names, self._text_columns, self._finds_by_name = (), None, False
         if (frame := frames.as_pandas(X)) is None:
             matrix = inputs.read_array(self, X, reset=True)
-            return FrameMatrix(matrix, tuple(cells.positional_names(matrix.shape[1])))
+            names = tuple(cells.positional_names(matrix.shape[1]))
+            refuse_extremes(matrix, names)
+            return FrameMatrix(matrix, names)
         validate_data(self, self._checked_names(frame), skip_check_array=True)
         table = frames.frame_to_matrix(frame, kept)
         check_array(table.X, ensure_all_finite=False)  # refuses an empty frame
@@ -58,22 +60,25 @@ class Selector(SelectorMixin, BaseEstimator):
         self._text_columns = set(table.categories)
         return table
 
-    def _warn_about(self, table: FrameMatrix, data: Dataset, stacklevel: int = 3) -> None:
-        """Warn of the columns that `kfs-train` would."""
-        found = [f"Column {n!r} can't be selected: {why}." for n, why in table.set_aside.items()]
-        if self._names and (counters := ids.row_counters(table.X)):
-            names = listing(table.names[position] for position in counters)
-            found.append(f"{names} may only count the rows. If so, leave it out of X.")
-        # With every row as its own subject, only leaks are left to report.
-        leaks = suspicions(replace(data, groups=np.arange(data.n_rows)))
-        for message in found + [leak.replace("with --drop", "of X") for leak in leaks]:
-            warnings.warn(message, stacklevel=stacklevel)
+    def _warn_of(self, set_aside: Mapping[str, str]) -> None:
+        for name, why in set_aside.items():
+            warnings.warn(f"Column {name!r} can't be selected: {why}.", stacklevel=3)
 
     def _columns(self, frame: pd.DataFrame, positions: Any) -> list[Column]:
-        """These columns of a frame that is laid out like the training one."""
-        validate_data(self, self._checked_names(frame), reset=False, skip_check_array=True)
+        """These of the training columns."""
+        places = zip(self._places(frame, positions), positions, strict=True)
         names = self._names or frames.frame_names(frame)
-        return [frames.frame_column(frame, position, names[position]) for position in positions]
+        return [frames.frame_column(frame, place, names[position]) for place, position in places]
+
+    def _places(self, frame: pd.DataFrame, positions: Any) -> Any:
+        """Where the frame has them. As in scikit-learn, it must be laid out as in training."""
+        if not self._finds_by_name or frames.is_unnamed(frame):
+            validate_data(self, self._checked_names(frame), reset=False, skip_check_array=True)
+            return positions
+        found = {name: place for place, name in enumerate(frames.frame_names(frame))}
+        if lacking := [self._names[at] for at in positions if self._names[at] not in found]:
+            raise InputError(f"X lacks the columns {listing(lacking)}. Add them.")
+        return [found[self._names[at]] for at in positions]
 
     def _checked_names(self, frame: pd.DataFrame) -> pd.DataFrame:
         """scikit-learn checks labels that are distinct strings. It isn't shown any others."""

@@ -5,13 +5,11 @@ import warnings
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import joblib
 import numpy as np
-import pandas as pd
-from sklearn import config_context, get_config
+from sklearn import get_config
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, _safe_indexing, assert_all_finite, check_random_state, get_tags
+from sklearn.utils import Tags, assert_all_finite, get_tags
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
@@ -20,24 +18,21 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, has_fit_parameter
 
-from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
-from kfs._core.groups import FeatureGroups, find_columns
-from kfs._core.settings import Settings
-from kfs._encoding.training_set import TrainingSet
-from kfs._estimators import inputs, wrapped
+from kfs._estimators import inputs
 from kfs._estimators import parameters as rules
+from kfs._estimators.adapting import estimator_for, scikit_method
 from kfs._estimators.base import NeuralSelector
-from kfs._estimators.neural import KFSClassifier, KFSRegressor, KFSSurvival
+from kfs._estimators.neural import KFSRegressor
 from kfs._estimators.selector import Selector
 from kfs._estimators.unsupervised import UnsupervisedSelector
-from kfs._readers.frames import FrameMatrix, as_pandas
-from kfs._validation.discoveries import discover, rank_halves
+from kfs._methods import pipelines
+from kfs._readers.frames import as_pandas
+from kfs._validation.discoveries import discover_in
 from kfs._validation.fits import FINAL
-from kfs._validation.folds import half_sample, paired_halves
-from kfs._validation.stability import CUTOFF, summarise
-
-MOST_CLASSES = 10
+from kfs._validation.search import Search
+from kfs._validation.sizes import best_size
+from kfs._validation.stability import CUTOFF, resample, summarise
 
 
 class StabilitySelector(MetaEstimatorMixin, Selector):
@@ -86,7 +81,7 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
     _rules: ClassVar = {
         "estimator": rules.Rule(
             "a selector with get_support, or a Pipeline with one",
-            lambda estimator: bool(wrapped.steps_of(estimator)),
+            lambda estimator: bool(pipelines.steps_of(estimator)),
         )
         | rules.NONE,
         "fdr": rules.NONE | rules.RATE,
@@ -124,34 +119,34 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
             raise InputError("StabilitySelector requires y to be passed, but the target y is None.")
         if is_unsupervised and self.fdr is not None:
             raise InputError("Without a target no column is a false discovery. Leave out fdr.")
-        frame = as_pandas(X)
+        frame, y = as_pandas(X), None if is_unsupervised else y
         table = self._read_table(X if frame is None else frame)
-        matrix, names = table.X, table.names
         if frame is None and not get_tags(self).input_tags.allow_nan:
-            assert_all_finite(matrix, input_name="X")  # a gap might miss every resample
-        X = matrix if frame is None else frame
-        y = np.zeros(matrix.shape[0], int) if is_unsupervised else y
-        y = y if isinstance(y, pd.DataFrame | pd.Series) else np.asarray(y)
-        subjects = inputs.row_groups(groups, matrix.shape[0])
-        inner = _network_for(y) if self.estimator is None else self.estimator
-        by_row = self._by_row(inner, fit_params, subjects)
-        check_consistent_length(matrix, y, *by_row.values())
+            assert_all_finite(table.X, input_name="X")
+        X, names = table.X if frame is None else frame, table.names
+        inner = estimator_for(y) if self.estimator is None else self.estimator
+        by_row = self._by_row(inner, fit_params, inputs.row_groups(groups, table.X.shape[0]))
+        check_consistent_length(table.X, *by_row.values())
 
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        is_ours = isinstance(inner, NeuralSelector)
+        model = clone(inner) if is_ours else estimator_for(y, inner)
+        model.set_params(random_state=inputs.seed_of(self.random_state))
+        model.set_params(n_jobs=self.n_jobs or model.n_jobs)
+        if self.fdr is not None:
+            if model.max_cost is not None:
+                raise InputError("fdr keeps every column that passes. Leave out max_cost.")
+            model.set_params(n_features_to_select="auto")
+        method = None if is_ours else scikit_method(inner, X, y, by_row, reseeds=True)
+        problem, set_aside = model._pose(X, y, by_row.get("sample_weight"), groups, method=method)
+        self._warn_of(set_aside)
         self.__dict__.pop("q_values_", None)
-        if self.fdr is not None and isinstance(inner, NeuralSelector):
-            selections, always = self._rank_by_path(_seeded(inner, rng), X, y, by_row)
-        else:
-            selections, always = self._repeat(inner, table, X, y, by_row, subjects, rng)
-        is_text = np.isin(names, list(table.categories))
-        discovered = None if self.fdr is None else np.flatnonzero(~(self.q_values_ > self.fdr))
-        panel = () if discovered is None else discovered.tolist()
-        found = summarise(selections, matrix, is_text, self.threshold, panel, always)
-        kept = found.stable if discovered is None else discovered
-        for name in (names[position] for position in kept if not always[position]):
-            if why := table.set_aside.get(name):
-                message = f"Column {name!r} was selected, though it seems to be no feature: {why}."
-                warnings.warn(message, stacklevel=2)
+        with model._searching(problem) as search:
+            if self.fdr is None:
+                selections, kept = self._resample(search), np.empty(0, int)
+            else:
+                selections, kept = self._discover(search, self.fdr)
+        found = summarise(selections, search, kept, self.threshold)
+        kept = found.stable if self.fdr is None else kept
         self.frequencies_, self.stability_ = found.frequencies, found.index
         self.stand_ins_ = {
             names[column]: [names[other] for other, _ in others]
@@ -159,69 +154,34 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
             if column in kept
         }
         self.estimator_ = None
-        if isinstance(inner, NeuralSelector):
-            covariates = find_columns(names, inner.covariates, "covariates")
-            if count := len(np.setdiff1d(kept, covariates)):
-                self.estimator_ = _seeded(inner, rng).set_params(
-                    n_features_to_select=count,
-                    keep=np.isin(range(len(names)), kept),
-                    feature_groups=None,
-                    feature_costs=None,
-                    max_cost=None,
-                )
+        if is_ours and (count := len(np.setdiff1d(kept, problem.settings.covariates))):
+            self.estimator_ = clone(model).set_params(
+                n_features_to_select=count,
+                keep=np.isin(range(len(names)), kept),
+                feature_groups=None,
+                feature_costs=None,
+                max_cost=None,
+            )
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Column .* can't be selected")  # said above
                 self.estimator_.fit(X, y, **by_row)
         return self
 
-    def _rank_by_path(
-        self, network: NeuralSelector, X: Any, y: Any, by_row: dict[str, Any]
-    ) -> tuple[list[np.ndarray], np.ndarray]:
-        """Set `q_values_`. Return as many of each half's best as passed, and the forced mask."""
-        if network.max_cost is not None:
-            raise InputError("fdr keeps every column that passes. Leave out max_cost.")
-        network.set_params(n_features_to_select="auto", n_jobs=self.n_jobs or network.n_jobs)
-        with network._search(X, y, **by_row) as search:
-            rows, groups = np.arange(search.data.n_rows), search.settings.feature_groups
-            rankings = rank_halves(search, {FINAL: rows}, self.n_resamples)[FINAL]
-        training = TrainingSet.of(search.data, rows, search.settings)
-        self.q_values_ = discover(rankings, training, groups).q_values
-        always = groups.required[groups.of_column]
-        count = max(1, np.count_nonzero(self.q_values_ <= self.fdr))
-        best = (np.argsort(np.where(always, np.inf, path), kind="stable") for path, _ in rankings)
-        return [np.union1d(order[:count], np.flatnonzero(always)) for order in best], always
+    def _resample(self, search: Search) -> list[np.ndarray]:
+        choice = search.given
+        if search.chooses_size:
+            choice = choice._replace(size=best_size(search.size_curve(), search.data.target))
+        return resample(search, choice, self.n_resamples)
 
-    def _repeat(
-        self,
-        inner: Any,
-        table: FrameMatrix,
-        X: Any,
-        y: Any,
-        by_row: dict[str, Any],
-        subjects: np.ndarray | None,
-        rng: np.random.Generator,
-    ) -> tuple[list[np.ndarray], np.ndarray]:
-        """Return each half's selection and the mask of the forced. With `fdr`, set `q_values_`."""
-        classes = np.zeros(len(y), int) if wrapped.is_regression(inner) else _strata(y)
-        if self.fdr is None:
-            jobs = (
-                (_seeded(inner, rng), half_sample(classes, subjects, rng))
-                for _ in range(self.n_resamples)
-            )
-        else:
-            halves = paired_halves(classes, subjects, self.n_resamples, rng)
-            jobs = ((_seeded(inner, rng), half) for half in halves)
-        results = joblib.Parallel(self.n_jobs, prefer="threads")(
-            joblib.delayed(_select)(selector, X, y, by_row, half, get_config())
-            for selector, half in jobs
-        )
-        selections, forced, rankings = zip(*results, strict=True)
-        always = np.isin(range(len(table.names)), forced[0])
-        if self.fdr is not None:
-            target = _network_for(y)._read_target(y)
-            data = Dataset(table.X, table.names, target, table.categories, groups=subjects)
-            settings = Settings(FeatureGroups.resolve(table.names, always), target.reported[0])
-            training = TrainingSet.of(data, np.arange(data.n_rows), settings)
-            self.q_values_ = discover(rankings, training, settings.feature_groups).q_values
-        return list(selections), always
+    def _discover(self, search: Search, fdr: float) -> tuple[list[np.ndarray], np.ndarray]:
+        """Set `q_values_`. Return as many of each half's best as passed, and the kept columns."""
+        groups, rows = search.settings.feature_groups, np.arange(search.data.n_rows)
+        found = discover_in(search, {FINAL: rows}, self.n_resamples)[FINAL]
+        self.q_values_, always = found.q_values, groups.required_columns
+        count = max(1, np.count_nonzero(found.q_values <= fdr))
+        orders = (np.argsort(np.where(always, np.inf, r[0]), kind="stable") for r in found.rankings)
+        best = [np.union1d(order[:count], np.flatnonzero(always)) for order in orders]
+        return best, found.selection(fdr, groups).columns
 
     def export(
         self,
@@ -280,7 +240,7 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
     def __sklearn_tags__(self) -> Tags:
         tags, inner = (
             super().__sklearn_tags__(),
-            get_tags([*wrapped.steps_of(self.estimator), KFSRegressor()][0]),
+            get_tags([*pipelines.steps_of(self.estimator), KFSRegressor()][0]),
         )
         tags.input_tags.allow_nan = inner.input_tags.allow_nan
         tags.input_tags.sparse = inner.input_tags.sparse
@@ -289,7 +249,7 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
 
     @property
     def _is_unsupervised(self) -> bool:
-        return any(isinstance(s, UnsupervisedSelector) for s in wrapped.steps_of(self.estimator))
+        return any(isinstance(s, UnsupervisedSelector) for s in pipelines.steps_of(self.estimator))
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self, "frequencies_")
@@ -297,42 +257,3 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
             check_is_fitted(self, "q_values_")
             return ~(self.q_values_ > self.fdr)
         return self.frequencies_ >= self.threshold
-
-
-def _network_for(y: Any) -> NeuralSelector:
-    """Text is taken for classes, and so are a few whole numbers."""
-    values = np.asarray(y)
-    if values.dtype.names:
-        return KFSSurvival()
-    if values.ndim == 2:
-        return KFSClassifier() if np.isin(values, (0, 1)).all() else KFSRegressor()
-    if values.dtype.kind not in "iuf":
-        return KFSClassifier()
-    is_whole = bool((values == np.round(values)).all())
-    return KFSClassifier() if is_whole and len(set(values)) <= MOST_CLASSES else KFSRegressor()
-
-
-def _seeded(estimator: Any, rng: np.random.Generator) -> Any:
-    selector = clone(estimator)
-    seeds = [name for name in selector.get_params() if name.endswith("random_state")]
-    return selector.set_params(**{name: int(rng.integers(2**31)) for name in seeds})
-
-
-def _select(
-    selector: Any, X: Any, y: Any, by_row: dict[str, Any], rows: np.ndarray, config: dict[str, Any]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    extras = {name: values[rows] for name, values in by_row.items()}
-    with config_context(**config):  # a worker starts with scikit-learn's defaults
-        selector.fit(_safe_indexing(X, rows), _safe_indexing(y, rows), **extras)
-    selected, forced = wrapped.selected_columns(selector, X.shape[1])
-    return selected, forced, wrapped.ranking(selector, selected, X.shape[1])[None]
-
-
-def _strata(y: Any) -> np.ndarray:
-    """Each row's class, where y looks like classes: one column, whose values all recur."""
-    values = np.asarray(y)
-    if values.ndim == 1 and not values.dtype.names:
-        codes = pd.factorize(values, use_na_sentinel=False)[0]
-        if codes.max() < len(codes) / 2:
-            return codes
-    return np.zeros(len(values), int)

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
+from kfs._core.card import ModelCard
 from kfs._core.counts import TOTAL, as_counts
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
@@ -19,6 +20,7 @@ from kfs._core.targets.reconstruction import explained_variance
 from kfs._encoding.standardise import learn_schema
 from kfs._estimators import inputs
 from kfs._estimators.base import NeuralSelector
+from kfs._methods.forward import Forward
 from kfs._readers import frames
 from kfs._readers.columns import codings
 from kfs._readers.frames import FrameMatrix
@@ -47,7 +49,7 @@ class UnsupervisedSelector(NeuralSelector):
 
     # What only a target gives a meaning to.
     alpha = hidden_layer_sizes = scoring = None
-    _method: ClassVar = "forward"
+    _method: ClassVar = Forward()
 
     def __init__(
         self,
@@ -102,6 +104,8 @@ class UnsupervisedSelector(NeuralSelector):
         Each column is measured from its training mean, in its training standard deviations.
         """
         check_is_fitted(self)
+        if not hasattr(self, "_scale"):
+            raise InputError("A run folder lacks the training spreads that a score needs.")
         rebuilds = {"": misses.by_model(self._model, self._scale)}
         found = misses.measure(rebuilds, self._scale, self._whole_rows(X))[""].by_row
         return float(
@@ -124,9 +128,9 @@ class UnsupervisedSelector(NeuralSelector):
         target.check("X")
         return target
 
-    def _adopt(self, panel: Panel, data: Dataset, cutoff: float | None = None) -> Self:
+    def _adopt(self, panel: Panel, data: Dataset, card: ModelCard) -> Self:
         self._scale = misses.scoring_scale(learn_schema(data, np.arange(data.n_rows)))
-        return super()._adopt(panel, data, cutoff)
+        return super()._adopt(panel, data, card)
 
     def _whole_rows(self, X: Any) -> Iterator[np.ndarray]:
         card, columns = self._card, self._scale.column

@@ -5,13 +5,13 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 
 from kfs._core.run import Run
-from kfs._core.verdict import remarks, verdict
+from kfs._core.verdict import conclusion, remarks, verdict
 from kfs._report import selection_figures
 from kfs._report.effect_figures import effect_figures
 from kfs._report.error_figures import error_figures
 
 
-def render(run: Run, image_shape: tuple[int, int] | None = None) -> str:
+def render(run: Run) -> str:
     result, sizes = run.result, {}
     if result.curve:
         sizes["Score against size"] = selection_figures.score_curve(run)
@@ -29,11 +29,14 @@ def render(run: Run, image_shape: tuple[int, int] | None = None) -> str:
         result=result,
         features=run.features,
         evidence=run.evidence,
+        conclusion=conclusion(run),
         verdict=verdict(run),
         remarks=remarks(run),
         errors=error_figures(run.data.target, run) if run.card.features else {},
         effects=effect_figures(run),
-        pixels=selection_figures.pixel_map(run, image_shape) if run.card.features else None,
+        pixels=selection_figures.pixel_map(run, run.source.image_shape)
+        if run.card.features
+        else None,
         sizes=sizes,
         panels={panel.size: run.ranked_names(panel) for panel in result.other_panels},
     )

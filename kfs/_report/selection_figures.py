@@ -82,7 +82,7 @@ def pixel_map(run: Run, shape: tuple[int, int] | None) -> str | None:
         return None
     mean = images.mean(axis=0)
     down, across = np.unravel_index(run.result.panel.model.columns, mean.shape)
-    if shape is None and run.source.lower().endswith(".mat"):  # MATLAB flattens by column
+    if shape is None and run.source.name.lower().endswith(".mat"):  # MATLAB flattens by column
         mean, down, across = mean.T, across, down
 
     def draw(axes: Axes) -> None:

@@ -15,7 +15,6 @@ from scipy.sparse import csr_array
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
 from kfs._core.matrix import blocks
-from kfs._core.result import FitResult
 from kfs._store import ownership, packing
 from kfs._store.files import atomic_path
 from kfs._store.ownership import CHECKPOINTS, IDENTITY, RESULT
@@ -29,14 +28,14 @@ class Checkpoints:
     folder: Path
     run: str  # the digest of the run's identity
 
-    def load(self, name: str) -> FitResult | None:
+    def load(self, name: str) -> Any | None:
         match packing.load(self.folder / f"{name}.npz"):
-            case (self.run, saved_as, FitResult() as result) if saved_as == name:
-                return result
+            case (self.run, saved_as, outcome) if saved_as == name:
+                return outcome
         return None
 
-    def save(self, name: str, result: FitResult) -> None:
-        packing.save(self.folder / f"{name}.npz", (self.run, name, result))
+    def save(self, name: str, outcome: Any) -> None:
+        packing.save(self.folder / f"{name}.npz", (self.run, name, outcome))
 
 
 def digest(identity: Identity) -> str:
@@ -68,14 +67,13 @@ def claim(
 ) -> Iterator[Checkpoints]:
     """Lock the folder for this run, unless it holds something else."""
     identity = json.loads(json.dumps(identity))
-    if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
-        raise InputError(f"{folder} can't be a folder: a file is in the way. Choose another -o.")
     ownership.refuse_foreign_files(folder)
     is_used = any(not path.name.startswith(".") for path in folder.glob("*"))
     if is_used and not overwrite and not ownership.is_run(folder):
-        raise InputError(f"{folder} isn't empty. Choose another -o, or add --overwrite.")
-    folder.mkdir(parents=True, exist_ok=True)
-    with _locked(folder, warn):
+        raise InputError(
+            f"{folder} isn't empty. Choose another folder, or overwrite (--overwrite)."
+        )
+    with ownership.made_folder(folder), _locked(folder, warn):
         if not overwrite and (version := other_version(folder, identity)):
             warn(f"kfs {version} began this run, and its method has changed, so it starts again.")
             overwrite = True
@@ -92,7 +90,7 @@ def claim(
 
 def other_version(folder: Path, identity: Identity) -> str | None:
     """The version of kfs that began this same run in the folder, if it isn't this one."""
-    recorded = _recorded_identity(folder) or {}
+    recorded = recorded_identity(folder) or {}
     is_same_run = digest(recorded | {VERSION: identity.get(VERSION)}) == digest(identity)
     version = recorded.get(VERSION)
     return version if is_same_run and version != identity.get(VERSION) else None
@@ -105,7 +103,7 @@ def _locked(folder: Path, warn: Callable[[str], None]) -> Iterator[None]:
         lock.acquire(timeout=0)
     except Timeout:
         raise InputError(
-            f"Another kfs-train is running in {folder}, and holds its lock. "
+            f"Another kfs-train or study is running in {folder}, and holds its lock. "
             "Wait for it, or choose another -o."
         ) from None
     except (OSError, NotImplementedError):  # some cluster file systems have no locks
@@ -120,7 +118,7 @@ def _refuse_another_run(folder: Path, identity: Identity) -> None:
     is_finished = (folder / RESULT).exists()
     if not is_finished and not ownership.checkpoint_files(folder):
         return  # there is no work to lose
-    recorded = _recorded_identity(folder)
+    recorded = recorded_identity(folder)
     if recorded == identity or (recorded is None and not is_finished):
         return  # each checkpoint names its own run, so a damaged record does no harm
     changes = [
@@ -130,7 +128,7 @@ def _refuse_another_run(folder: Path, identity: Identity) -> None:
     ]
     raise InputError(
         f"{folder} holds a different run: {'; '.join(changes) or 'its run.json is damaged'}. "
-        "Choose another -o, or add --overwrite."
+        "Choose another folder, or overwrite (--overwrite)."
     )
 
 
@@ -140,7 +138,7 @@ def _shown(value: Any) -> str:
     return "not set" if value is None else str(value)
 
 
-def _recorded_identity(folder: Path) -> Identity | None:
+def recorded_identity(folder: Path) -> Identity | None:
     try:
         recorded = json.loads((folder / IDENTITY).read_text())
     except (OSError, ValueError):

@@ -9,29 +9,17 @@ import numpy as np
 
 from kfs._core.card import CARD_KEYS, ModelCard
 from kfs._core.model import Model, Network, Panel
-from kfs._core.result import FitResult, Hazard
+from kfs._core.result import Final, Fold, Hazard, SizeScore
 from kfs._core.schema import Schema
 from kfs._store.files import atomic_path
 
 # Each type's stored name, and the stored keys of its fields, in order. Released files hold these,
 # so they stay when a class or a field is renamed. A new field goes last, with a default.
 _STORED: dict[type, tuple[str, tuple[str, ...]]] = {
-    FitResult: (
-        "FitResult",
-        (
-            "size",
-            "columns",
-            "sparse_rate",
-            "rows",
-            "outputs",
-            "curve",
-            "chosen",
-            "panels",
-            "hazard",
-            "orders",
-            "other_curves",
-            "by_column",
-        ),
+    Final: ("Final", ("panel", "other_panels", "sparse_rate", "above_noise")),
+    Fold: (
+        "Fold",
+        ("size", "columns", "rows", "outputs", "sparse_rate", "curve", "hazard", "by_column"),
     ),
     Hazard: ("Hazard", ("times", "cumulative", "median_risk")),
     Model: ("Model", ("task", "schema", "network", "link", "grades", "fallback", "needs_one_of")),
@@ -39,6 +27,7 @@ _STORED: dict[type, tuple[str, tuple[str, ...]]] = {
     Network: ("Network", ("kernels", "biases", "skip")),
     Panel: ("Panel", ("size", "cost", "model", "importance")),
     Schema: ("Schema", ("column", "level", "mean", "gain", "clip")),
+    SizeScore: ("SizeScore", ("size", "cost", "score", "deciding", "baselines")),
 }
 _TYPES = {name: (kind, keys) for kind, (name, keys) in _STORED.items()}
 

@@ -1,33 +1,26 @@
 """predictions.csv: what each row was predicted to be by the fold that held it out."""
 
-import csv
-from pathlib import Path
-
 import numpy as np
+import pandas as pd
 
 from kfs._core.result import PANEL
 from kfs._core.run import Run
-from kfs._store.files import atomic_path, csv_cells, spreadsheet_safe
-
-BLOCK_ROWS = 20_000
 
 
-def write_predictions(path: Path, run: Run) -> None:
-    result, card = run.result, run.card
+def held_out_predictions(run: Run) -> pd.DataFrame:
+    result = run.result
     rows, outputs = result.held_out()
     folds = np.repeat(range(1, len(result.folds) + 1), [len(fold.rows) for fold in result.folds])
     # A table of every rebuilt value would be as large as the data.
     misses = ["squared_error", "squared_deviation"], list(outputs.T)
     header, columns = misses if run.is_unsupervised else _predicted(run)
-    header = ["fold", *header]
-    columns = [rows + 1 if run.ids is None else run.ids[rows], folds, *columns]
-    id_name = "row" if run.ids is None else card.reader.get("id") or "id"
-    order = np.argsort(rows)
-    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(spreadsheet_safe, ["id" if id_name in header else id_name, *header]))
-        for part in np.array_split(order, len(order) // BLOCK_ROWS + 1):
-            writer.writerows(zip(*(csv_cells(column[part]) for column in columns), strict=True))
+    header, ids = ["fold", *header], run.source.ids
+    id_name = "row" if ids is None else run.source.id_name
+    header.insert(0, "id" if id_name in header else id_name)
+    columns, order = [rows + 1 if ids is None else ids[rows], folds, *columns], np.argsort(rows)
+    return pd.DataFrame(dict(enumerate(column[order] for column in columns))).set_axis(
+        header, axis=1
+    )
 
 
 def _predicted(run: Run) -> tuple[list[str], list[np.ndarray]]:
@@ -35,7 +28,7 @@ def _predicted(run: Run) -> tuple[list[str], list[np.ndarray]]:
     (rows, outputs), predicted = result.held_out(), result.decisions(target)
     truth, has_probabilities = target.values[rows], target.activation != "linear"
     if target.classes:
-        labels = np.array([str(label) for label in target.classes], dtype=object)
+        labels = pd.Series(target.classes).to_numpy()
         truth, predicted = labels[truth], labels[predicted]
     truth, predicted = (values.reshape(len(rows), -1) for values in (truth, predicted))
     header = [f"truth_{name}" for name in target.names] if truth.shape[1] > 1 else ["truth"]

@@ -1,35 +1,85 @@
 """The files that a finished run leaves, as docs/deploying.md describes them."""
 
-import csv
 import json
-import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError
-from kfs._core.evidence import Baseline, Estimate, Rate
-from kfs._core.model import Panel
-from kfs._core.result import Arm, Score, Stability
-from kfs._core.run import Run
-from kfs._core.verdict import verdict
+from kfs._core.model import Model, Panel
 from kfs._store import packing
-from kfs._store.files import atomic_path, spreadsheet_safe
-from kfs._store.ownership import FEATURES, PANELS, PREDICTIONS, REPORT, RESULT
-from kfs._store.predictions import write_predictions
+from kfs._store.files import CsvWriter, spreadsheet_safe
+from kfs._store.ownership import (
+    COEFFICIENTS,
+    FEATURES,
+    PANELS,
+    PREDICTIONS,
+    REPORT,
+    RESULT,
+    recorded_path,
+)
 
-FORMAT = 2
+FORMAT = 3
+BLOCK_ROWS = 20_000
 
 
-def write_run(folder: Path, run: Run, report: str) -> None:
+@dataclass(frozen=True)
+class Contents:
+    """A run folder in memory. An earlier release's lacks some parts, which are then empty."""
+
+    record: dict[str, Any]
+    card: ModelCard
+    panel: Panel | None  # None if nothing was selected
+    other_panels: Sequence[tuple[ModelCard, Panel]]
+    features: pd.DataFrame
+    predictions: pd.DataFrame
+    coefficients: pd.DataFrame | None
+    report: str | Callable[[], str]  # drawing it takes a second, so it can wait until it is needed
+
+
+def write_run(folder: Path, contents: Contents, report: str) -> None:
     """Write all but the Keras model. result.json comes last: it marks the run as finished."""
-    _write_features(folder / FEATURES, run)
-    write_predictions(folder / PREDICTIONS, run)
-    packing.save(folder / PANELS, list(zip(run.other_cards, run.result.other_panels, strict=True)))
-    record = json.dumps(_without_nan(_record(run)), indent=2, ensure_ascii=False)
+    features = contents.features
+    if "above_noise" in features:
+        features = features.assign(above_noise=np.where(features.above_noise, "true", "false"))
+    tables = {
+        FEATURES: features,
+        PREDICTIONS: contents.predictions,
+        COEFFICIENTS: contents.coefficients,
+    }
+    for name, table in tables.items():
+        if table is not None and len(table.columns):
+            _write_table(folder / name, table)
+    shipped = [(contents.card, contents.panel)] if contents.panel else []
+    packing.save(folder / PANELS, [*shipped, *contents.other_panels])
+    record = json.dumps(contents.record | {"format": FORMAT}, indent=2, ensure_ascii=False)
     for name, text in ((REPORT, report), (RESULT, record + "\n")):
-        with atomic_path(folder / name) as scratch:
-            scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
+        if text:
+            with recorded_path(folder / name) as scratch:
+                scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def read_run(folder: Path, shipped: Callable[[], Model]) -> Contents:
+    """`shipped` gives the run's model, if it has one."""
+    record, card = read_record(folder)
+    features = _read_table(folder / FEATURES, ["feature", "group", "stand_ins"])
+    predictions = _read_predictions(folder / PREDICTIONS, card)
+    coefficients = _read_table(folder / COEFFICIENTS, ["term"])
+    return Contents(
+        record,
+        card,
+        _panel(record, card, shipped(), features) if card.features else None,
+        [pair for pair in read_panels(folder) if pair[1].size != record["k"]],
+        features,
+        predictions,
+        coefficients if len(coefficients) else None,
+        (folder / REPORT).read_text("utf-8") if (folder / REPORT).is_file() else "",
+    )
 
 
 def read_result(folder: Path) -> tuple[dict[str, Any], ModelCard]:
@@ -62,12 +112,20 @@ def read_record(folder: Path) -> tuple[dict[str, Any], ModelCard]:
     )
 
 
-def read_panel(folder: Path, size: int) -> tuple[ModelCard, Panel]:
-    """The model for another size on the run's curve."""
+def read_panels(folder: Path) -> list[tuple[ModelCard, Panel]]:
+    """From format 3 on, the first is the one that ships."""
     stored = packing.load(folder / PANELS)
     if stored is None:
         raise InputError(f"{folder / PANELS} is missing or damaged. Run kfs-train again.")
-    by_size = {panel.size: (card, panel) for card, panel in stored}
+    return stored
+
+
+def read_panel(folder: Path, size: int) -> tuple[ModelCard, Panel]:
+    return panel_of_size(read_panels(folder), size)
+
+
+def panel_of_size(panels: Sequence[tuple[ModelCard, Panel]], size: int) -> tuple[ModelCard, Panel]:
+    by_size = {panel.size: (card, panel) for card, panel in panels}
     if size not in by_size:
         sizes = ", ".join(map(str, sorted(by_size))) or "no other size"
         raise InputError(
@@ -77,164 +135,38 @@ def read_panel(folder: Path, size: int) -> tuple[ModelCard, Panel]:
     return by_size[size]
 
 
-def _record(run: Run) -> dict[str, Any]:
-    result, settings = run.result, run.settings
-    has_costs = settings.feature_groups.costs is not None
-    panels = {panel.size: run.ranked_names(panel) for panel in result.other_panels}
-    record = {
-        "format": FORMAT,
-        "selected": run.ranked_names(result.panel),
-        "k": result.panel.size,
-        "n_samples": run.data.n_rows,
-        "n_features": run.n_candidates,
-        "task": run.data.target.task,
-        "method": settings.method,
-        "score": _score(result.score),
-        "all_features_score": _score(result.baseline) | {"of": run.baseline_name},
-        "other_scores": {score.metric: _score(score) for score in result.scores[1:]},
-        **_evidence(run),
-        "fold_sizes": [fold.size for fold in result.folds],
-        "n_parameters": result.panel.model.network.n_parameters,
-        "curve": [
-            {"k": point.size, "score": _score(point.score), "selected": panels.get(point.size)}
-            | {name: _score(score) for name, score in point.baselines.items()}
-            | ({"cost": point.cost} if has_costs else {})
-            for point in result.curve
-        ],
-    }
-    if has_costs:
-        record["cost"] = result.panel.cost
-    if settings.method == "fixed":
-        record |= {"alpha": result.alpha, "sparse_rate": result.sparse_rate}
-    if run.is_unsupervised:
-        record["explained_by_column"] = run.worst_rebuilt
-    if result.comparison:
-        record["comparison"] = {name: _arm(arm) for name, arm in result.comparison.items()}
-    if result.stability:
-        record["stability"] = _stability(result.stability, run.data.names)
-    if result.test_scores:
-        record["test_scores"] = {name: each.mean for name, each in result.test_scores.items()}
-        record["test_intervals"] = {name: s.interval for name, s in result.test_scores.items()}
-    if result.q_values is not None:
-        q_values = zip(run.data.names, result.q_values.tolist(), strict=True)
-        record |= {"fdr": settings.fdr, "q_values": {name: q for name, q in q_values if q < 1}}
-    return record | {
-        "folds": run.folds,
-        "notes": run.notes,
-        "warnings": run.warnings,
-        "set_aside": run.set_aside,
-        "command": run.command,
-        "seed": settings.seed,
-        "versions": run.versions,
-        "model": run.card.to_record(),
-    }
+def _panel(record: dict[str, Any], card: ModelCard, model: Model, features: pd.DataFrame) -> Panel:
+    """A model from a Keras file counts its columns from 0, and a panel's are the table's."""
+    schema = replace(model.schema, column=np.take(card.positions, model.schema.source))
+    shares = dict(zip(record["selected"], features.get("importance", ()), strict=False))
+    importance = np.array([shares.get(name, 0.0) for name in card.columns])
+    return Panel(record["k"], record.get("cost", 0.0), replace(model, schema=schema), importance)
 
 
-def _score(score: Score) -> dict[str, Any]:
-    return {
-        "metric": score.metric,
-        "mean": score.mean,
-        "std": score.std,
-        "interval": score.interval,
-        "folds": score.folds,
-    }
+def _write_table(path: Path, table: pd.DataFrame) -> None:
+    with recorded_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        writer = CsvWriter(file)
+        writer.write_header(table.columns)
+        for start in range(0, len(table), BLOCK_ROWS):
+            columns = (column for _, column in table[start : start + BLOCK_ROWS].items())
+            writer.write_columns(np.ma.array(c.to_numpy(), mask=c.isna()) for c in columns)
 
 
-def _evidence(run: Run) -> dict[str, Any]:
-    evidence, main = run.evidence, run.result.score.metric
-    record: dict[str, Any] = {
-        "verdict": verdict(run),
-        "baselines": {name: _baseline(each, main) for name, each in evidence.baselines.items()},
-        "positive": run.positive,
-        "calibration": None,
-    }
-    if evidence.brier is not None:
-        record["calibration"] = _estimate("slope", evidence.calibration) | {"brier": evidence.brier}
-    if evidence.sensitivity and evidence.specificity:
-        record["sensitivity"] = _rate(evidence.sensitivity)
-        record["specificity"] = _rate(evidence.specificity)
-    if run.settings.sensitivity:
-        record |= {"cutoff": run.card.cutoff, "fold_cutoffs": run.result.fold_cutoffs}
-    if run.card.times:
-        record["hazard_ratio"] = _estimate("value", evidence.hazard_ratio)
-    return record | ({"covariates": run.covariates} if run.covariates else {})
+def _read_predictions(path: Path, card: ModelCard) -> pd.DataFrame:
+    labelled = ["truth", "prediction"] if card.classes else []
+    table = _read_table(path, [card.reader.get("id") or "id", "id", *labelled])
+    labels = {str(label): label for label in card.classes}
+    return table.assign(**{name: table[name].map(labels) for name in labelled if name in table})
 
 
-def _baseline(baseline: Baseline, main: str) -> dict[str, Any]:
-    by_metric = {
-        name: _score(score) | {"difference": _score(baseline.differences[name])}
-        for name, score in baseline.scores.items()
-    }
-    return by_metric.pop(main) | {"other_scores": by_metric}
+def _read_table(path: Path, texts: Sequence[str]) -> pd.DataFrame:
+    """`texts` are the columns that hold the user's text."""
+    if not path.is_file():
+        return pd.DataFrame()
+    table = pd.read_csv(path, dtype=dict.fromkeys(texts, str), keep_default_na=False, na_values="")
+    found = {name: table[name].map(_as_given, "ignore") for name in texts if name in table}
+    return table.assign(**found).rename(columns=_as_given)
 
 
-def _estimate(name: str, estimate: Estimate | None) -> dict[str, Any]:
-    return {name: estimate and estimate.value, "interval": estimate and estimate.interval}
-
-
-def _rate(rate: Rate) -> dict[str, Any]:
-    return {"value": rate.value, "interval": rate.interval, "hits": rate.hits, "of": rate.total}
-
-
-def _arm(arm: Arm) -> dict[str, Any]:
-    return {
-        "alpha": arm.alpha,
-        "mean": arm.score.mean,
-        "std": arm.score.std,
-        "interval": arm.score.interval,
-        "folds": arm.score.folds,
-        "sparse_rate": arm.sparse_rate,
-        "sparse_accuracy": arm.sparse_score.mean,
-        **arm.tests,
-    }
-
-
-def _stability(stability: Stability, names: tuple[str, ...]) -> dict[str, Any]:
-    frequencies = zip(names, stability.frequencies.tolist(), strict=True)
-    return {
-        "resamples": stability.n_resamples,
-        "cutoff": stability.cutoff,
-        "index": stability.index,
-        "stable": [names[column] for column in stability.stable],
-        "frequencies": {name: frequency for name, frequency in frequencies if frequency},
-        "stand_ins": {
-            names[column]: {names[other]: correlation for other, correlation in others}
-            for column, others in stability.stand_ins.items()
-        },
-    }
-
-
-def _without_nan(value: Any) -> Any:
-    """JSON has no NaN, so an undefined figure is null."""
-    if isinstance(value, dict):
-        return {key: _without_nan(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_nan(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _write_features(path: Path, run: Run) -> None:
-    rows = [
-        {
-            "feature": spreadsheet_safe(feature.name),
-            "rank": rank,
-            "importance": f"{feature.importance:.6g}",
-            "folds": feature.folds,
-            "direction": feature.direction,
-            "q_value": None if feature.q_value is None else f"{feature.q_value:.6g}",
-            "group": feature.group and spreadsheet_safe(feature.group),
-            "cost": feature.cost,
-            "frequency": feature.frequency,
-            "stand_ins": spreadsheet_safe("; ".join(name for name, _ in feature.stand_ins)) or None,
-        }
-        for rank, feature in enumerate(run.features, start=1)
-    ]
-    always = ["feature", "rank", "importance", "folds"]
-    always += [] if run.is_unsupervised else ["direction"]
-    always += ["q_value"] if run.settings.fdr else []
-    optional = ("group", "cost", "frequency", "stand_ins")
-    used = always + [key for key in optional if any(row[key] is not None for row in rows)]
-    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, used, extrasaction="ignore")
-        writer.writeheader()
-        writer.writerows(rows)
+def _as_given(text: str) -> str:
+    return text[1:] if spreadsheet_safe(text[1:]) == text else text

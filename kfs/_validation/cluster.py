@@ -13,9 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from kfs._core.dataset import Dataset, Stream
 from kfs._core.errors import InputError
-from kfs._core.result import FitResult
-from kfs._validation.fits import Fit, perform
-from kfs._validation.runner import Workers
+from kfs._validation.fits import Fit, Outcome, Workers, perform
 
 CONNECT_SECONDS = 5
 
@@ -41,7 +39,7 @@ def dask_workers(client: Client, data: Dataset) -> Iterator[Workers]:
     if isinstance(data.X, Stream):
         data = replace(data, X=data.X.portable())
 
-    def work(fits: Sequence[Fit]) -> Iterator[tuple[int, FitResult]]:
+    def work(fits: Sequence[Fit[Outcome]]) -> Iterator[tuple[int, Outcome]]:
         positions = {
             client.submit(_perform, fit, name, key=f"{name}-{fit.name}"): position
             for position, fit in enumerate(fits)
@@ -71,7 +69,7 @@ class _Holder(WorkerPlugin):
         threadpool_limits(limits=1, user_api="blas")
 
 
-def _perform(fit: Fit, holder_name: str) -> FitResult:
+def _perform(fit: Fit[Outcome], holder_name: str) -> Outcome:
     holder = get_worker().plugins[holder_name]
     assert isinstance(holder, _Holder)
     return perform(fit, holder.data)

@@ -1,6 +1,6 @@
 """The thesis's experiment: four penalties on the same folds, each at its best strength."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -9,14 +9,14 @@ from scipy import stats
 
 from kfs._core.result import UNPRUNED, Arm, Result, Score
 from kfs._core.settings import PenaltyName
-from kfs._validation.search import Choice, Search, Trials
+from kfs._validation.search import Choice, Search
 
 ALPHA_GRID = (1e-4, 5e-4, 1e-3, 5e-3, 1e-2, 5e-2)
 PENALIZED: tuple[PenaltyName, ...] = ("frobenius", "l21", "l21m2")
 MOST_REFINEMENTS = 10
 CHOSEN_ON_REPORTED_FOLDS = (
-    "Each arm's alpha was chosen on the folds that are reported, as in the thesis, so these "
-    "scores are optimistic. For a nested score, give --alpha A,B,... without --compare."
+    "In the comparison, each arm's alpha was chosen on the folds that are reported, as in the "
+    "thesis, so its scores are optimistic. For a nested score, give --alpha A,B,... alone."
 )
 
 
@@ -28,17 +28,17 @@ def compare(search: Search, alphas: Sequence[float]) -> Result:
 
 
 def compare_arms(search: Search, alphas: Sequence[float]) -> dict[str, Arm]:
-    splits, grid = search.splits(), sorted(set(alphas), reverse=True)
+    splits, grid = search.splits().values(), sorted(set(alphas), reverse=True)
     choices = [Choice("none", 0.0, None), *(Choice(n, a, None) for n in PENALIZED for a in grid)]
-    trials = search.trials("Grid of alphas", choices, splits)
+    trials = search.trials("Grid of alphas", choices)
 
     def best(penalty: PenaltyName) -> Choice:
         """Of equals, the first that was tried: a step has to help to be taken."""
-        return search.choose({c: trials[c] for c in trials if c.penalty == penalty}, UNPRUNED)
+        return search.best({c: trials[c] for c in trials if c.penalty == penalty}, UNPRUNED)
 
     for _ in range(MOST_REFINEMENTS):
         if steps := [step for name in PENALIZED for step in _neighbours(best(name), trials)]:
-            trials |= search.trials("Refining alpha", steps, splits)
+            trials |= search.trials("Refining alpha", steps)
 
     test_to_train = float(np.mean([len(test) / len(train) for train, test in splits]))
     reference, arms = search.score(trials[best("frobenius")], UNPRUNED), dict[str, Arm]()
@@ -70,7 +70,7 @@ def paired_tests(score: Score, reference: Score, test_to_train: float) -> dict[s
     return tests
 
 
-def _neighbours(best: Choice, trials: Trials) -> list[Choice]:
+def _neighbours(best: Choice, trials: Iterable[Choice]) -> list[Choice]:
     """Steps of ±10% from the best strength, less any that lead back to one already tried."""
     tried = np.array([choice.alpha for choice in trials if choice.penalty == best.penalty])
     steps = (float(f"{(best.alpha or 0) * factor:.4g}") for factor in (1.1, 0.9))

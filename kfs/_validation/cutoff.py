@@ -6,8 +6,9 @@ import numpy as np
 
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
-from kfs._core.result import PANEL, FitResult, sized
+from kfs._core.result import PANEL, Fold, sized
 from kfs._core.targets import Classification
+from kfs._validation.sizes import at_most
 
 
 def check_sensitivity(data: Dataset, sensitivity: float) -> None:
@@ -20,7 +21,7 @@ def check_sensitivity(data: Dataset, sensitivity: float) -> None:
 
 
 def cutoff_for(
-    sensitivity: float, data: Dataset, folds: Sequence[FitResult], size: int | None = None
+    sensitivity: float, data: Dataset, folds: Sequence[Fold], size: int | None = None
 ) -> float:
     """From held-out outputs, since a model is too sure of the cases that it trained on.
 
@@ -41,8 +42,8 @@ def cutoff_for(
     return float(np.float32(chances[order[max(int(n_below) - 1, 0)]]))
 
 
-def _model(fold: FitResult, size: int | None) -> str:
+def _model(fold: Fold, size: int | None) -> str:
     """As on the curve, a fold stands for its largest panel that is no larger."""
     if size is None or not fold.curve:
         return PANEL
-    return sized(next((point for point in fold.curve if point[0] <= size), fold.curve[-1])[0])
+    return sized(at_most(size, fold.curve).size)

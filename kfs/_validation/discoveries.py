@@ -17,7 +17,7 @@ from kfs._core.result import Result
 from kfs._core.selection import Selection
 from kfs._encoding.training_set import TrainingSet
 from kfs._validation.added_value import AddedValue
-from kfs._validation.fits import FINAL
+from kfs._validation.fits import FINAL, Ranking
 from kfs._validation.folds import paired_halves
 from kfs._validation.search import Search
 
@@ -41,48 +41,43 @@ class Discoveries:
 
     q_values: np.ndarray  # NaN for those that must be kept, and aren't tested
     scores: np.ndarray
+    rankings: Sequence[np.ndarray]  # of the halves
 
     def selection(self, fdr: float, groups: FeatureGroups) -> Selection:
         columns = np.flatnonzero(~(self.q_values > fdr))
         members, shares = np.unique(groups.of_column[columns]), self.scores[columns] + 1e-30
         size, cost = len(members) - groups.n_uncounted, groups.cost(members)
-        return Selection(columns, shares / shares.sum(), size, cost, is_smallest=True)
+        return Selection(
+            columns, shares / shares.sum(), size, cost, True, np.full(len(columns), True)
+        )
 
 
 def run_at_level(search: Search, fdr: float, n_halves: int) -> Result:
     """Score the whole procedure: each fold makes its own discoveries, from its training rows."""
-    data, settings = search.data, search.settings
-    row_sets = {f"fold{n}": train for n, (train, _) in enumerate(search.splits(), 1)}
-    row_sets[FINAL] = np.arange(data.n_rows)
-    rankings = rank_halves(search, row_sets, n_halves)
-    found = [
-        discover(rankings[name], TrainingSet.of(data, rows, settings), settings.feature_groups)
-        for name, rows in row_sets.items()
-    ]
-    result = search.run_given([each.selection(fdr, settings.feature_groups) for each in found])
-    return replace(result, q_values=found[-1].q_values)
+    row_sets = {name: train for name, (train, _) in search.splits().items()}
+    found = discover_in(search, row_sets | {FINAL: np.arange(search.data.n_rows)}, n_halves)
+    groups = search.settings.feature_groups
+    result = search.run_given({name: each.selection(fdr, groups) for name, each in found.items()})
+    return replace(result, q_values=found[FINAL].q_values)
 
 
-def rank_halves(
+def discover_in(
     search: Search, row_sets: Mapping[str, np.ndarray], n_halves: int
-) -> dict[str, list[np.ndarray]]:
-    """For each set of rows, the rankings of its halves. They all run as one list."""
-    data, fits, owners = search.data, [], []
+) -> dict[str, Discoveries]:
+    """For each set of rows, from the rankings of its halves."""
+    data, settings, fits = search.data, search.settings, {}
     for name, rows in row_sets.items():
-        rng = np.random.default_rng(search.settings.seed)
-        subjects = None if data.groups is None else data.groups[rows]
-        for n, half in enumerate(paired_halves(data.target.strata(rows), subjects, n_halves, rng)):
-            fits.append(
-                search.fit(f"{name}.half{n + 1}", search.given, rows[half], None, ranking=True)
-            )
-            owners.append(name)
-    rankings: dict[str, list[np.ndarray]] = {name: [] for name in row_sets}
-    for name, result in zip(owners, search.runner.run("Ranking halves", fits), strict=True):
-        ranks = np.full((len(result.orders), len(data.names)), np.inf, "f4")
-        for places, order in zip(ranks, result.orders.values(), strict=True):
-            places[order] = np.arange(1, len(order) + 1)
-        rankings[name].append(ranks)
-    return rankings
+        halves = paired_halves(data, rows, n_halves, np.random.default_rng(settings.seed))
+        fits[name] = [
+            search.fit(Ranking, search.given, f"{name}.half{n}", half)
+            for n, half in enumerate(halves, 1)
+        ]
+    return {
+        name: discover(
+            rankings, TrainingSet.of(data, row_sets[name], settings), settings.feature_groups
+        )
+        for name, rankings in search.runner.run_groups("Ranking halves", fits).items()
+    }
 
 
 def discover(
@@ -109,7 +104,7 @@ def discover(
             p_values = AddedValue(tested[contenders], training, groups).beside_relatives()
             false[contenders] = np.fmax(false[contenders], p_values * len(contenders))
         q[tested] = stats.false_discovery_control((false / len(tested)).clip(max=1))
-    return Discoveries(q[groups.of_column], scores[groups.of_column])
+    return Discoveries(q[groups.of_column], scores[groups.of_column], rankings)
 
 
 def _group_ranks(ranking: np.ndarray, groups: FeatureGroups, tested: np.ndarray) -> np.ndarray:

@@ -4,12 +4,14 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn import model_selection
 
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
 
 Split = tuple[np.ndarray, np.ndarray]
+TIME_BLOCKS = 20  # of which a half takes ten
 
 
 @dataclass(frozen=True)
@@ -17,9 +19,17 @@ class Folds:
     count: int = 5
     shuffle: bool = True
     seed: int = 0
+    given: tuple[Split, ...] = ()  # the user's own outer folds
+
+    @property
+    def runs_forward(self) -> bool:
+        """Whether each of the given folds trains on earlier rows only."""
+        return bool(self.given) and all(train.max() < test.min() for train, test in self.given)
 
     def check(self, data: Dataset) -> None:
         """Refuse data that can't fill this many folds."""
+        if self.given:
+            return
         if self.count < 2:
             raise InputError(f"Cross-validation needs at least 2 folds, not {self.count}.")
         if rare := data.target.shortage(self.count):
@@ -32,6 +42,8 @@ class Folds:
             raise InputError(f"{what} are too few for {self.count} folds. Use fewer (--cv).")
 
     def describe(self, data: Dataset) -> str:
+        if self.given:
+            return f"{len(self.given)} folds, as they were given"
         parts = [f"{self.count} folds"]
         if data.time is not None:
             parts.append("in time order, each trained on its past")
@@ -42,6 +54,9 @@ class Folds:
         if data.groups is not None:
             parts.append(f"keeping each of {len(np.unique(data.groups)):,} subjects on one side")
         return ", ".join(parts)
+
+    def outer(self, data: Dataset) -> list[Split]:
+        return list(self.given) or self.split(data, np.arange(data.n_rows))
 
     def split(self, data: Dataset, rows: np.ndarray) -> list[Split]:
         """Split `rows`, into fewer folds if they can't fill them all."""
@@ -80,27 +95,27 @@ class Folds:
         return len(rows) // 2, f"{len(rows)} rows (n_samples={len(rows)})"
 
 
-def half_sample(
-    classes: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator
-) -> np.ndarray:
-    """The rows of a random half of each class's subjects, rounded up."""
-    subjects = np.arange(len(classes)) if groups is None else groups
+def half_sample(data: Dataset, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Of these rows, those of a random half of each class's subjects, rounded up."""
+    classes, subjects = data.target.strata(rows), rows if data.groups is None else data.groups[rows]
+    if data.groups is None and data.time is not None:  # neighbours in time are alike
+        subjects = (rankdata(data.time[rows], "min") - 1) * TIME_BLOCKS // len(rows)
     distinct, first_rows = np.unique(subjects, return_index=True)
     chosen = []
     for stratum in np.unique(classes[first_rows]):
         members = distinct[classes[first_rows] == stratum]
         chosen.append(rng.choice(members, (len(members) + 1) // 2, replace=False))
-    return np.flatnonzero(np.isin(subjects, np.concatenate(chosen)))
+    return rows[np.isin(subjects, np.concatenate(chosen))]
 
 
 def paired_halves(
-    classes: np.ndarray, groups: np.ndarray | None, count: int, rng: np.random.Generator
+    data: Dataset, rows: np.ndarray, count: int, rng: np.random.Generator
 ) -> list[np.ndarray]:
     """`count` halves, rounded up to pairs. The second of a pair has the other rows."""
-    firsts = [half_sample(classes, groups, rng) for _ in range((count + 1) // 2)]
-    pairs = [(first, np.setdiff1d(np.arange(len(classes)), first)) for first in firsts]
+    firsts = [half_sample(data, rows, rng) for _ in range((count + 1) // 2)]
+    pairs = [(first, np.setdiff1d(rows, first)) for first in firsts]
     if any(len(second) < 2 for _, second in pairs):
-        raise InputError(f"{len(classes)} rows are too few to halve. Choose k in place of an FDR.")
+        raise InputError(f"{len(rows)} rows are too few to halve. Choose k in place of an FDR.")
     return [half for pair in pairs for half in pair]
 
 
@@ -108,9 +123,13 @@ def _past_and_future(time: np.ndarray, groups: np.ndarray | None, count: int) ->
     """Each fold tests on one period, and trains on all that came before. Ties stay together."""
     moments, moment = np.unique(time, return_inverse=True)
     splits = []
-    for past, period in model_selection.TimeSeriesSplit(count).split(moments):
+    for number, (past, period) in enumerate(model_selection.TimeSeriesSplit(count).split(moments)):
         train, test = moment <= past[-1], (moment >= period[0]) & (moment <= period[-1])
         if groups is not None:
+            if np.isin(groups[train], groups[test]).mean() > 0.5:
+                # The subjects are followed all along, so each period tests a share of them.
+                present = np.unique(groups[test])
+                test &= np.isin(groups, present[number % len(present) :: count])
             train &= ~np.isin(groups, groups[test])
         if train.sum() < 2:
             raise InputError(

@@ -1,18 +1,18 @@
 """Cross-validation: the score, the curve, the choice of k or alpha, and the final model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from kfs._core.dataset import Dataset
-from kfs._core.recipe import CURVE_SIZES
 from kfs._core.result import (
     ALL_COLUMNS,
     PANEL,
     CurvePoint,
-    FitResult,
+    Final,
+    Fold,
     Result,
     Score,
     first_adequate,
@@ -20,13 +20,15 @@ from kfs._core.result import (
 from kfs._core.selection import Selection
 from kfs._core.settings import Metric, PenaltyName, Settings
 from kfs._evidence.metrics import metric_name, reported_metrics, score
+from kfs._methods.base import Given, Method, Sizes
 from kfs._validation.cutoff import cutoff_for
-from kfs._validation.fits import FINAL, Fit
+from kfs._validation.fits import FINAL, Assessment, Curve, Fit, Outcome, Refit, Trial
 from kfs._validation.folds import Folds, Split
-from kfs._validation.methods import Goal
 from kfs._validation.runner import Runner
+from kfs._validation.sizes import SplitCurve, best_size, mean_curve
 
 INNER_FOLDS = 3
+_Fit = TypeVar("_Fit", bound=Fit[Any])
 
 
 class Choice(NamedTuple):
@@ -37,14 +39,11 @@ class Choice(NamedTuple):
     size: int | None
 
 
-# Each choice's results on some splits, the simplest choice first.
-Trials: TypeAlias = Mapping[Choice, Sequence[FitResult]]
-
-
 @dataclass(frozen=True)
 class Search:
     data: Dataset
     settings: Settings
+    method: Method
     folds: Folds
     runner: Runner
 
@@ -52,154 +51,154 @@ class Search:
     def given(self) -> Choice:
         return Choice(self.settings.penalty, self.settings.alpha, self.settings.size)
 
-    def splits(self) -> list[Split]:
-        return self.folds.split(self.data, np.arange(self.data.n_rows))
+    @property
+    def chooses_size(self) -> bool:
+        return self.settings.size is None and self.method.has_sizes and self.settings.fdr is None
+
+    def splits(self) -> dict[str, Split]:
+        return {f"fold{n}": split for n, split in enumerate(self.folds.outer(self.data), 1)}
+
+    # The whole procedure, with its score
 
     def run(self, alphas: Sequence[float] = ()) -> Result:
-        """Score the whole procedure. What is left open, each fold chooses for itself."""
+        """What is left open, each fold chooses for itself, on inner folds of its training rows."""
+        if self.chooses_size:
+            return self._run_with_best_size()
         choices = [self.given._replace(alpha=alpha) for alpha in sorted(set(alphas), reverse=True)]
-        choices, splits = choices or [self.given], self.splits()
-        is_open = len(choices) > 1 or self.settings.chooses_size
-        by_fold = choices * len(splits)
-        if is_open:
-            inner = self._inner_trials(choices, splits)
-            by_fold = list(map(self.choose, inner))
-        fits = [
-            self.fit(f"fold{number}", choice, *split, curve=True, baseline=True)
-            for number, (choice, split) in enumerate(zip(by_fold, splits, strict=True), 1)
-        ]
-        if not is_open:
-            choice = choices[0]
-            *folds, final = self.runner.run("Folds and final model", [*fits, self.final(choice)])
-        else:
-            folds = self.runner.run("Folds", fits)
-            # The folds' own curves have every size. Only the inner folds have every alpha.
-            every_inner = {each: [fit for part in inner for fit in part[each]] for each in choices}
-            choice = self.choose({self.given: folds} if len(choices) == 1 else every_inner)
-            (final,) = self.runner.run("Final model", [self.final(choice)])
+        if len(choices) > 1:
+            return self._run_with_best_strength(choices)
+        (choice,) = choices or [self.given]
+        return self._run(dict.fromkeys(self.splits(), choice), choice)
+
+    def run_given(self, selections: Mapping[str, Selection]) -> Result:
+        """Score columns that were chosen on each fold's training rows, and on all rows."""
+        sizes = {name: self.given._replace(size=max(s.size, 1)) for name, s in selections.items()}
+        methods = {name: Given(selection) for name, selection in selections.items()}
+        return self._run(sizes, sizes[FINAL], methods)
+
+    def _run_with_best_size(self) -> Result:
+        inner = self._nested("Choosing k", lambda _, *split: self.fit(Curve, self.given, *split))
+        by_fold = {name: self._with_best_size(curves) for name, curves in inner.items()}
+        folds = self.runner.run("Folds", self._assessments(by_fold))
+        choice = self._with_best_size([fold.curve for fold in folds])
+        (final,) = self.runner.run("Final model", [self.refit(choice)])
         return self._result(folds, final, by_fold, choice)
 
-    def run_given(self, selections: Sequence[Selection]) -> Result:
-        """Score columns that were chosen on each fold's training rows, and last on all rows."""
-        fits = [
-            self.fit(f"fold{number}", self.given, *split, given=given, baseline=True)
-            for number, (given, split) in enumerate(zip(selections, self.splits(), strict=False), 1)
-        ]
-        fits.append(replace(self.final(self.given), goal=Goal(given=selections[-1])))
+    def _run_with_best_strength(self, choices: Sequence[Choice]) -> Result:
+        inner = {
+            choice: self._nested_trials("Choosing alpha", dict.fromkeys(self.splits(), choice))
+            for choice in choices
+        }
+        by_fold = {
+            name: self.best({choice: inner[choice][name] for choice in choices})
+            for name in self.splits()
+        }
+        pooled = {c: [fold for part in inner[c].values() for fold in part] for c in choices}
+        return self._run(by_fold, self.best(pooled))
+
+    def _run(
+        self,
+        by_fold: Mapping[str, Choice],
+        choice: Choice,
+        methods: Mapping[str, Method] | None = None,
+    ) -> Result:
+        fits: list[Fit[Any]] = [*self._assessments(by_fold), self.refit(choice)]
+        if methods:
+            fits = [replace(fit, method=methods[fit.split]) for fit in fits]
         *folds, final = self.runner.run("Folds and final model", fits)
-        by_fold = [self.given._replace(size=max(fold.size, 1)) for fold in folds]
-        return self._result(folds, final, by_fold, self.given)
+        return self._result(folds, final, by_fold, choice)
+
+    def _assessments(self, by_fold: Mapping[str, Choice]) -> list[Assessment]:
+        return [
+            self.fit(Assessment, by_fold[name], name, *split, by_fold[name].size)
+            for name, split in self.splits().items()
+        ]
 
     def _result(
-        self, folds: list[FitResult], final: FitResult, by_fold: list[Choice], choice: Choice
+        self, folds: list[Fold], final: Final, by_fold: Mapping[str, Choice], choice: Choice
     ) -> Result:
-        assert final.chosen is not None
         metrics = reported_metrics(self.settings.metric, self.data.target).values()
         return Result(
-            final.chosen,
-            final.panels,
+            final.panel,
+            final.other_panels,
             tuple(folds),
             tuple(self.score(folds, metric=metric) for metric in metrics),
             self.score(folds, ALL_COLUMNS),
-            self.curve(folds),
-            choice.alpha if self.settings.method == "fixed" else None,
-            final.sparse_rate,
-            fold_cutoffs=self._cutoffs(folds, by_fold),
+            self.curve([fold.curve for fold in folds]),
+            final.above_noise,
+            is_nested=self.chooses_size or self.settings.fdr is not None,
+            alpha=choice.alpha if self.method.has_strength else None,
+            sparse_rate=final.sparse_rate,
+            fold_cutoffs=self._fold_cutoffs(folds, by_fold),
         )
 
-    def _cutoffs(self, folds: list[FitResult], by_fold: list[Choice]) -> tuple[float, ...]:
-        """Each fold sets its own, on inner folds of its training rows."""
+    def _fold_cutoffs(self, folds: list[Fold], by_fold: Mapping[str, Choice]) -> tuple[float, ...]:
         if (sensitivity := self.settings.sensitivity) is None:
             return ()
-        inner = self._inner_splits(self.splits())
-        fits = [
-            self.fit(f"fold{fold}.{part}", choice, *split)
-            for fold, (choice, splits) in enumerate(zip(by_fold, inner, strict=True), 1)
-            for part, split in enumerate(splits, 1)
-        ]
-        results = iter(self.runner.run("Setting the cut-off", fits))
-        cutoffs = [cutoff_for(sensitivity, self.data, [next(results) for _ in s]) for s in inner]
+        inner = self._nested_trials("Setting the cut-off", by_fold).values()
         # Without a column, only calling every row positive is sensitive enough.
         return tuple(
-            c if len(fold.columns) else 0.0 for c, fold in zip(cutoffs, folds, strict=True)
+            cutoff_for(sensitivity, self.data, trials) if len(fold.columns) else 0.0
+            for trials, fold in zip(inner, folds, strict=True)
         )
 
-    def _inner_splits(self, splits: Sequence[Split]) -> list[list[Split]]:
-        folds = replace(self.folds, count=INNER_FOLDS)
-        return [folds.split(self.data, train) for train, _ in splits]
+    def _nested_trials(self, phase: str, by_fold: Mapping[str, Choice]) -> dict[str, list[Fold]]:
+        return self._nested(phase, lambda fold, *split: self._trial(by_fold[fold], *split))
 
-    def trials(
-        self,
-        phase: str,
-        choices: Sequence[Choice],
-        splits: Sequence[Split],
-        names: Sequence[str] = (),
-    ) -> dict[Choice, list[FitResult]]:
-        """Try every choice on every split. One that leaves k open tries every size."""
-        names = names or [f"fold{number + 1}" for number in range(len(splits))]
-        fits = [
-            self.fit(name, choice, *split, curve=self.settings.chooses_size)
-            for choice in choices
-            for name, split in zip(names, splits, strict=True)
-        ]
-        results = iter(self.runner.run(phase, fits))
-        return {choice: [next(results) for _ in splits] for choice in choices}
+    def _nested(
+        self, phase: str, make: Callable[[str, str, np.ndarray, np.ndarray], Fit[Outcome]]
+    ) -> dict[str, list[Outcome]]:
+        """For each fold, the outcomes on inner folds of its training rows. All run as one list."""
+        inner = replace(self.folds, count=INNER_FOLDS)
+        fits = {
+            fold: [
+                make(fold, f"{fold}.{n}", *split)
+                for n, split in enumerate(inner.split(self.data, train), 1)
+            ]
+            for fold, (train, _) in self.splits().items()
+        }
+        return self.runner.run_groups(phase, fits)
 
-    def choose(self, trials: Trials, model: str = PANEL) -> Choice:
-        """The best strength, or the smallest size within one standard error of the best."""
-        if not self.settings.chooses_size:
-            scores = {choice: self.score(results, model) for choice, results in trials.items()}
-            return first_adequate(scores, standard_errors=0)
-        ((choice, results),) = trials.items()
-        curve = self.curve(results)
-        scores = {choice._replace(size=point.size): point.deciding for point in curve}
-        return first_adequate(scores, share=self.data.target.enough)
+    # Its parts, which the estimators use without the score
 
     def fit(
-        self, split: str, choice: Choice, train: np.ndarray, test: np.ndarray | None, **goal: Any
-    ) -> Fit:
+        self, kind: type[_Fit], choice: Choice, split: str, train: np.ndarray, *rest: Any
+    ) -> _Fit:
         settings = replace(self.settings, penalty=choice.penalty, alpha=choice.alpha)
-        return Fit(split, settings, Goal(choice.size, **goal), train, test)
+        return kind(split, self.method, settings, train, *rest)
 
-    def final(self, choice: Choice, curve: bool = True) -> Fit:
-        return self.fit(FINAL, choice, np.arange(self.data.n_rows), None, curve=curve)
+    def refit(self, choice: Choice, curve: bool = True) -> Refit:
+        rows = np.arange(self.data.n_rows)
+        return self.fit(Refit, choice, FINAL, rows, Sizes(choice.size, curve))
+
+    def size_curve(self) -> tuple[CurvePoint, ...]:
+        """The curve from which `run` chooses the final size."""
+        fits = [self.fit(Curve, self.given, name, *split) for name, split in self.splits().items()]
+        return self.curve(self.runner.run("Choosing k", fits))
+
+    def trials(self, phase: str, choices: Sequence[Choice]) -> dict[Choice, list[Fold]]:
+        """Try every choice on every fold."""
+        splits = self.splits().items()
+        fits = {c: [self._trial(c, name, *split) for name, split in splits] for c in choices}
+        return self.runner.run_groups(phase, fits)
+
+    def best(self, trials: Mapping[Choice, Sequence[Fold]], model: str = PANEL) -> Choice:
+        """Of equals, the first."""
+        scores = {choice: self.score(folds, model) for choice, folds in trials.items()}
+        return first_adequate(scores, standard_errors=0)
 
     def score(
-        self, results: Sequence[FitResult], model: str = PANEL, metric: Metric | None = None
+        self, folds: Sequence[Fold], model: str = PANEL, metric: Metric | None = None
     ) -> Score:
         metric = metric or self.settings.metric
-        scores = (score(metric, self.data, each.rows, each.outputs[model]) for each in results)
+        scores = (score(metric, self.data, each.rows, each.outputs[model]) for each in folds)
         return Score.of(metric_name(metric), scores)
 
-    def curve(self, results: Sequence[FitResult]) -> tuple[CurvePoint, ...]:
-        """At each size, every fold stands for its largest panel that is no larger."""
-        found = {size for result in results for size, *_ in result.curve}
-        ends = {min(found), max(found)} if found else set()
-        points, name = [], metric_name(self.settings.metric)
-        decider = name if self.settings.metric_is_given else self.data.target.proper_metric
-        for size in sorted(found & {*CURVE_SIZES, self.settings.size} | ends):
-            places = [
-                (each, next((at for at, point in enumerate(each.curve) if point[0] <= size), -1))
-                for each in results
-            ]
-            _, costs, scores, deciding = zip(*(each.curve[at] for each, at in places), strict=True)
-            rivals = {
-                rival: Score.of(name, (each.other_curves[rival][at] for each, at in places))
-                for rival in results[0].other_curves
-            }
-            own = Score.of(name, scores), Score.of(decider, deciding)
-            points.append(CurvePoint(size, float(np.mean(costs)), *own, rivals))
-        return tuple(points)
+    def curve(self, curves: Sequence[SplitCurve]) -> tuple[CurvePoint, ...]:
+        return mean_curve(curves, self.settings, self.data.target)
 
-    def _inner_trials(self, choices: Sequence[Choice], splits: Sequence[Split]) -> list[Trials]:
-        """For each fold, the trials within its training rows. They all run as one list."""
-        inner = self._inner_splits(splits)
-        owners = [(fold, part) for fold, parts in enumerate(inner) for part in range(len(parts))]
-        trials = self.trials(
-            "Choosing k" if self.settings.chooses_size else "Choosing alpha",
-            choices,
-            [inner[fold][part] for fold, part in owners],
-            [f"fold{fold + 1}.{part + 1}" for fold, part in owners],
-        )
-        queues = {choice: iter(results) for choice, results in trials.items()}
-        return [{each: [next(queues[each]) for _ in parts] for each in choices} for parts in inner]
+    def _with_best_size(self, curves: Sequence[SplitCurve]) -> Choice:
+        return self.given._replace(size=best_size(self.curve(curves), self.data.target))
+
+    def _trial(self, choice: Choice, split: str, train: np.ndarray, test: np.ndarray) -> Trial:
+        return self.fit(Trial, choice, split, train, test, choice.size)

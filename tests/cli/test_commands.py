@@ -37,7 +37,7 @@ def test_the_main_job(workdir):
     assert (process.returncode, stderr) == (0, "")
     assert "c1, c4, c7" in stdout
     result = record()
-    assert (result["format"], result["n_samples"], result["n_features"]) == (2, 300, 12)
+    assert (result["format"], result["n_samples"], result["n_features"]) == (3, 300, 12)
     assert result["score"]["mean"] == pytest.approx(np.mean(result["score"]["folds"]))
     assert result["score"]["mean"] > 0.88
     assert list(pd.read_csv("run/features.csv").feature) == result["selected"]
@@ -62,7 +62,7 @@ def test_the_main_job(workdir):
 def test_auto_is_nested_and_agrees_with_the_estimator(workdir):
     X, y = planted_classes(200, 8)
     savemat("table.mat", {"X": X.to_numpy(), "Y": (y == "sick").to_numpy(int)[:, None]})
-    assert "each fold chose its own k" in run("kfs-train table.mat --cv 3").stdout
+    run("kfs-train table.mat --cv 3")
     (folder,) = Path("runs").iterdir()
     estimator = KFSClassifier(cv=3, random_state=0).fit(X.to_numpy(), y == "sick")
     assert set(record(folder)["selected"]) == set(estimator.get_feature_names_out())
@@ -97,7 +97,10 @@ def test_users_text_stays_text(workdir):
     names = {"c1": "<script>alert(1)</script>", "c4": "=1+1", "c7": "$\\oops$ [/b]"}
     labels = np.select([number < -2, number < 0, number < 2], ["NA", "007", "猫"], "<b>")
     save_table(X.rename(columns=names), labels)
-    assert names["c7"] in run("kfs-train table.csv --target label -k 3 --cv 2 -o run").stdout
+    assert (
+        names["c7"]
+        in run("kfs-train table.csv --target label --categorical label -k 3 --cv 2 -o run").stdout
+    )
     page = Page("run/report.html")
     assert not {"script", "b>", "link"} & set(page.tags)
     assert page.tags.count("svg") == 9

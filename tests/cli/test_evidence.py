@@ -14,15 +14,24 @@ from support import bare_session, noise, planted_classes, record, run, save_tabl
 from kfs import KFSClassifier
 
 
+def screened(seed):
+    """A fifth are cases. c1 raises the risk, c4 lowers it, and both ends of c7 raise it."""
+    X = noise(500, 8, seed)
+    risk = 1.5 * X.c1 - 1.5 * X.c4 + 1.5 * X.c7**2 + noise(500, 1, seed + 1).c0
+    return X, np.where(risk > risk.quantile(0.8), "case", "control")
+
+
+def cohort():
+    X, y = screened(5)
+    return X.assign(c4=10 * X.c4), y
+
+
 @pytest.fixture(scope="module")
 def screening(tmp_path_factory):
-    """A fifth are cases. c1 raises the risk, c4 lowers it, and both ends of c7 raise it."""
-    folder, X = tmp_path_factory.mktemp("screening"), noise(500, 8)
-    risk = 1.5 * X.c1 - 1.5 * X.c4 + 1.5 * X.c7**2 + noise(500, 1, seed=1).c0
-    y = np.where(risk > risk.quantile(0.8), "case", "control")
+    folder, (X, y) = tmp_path_factory.mktemp("screening"), screened(0)
     with contextlib.chdir(folder):
         save_table(X, y, sample_id=[f"s{row}" for row in range(500)])
-        save_table(X[["c1", "c4", "c7"]].assign(c4=10 * X.c4), y, "scaled.csv")
+        save_table(*cohort(), "scaled.csv")
         output = run(
             "kfs-train table.csv --target label -k 3 --cv 3 --sensitivity 0.9 --metric recall "
             "--test scaled.csv -o run"
@@ -51,7 +60,7 @@ def test_every_score_has_an_interval_and_a_line_cannot_see_a_u(screening):
     scores = [result["score"], result["all_features_score"], *result["other_scores"].values()]
     scores += [*result["baselines"].values(), *(point["score"] for point in result["curve"])]
     assert all(s["interval"][0] <= s["mean"] <= s["interval"][1] for s in scores)
-    assert list(result["baselines"]) == ["chance", "lasso", "forest"]
+    assert list(result["baselines"]) == ["chance", "linear", "lasso", "forest"]
     lasso = result["baselines"]["lasso"]["other_scores"]["roc_auc"]
     lead = result["other_scores"]["roc_auc"]["mean"] - lasso["mean"]
     assert (
@@ -89,14 +98,14 @@ def test_directions_and_figures(screening):
     assert sorted(titles, key=page.index) == list(titles)
 
 
-def test_a_cohort_of_only_the_panels_columns_is_scored_and_its_scale_noticed(screening):
+def test_a_cohort_is_scored_and_its_scale_noticed(screening):
     *_, output, result = screening
     assert "scaled.csv lie far outside the training range in 'c4' (" in output.stderr
     low, high = result["test_intervals"]["roc_auc"]
     assert 0.6 < low < result["test_scores"]["roc_auc"] < high
 
 
-def test_a_batch_is_named_and_as_a_covariate_leaves_the_panel_nothing(workdir):
+def test_a_batch_leaves_the_panel_nothing(workdir):
     rng, batch = np.random.default_rng(0), np.arange(160) % 2
     ids = [f"s{row}" for row in range(160)]
     noise(160, 12).add(2 * batch, axis=0).assign(sample=ids).to_csv("x.csv", index=False)
@@ -104,10 +113,10 @@ def test_a_batch_is_named_and_as_a_covariate_leaves_the_panel_nothing(workdir):
     facts = {"sample": ids, "label": label, "batch": np.where(batch, "spring", "autumn")}
     pd.DataFrame(facts | {"height": rng.random(160)}).to_csv("y.csv", index=False)
     common = "kfs-train x.csv --labels y.csv --target label -k 2 --cv 2"
-    assert "Warning: 'batch' predicts the target" in run(f"{common} -o plain").stderr
+    assert run(f"{common} -o plain").stdout.startswith("What the panel adds to 'batch' can't")
+    assert record("plain")["conclusion"] == "confounded"
     output = run(f"{common} --covariates batch -o run")
     assert "can't be told from chance" in output.stdout.splitlines()[0]
-    assert "predicts the target" not in output.stderr
     result = record()
     assert (result["k"], len(result["selected"]), result["covariates"]) == (2, 2, ["batch"])
     assert set(result["model"]["features"]) == {*result["selected"], "batch"}

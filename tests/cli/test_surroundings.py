@@ -36,5 +36,5 @@ def test_too_little_memory_is_a_short_message(workdir, monkeypatch):
         raise MemoryError
 
     save_table(*planted_classes(40))
-    monkeypatch.setattr("kfs._validation.runner.perform", exhaust)
+    monkeypatch.setattr("kfs._validation.workers.perform", exhaust)
     assert "enough memory for table.csv. Try --jobs 1" in run(TRAIN, 1).stderr

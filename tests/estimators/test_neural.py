@@ -99,15 +99,14 @@ def test_nullable_labels_come_back_as_given(dtype):
         model.fit(X, y.where(X.c0 > 0))
 
 
-def test_a_numeric_id_is_set_aside_unless_kept_and_a_leak_is_named():
+def test_a_numeric_id_and_a_restated_target_are_set_aside_unless_kept():
     X, y = planted(80, 8)
     X = X.assign(sample_id=y.rank().astype(int) * 3, result=2 * y)
-    with pytest.warns(UserWarning) as caught:
-        model = KFSRegressor(9, random_state=0).fit(X, y)
-    first, second = (str(warning.message) for warning in caught)
-    assert "sample_id" not in selected(model) and "'sample_id'" in first
-    assert "'result' gives the target away" in second and "--" not in second
-    with pytest.warns(UserWarning, match="'sample_id', 'result' give"):
+    with pytest.warns(UserWarning, match="can't be selected") as caught:
+        model = KFSRegressor(8, random_state=0).fit(X, y)
+    assert selected(model) == set(X.columns[:8])
+    assert [str(warning.message).split()[1] for warning in caught] == ["'sample_id'", "'result'"]
+    with pytest.warns(UserWarning, match="'result'"):
         assert selected(KFSRegressor(1, keep="sample_id").fit(X, y)) == {"sample_id"}
 
 

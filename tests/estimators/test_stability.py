@@ -14,6 +14,8 @@ from sklearn.utils.estimator_checks import check_estimator
 from support import bare_session, noise, planted, save_table, selected, trained
 
 from kfs import KFSRegressor, OrthogonalSelector, StabilitySelector
+from kfs._core.dataset import Dataset
+from kfs._core.targets import Classification
 from kfs._validation.folds import half_sample
 
 
@@ -103,7 +105,8 @@ def test_weights_are_used_or_refused_also_under_routing():
 
 def test_a_half_takes_whole_subjects_from_every_class():
     subjects = np.repeat(np.arange(12), 5)
-    rows = half_sample(subjects % 3, subjects, np.random.default_rng(0))
+    data = Dataset(np.zeros((60, 1)), ("a",), Classification(subjects % 3, ("y",)), groups=subjects)
+    rows = half_sample(data, np.arange(60), np.random.default_rng(0))
     assert set(np.bincount(subjects[rows])) == {0, 5}
     assert list(np.bincount(subjects[rows] % 3)) == [10, 10, 10]
 

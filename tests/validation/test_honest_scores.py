@@ -1,21 +1,20 @@
 """Scores that don't flatter, and warnings when they might."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
-from support import noise, planted, planted_classes, record, run, save_table, trained
+from support import noise, planted_classes, record, run, save_table, trained
 
-from kfs._checks.suspicions import suspicions
 from kfs._core.dataset import Dataset
 from kfs._core.groups import FeatureGroups
-from kfs._core.result import ALL_COLUMNS, PANEL, FitResult
+from kfs._core.result import ALL_COLUMNS, PANEL, Final, Fold, SizeScore
 from kfs._core.settings import Settings
-from kfs._core.targets import Classification, Regression
+from kfs._core.targets import Classification
 from kfs._encoding.standardise import learn_schema
 from kfs._evidence.metrics import score
+from kfs._methods.network import ShrinkingPath
+from kfs._validation.fits import Assessment, Curve, Refit
 from kfs._validation.folds import Folds
 from kfs._validation.runner import Runner
 from kfs._validation.search import Search
@@ -39,15 +38,18 @@ def scored_fits(data):
     seen = []
 
     def workers(fits):
-        seen.extend(fit for fit in fits if fit.test is not None)
+        seen.extend(fit for fit in fits if hasattr(fit, "test"))
         outputs = dict.fromkeys((PANEL, ALL_COLUMNS), np.full((1, 2), 0.5))
-        result = FitResult(
-            rows=np.arange(1), outputs=outputs, curve=((1, 0, 0.5, 0.5),), chosen=object()
-        )
-        return enumerate([result] * len(fits))
+        curve, first = (SizeScore(1, 0, 0.5, 0.5),), np.arange(1)
+        outcomes = {
+            Curve: curve,
+            Assessment: Fold(1, first, first, outputs, curve=curve),
+            Refit: Final(None, (), 0, first),
+        }
+        return enumerate(outcomes[type(fit)] for fit in fits)
 
     settings = Settings(FeatureGroups.resolve(data.names), "accuracy")
-    Search(data, settings, Folds(), Runner(workers)).run()
+    Search(data, settings, ShrinkingPath(), Folds(), Runner(workers)).run()
     assert len(seen) == 5 + 5 * 3
     return {fit.split: fit for fit in seen}
 
@@ -58,15 +60,16 @@ def test_random_labels_score_near_chance_even_with_k_chosen(workdir):
     assert trained("noise.npz --cv 3")["score"]["mean"] < 0.68
 
 
-def test_repeats_flatter_until_they_are_grouped(workdir):
+def test_repeats_are_split_by_subject_unless_the_user_says_otherwise(workdir):
     X, y, subject = near_copies()
-    save_table(X, y, subject=[f"s{number}" for number in subject])
-    output = run("kfs-train table.csv --target label --drop subject -k 5 -o rows")
-    assert "Rows look like repeats" in output.stderr
-    assert record("rows")["score"]["mean"] > 0.95
-    grouped = trained("table.csv --target label --group subject -k 5")
-    assert grouped["score"]["mean"] < 0.75
-    assert not grouped["warnings"]
+    save_table(X, y, patient=1000 + subject)
+    common = "table.csv --target label -k 5 --cv 4 --model linear"
+    found, given = trained(common, "found"), trained(f"{common} --group patient", "given")
+    assert (found["split"]["by"], found["split"]["n_subjects"]) == ("subjects", 20)
+    assert found["conclusion"] == given["conclusion"] == "no signal"
+    assert "patient" in found["set_aside"] and found["n_features"] == 30
+    flattered = trained(f"{common} --independent-rows", "rows")
+    assert (flattered["split"]["by"], flattered["conclusion"]) == ("rows", "signal")
 
 
 def test_no_subject_is_on_both_sides_and_inner_folds_see_no_test_row():
@@ -84,13 +87,11 @@ def test_training_rows_precede_test_rows():
         assert time[fit.train].max() < time[fit.test].min()
 
 
-def test_a_drifting_series_scores_worse_in_time_order(workdir):
-    X, day = noise(300, 4), np.arange(300)
-    X["drift"] = day + noise(300, 1, seed=1).c0
-    save_table(X, np.sin(day / 60), day=pd.date_range("2020-01-01", periods=300))
-    common = "table.csv --target label -k 1 --cv 3"
-    assert trained(common, "shuffled")["score"]["mean"] > 0.5
-    assert trained(f"{common} --time day", "ordered")["score"]["mean"] < 0
+def test_random_walks_are_split_by_time_and_show_no_signal(workdir):
+    walks = noise(300, 21).cumsum()
+    save_table(walks.iloc[:, :20], walks.c20, day=pd.date_range("2020-01-01", periods=300))
+    result = trained("table.csv --target label -k 3 --model linear")
+    assert (result["split"]["by"], result["conclusion"]) == ("time", "no signal")
 
 
 def test_rows_sorted_by_class_get_stratified_shuffled_folds():
@@ -109,25 +110,15 @@ def test_the_schema_learns_from_its_own_rows_alone(monkeypatch):
     np.testing.assert_allclose(1 / schema.gain, X[:60].std(ddof=0))
 
 
-def test_columns_that_give_the_label_away_are_named():
-    X, y = noise(240, 50), np.arange(240) % 4
-    assert not suspicions(dataset(X, y))
-    X["blurred"], X["half"] = y + 0.05 * X.c0, y % 2
-    (warning,) = suspicions(dataset(X, y))
-    assert warning.startswith("'blurred', 'half' give the target away")
-
-    X, number = planted()
-    data = dataset(X.assign(log=np.exp(number)), y[:1])
-    data = replace(data, target=Regression(number.to_numpy()[:, None], ("y",)))
-    assert suspicions(data)[0].startswith("'log' gives")
-
-
-def test_ids_and_counters_are_named_and_are_not_features(workdir):
+def test_a_column_that_restates_the_label_is_set_aside_until_allowed(workdir):
     X, y = planted_classes(90)
-    save_table(X, y, sample=[f"m{row // 5}_{row % 5}" for row in range(90)], row=range(1, 91))
-    output = run("kfs-train table.csv --target label -k 2 --cv 2 -o run")
-    assert record()["n_features"] == 12
-    assert all(words in output.stderr for words in ("'sample'", "'row'", "fall into 18 sets"))
+    save_table(X, y, code=(y == "sick") * 1, row=range(1, 91))
+    common = "table.csv --target label -k 2 --cv 2 --model linear"
+    output = run(f"kfs-train {common} -o run")
+    assert (record()["n_features"], record()["selected"]) == (12, ["c1", "c4"])
+    assert all(f"Set aside: {name}" in output.stderr for name in ("'code'", "'row'"))
+    assert "Warning" not in output.stderr
+    assert trained(f"{common} --allow code", "allowed")["selected"][0] == "code"
 
 
 def test_unbalanced_classes_show_balanced_accuracy_and_auc(workdir):
@@ -141,6 +132,7 @@ def test_unbalanced_classes_show_balanced_accuracy_and_auc(workdir):
 def test_an_outside_cohort_is_scored_and_changes_nothing_else(workdir):
     X, y = planted_classes()
     save_table(X, y)
+    X, y = planted_classes(seed=5)
     save_table(X, y.map({"sick": "well", "well": "sick"}), "opposite.csv")
     common = "table.csv --target label -k 3 --cv 2 --metric f1_macro"
     plain, tested = trained(common, "plain"), trained(f"{common} --test opposite.csv", "tested")

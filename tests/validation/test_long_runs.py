@@ -18,9 +18,9 @@ from sklearn.model_selection import cross_val_score
 from support import noise, planted_classes, record, run, save_table, start, trained
 
 from kfs import KFSClassifier
-from kfs._cli import training
 from kfs._store import checkpoints
-from kfs._validation import runner
+from kfs._study import conduct
+from kfs._validation import workers
 
 ARGUMENTS = "table.csv --target label --cv 2 --stability 2"
 N_FITS = 2 * 3 + 2 + 1 + 2
@@ -60,8 +60,8 @@ def expected(unbroken, workdir):
 
 @pytest.fixture
 def performed(monkeypatch):
-    names, perform = [], runner.perform
-    monkeypatch.setattr(runner, "perform", lambda *a: names.append(a[0].name) or perform(*a))
+    names, perform = [], workers.perform
+    monkeypatch.setattr(workers, "perform", lambda *a: names.append(a[0].name) or perform(*a))
     return names
 
 
@@ -162,11 +162,11 @@ def cluster(tmp_path_factory):
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_single_machine_result(expected, cluster):
-    client, workers = cluster
+    client, processes = cluster
     process = start(f"kfs-train {ARGUMENTS} --scheduler {client.scheduler.address} -o run")
     try:
         wait_until(lambda: finished_fits() or process.poll() is not None)
-        workers[0].kill()
+        processes[0].kill()
         stderr = process.communicate(timeout=240)[1]
     finally:
         process.kill()
@@ -187,14 +187,14 @@ def test_joblibs_dask_backend_gives_the_same_model_and_leaves_no_data_behind(clu
 
 
 def test_streamed_parquet_reaches_workers_that_cannot_see_the_file(cluster, workdir, monkeypatch):
-    monkeypatch.setattr("kfs._readers.features.STREAM_ABOVE_BYTES", 0)
+    monkeypatch.setattr("kfs._readers.tables.limits.STREAM_ABOVE_BYTES", 0)
     X, y = planted_classes(200, 10)
     X.assign(label=y).to_parquet("table.parquet")
     command = "table.parquet --target label -k 3 --cv 2"
     remote = f"kfs-train {command} --scheduler {cluster[0].scheduler.address}"
     trained(command, "local")
 
-    def unseen(*arguments, search=training._search):
+    def unseen(*arguments, search=conduct._cross_validate):
         """The data is sent by now, and only the workers read it until the fits are done."""
         Path("table.parquet").rename("hidden")
         try:
@@ -202,11 +202,11 @@ def test_streamed_parquet_reaches_workers_that_cannot_see_the_file(cluster, work
         finally:
             Path("hidden").rename("table.parquet")
 
-    monkeypatch.setattr(training, "_search", unseen)
+    monkeypatch.setattr(conduct, "_cross_validate", unseen)
     run(f"{remote} -o run")
     assert essence() == essence("local")
 
-    monkeypatch.setattr("kfs._readers.parquet.MAX_PORTABLE_BYTES", 0)
+    monkeypatch.setattr("kfs._readers.formats.parquet.MAX_PORTABLE_BYTES", 0)
     assert "at that path on every worker" in run(f"{remote} -o large", 2).stderr
 
 
@@ -218,7 +218,7 @@ def test_an_unreachable_scheduler_is_a_clear_error(expected, monkeypatch):
 
 
 def test_streamed_parquet_sorted_by_class_trains_from_bounded_samples(workdir, monkeypatch):
-    monkeypatch.setattr("kfs._readers.features.STREAM_ABOVE_BYTES", 0)
+    monkeypatch.setattr("kfs._readers.tables.limits.STREAM_ABOVE_BYTES", 0)
     monkeypatch.setattr("kfs._encoding.training_set.HELD_CELLS", 20_000)
     X, y = planted_classes(4000, 30)
     X["site"] = np.where(noise(4000, 1, seed=2).c0 > 0, "north", "south")

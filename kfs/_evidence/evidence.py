@@ -7,26 +7,22 @@ from functools import singledispatch
 import numpy as np
 from scipy.special import logit
 
-from kfs._core.card import ModelCard
 from kfs._core.dataset import Dataset
 from kfs._core.evidence import Baseline, Estimate, Evidence, Rate
-from kfs._core.matrix import dense_blocks, sample_rows
-from kfs._core.ranges import RangeWatch
-from kfs._core.result import ALL_COLUMNS, BASELINES, CHANCE, PANEL, RANDOM, Result, Score
-from kfs._core.settings import Metric, Settings
+from kfs._core.matrix import sample_rows
+from kfs._core.result import ALL_COLUMNS, BASELINES, CHANCE, PANEL, RANDOM, Result
+from kfs._core.settings import Settings
 from kfs._core.targets import Classification, Multilabel, Reconstruction, Survival, Target
 from kfs._evidence.effects import effects
 from kfs._evidence.intervals import Bootstrap, share_interval
 from kfs._evidence.metrics import metric_name, reported_metrics
 from kfs._evidence.survival import hazard_ratio
-from kfs._readers.cohort import Cohort
-from kfs._validation.unsupervised import cohort_misses
 
 MOST_ROWS = 20_000  # for a regression on the predictions
 SUREST = 1e-6  # a probability nearer to 0 or 1 would outweigh all the others on the logit scale
 
 
-def weigh(data: Dataset, settings: Settings, result: Result) -> tuple[Result, Evidence]:
+def gather_evidence(data: Dataset, settings: Settings, result: Result) -> tuple[Result, Evidence]:
     """Return the result with an interval on every score, and the rest of the evidence."""
     bootstrap = Bootstrap(data, [fold.rows for fold in result.folds], settings.seed)
     names = (name for name in (PANEL, ALL_COLUMNS, *BASELINES) if name in result.folds[0].outputs)
@@ -43,10 +39,8 @@ def weigh(data: Dataset, settings: Settings, result: Result) -> tuple[Result, Ev
         },
     )
     main, target = metric_name(settings.metric), data.target
-    ranking = "roc_auc" if "roc_auc" in metrics else target.reported[0]
-    # Between two classes, accuracy would hide a real difference among the rows near the cut-off.
-    usual = ranking if len(target.classes) == 2 else (*target.headline, main)[0]
-    shown = main if settings.metric_is_given else usual
+    ranking = target.ranking_metric
+    shown = main if settings.metric_is_given else ranking
     compared = {name: metrics[name] for name in (main, shown, ranking)}
     baselines = {
         name: Baseline(
@@ -68,34 +62,6 @@ def weigh(data: Dataset, settings: Settings, result: Result) -> tuple[Result, Ev
         return result, replace(evidence, beats_chance=evidence.beats(RANDOM))
     evidence = replace(evidence, effects=effects(data, result.panel))
     return result, _for_kind(target, data, result, evidence)
-
-
-def with_cohort(
-    result: Result, metric: Metric, card: ModelCard, training: Dataset, cohort: Cohort
-) -> Result:
-    """Add the final model's scores on an outside cohort."""
-    model, rows, watch = result.panel.model, np.arange(cohort.n_rows), RangeWatch(card)
-    for raw in dense_blocks(cohort.X, rows, model.columns):
-        watch.add_normalised(raw)
-    if isinstance(cohort.target, Reconstruction):
-        outputs, unseen_classes = cohort_misses(model, training, cohort), 0
-    else:
-        outputs = model.predict_rows(cohort.X, rows)
-        unseen_classes = cohort.target.n_outputs - outputs.shape[1]  # they get probability 0
-    tested = [np.pad(outputs, ((0, 0), (0, unseen_classes)))]
-    if isinstance(cohort.target, Classification) and not unseen_classes:
-        cohort = replace(cohort, target=replace(cohort.target, positive=card.positive))
-    bootstrap, metrics = Bootstrap(cohort, [rows]), reported_metrics(metric, cohort.target)
-    scores = {name: bootstrap.score(each, tested) for name, each in metrics.items()}
-    if card.cutoff is not None:
-        is_called = outputs[:, card.positive] >= card.cutoff
-        found = rates(cohort.target.values == card.positive, is_called, None)
-        for name, rate in zip(("sensitivity", "specificity"), found, strict=True):
-            scores[name] = Score(name, (rate.value,), rate.interval)
-    warning = watch.warning(f"The rows of {cohort.source}")
-    return replace(
-        result, test_scores=scores, warnings=result.warnings + ((warning,) if warning else ())
-    )
 
 
 def rates(

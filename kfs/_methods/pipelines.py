@@ -1,10 +1,12 @@
-"""What `StabilitySelector` needs to know about the selector or the pipeline that it wraps."""
+"""Looking inside a user's scikit-learn selector, or a pipeline that has one."""
 
+import re
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
 from kfs._core.errors import InputError
@@ -27,12 +29,11 @@ def _unfolded(estimator: Any) -> list[Any]:
     return [] if estimator is None or isinstance(estimator, str) else [estimator]
 
 
-def selected_columns(estimator: Any, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
-    """Where in X a fitted estimator's selected columns are, and those that `keep` forced on it."""
-    origins, forced = np.arange(n_columns), np.empty(0, int)
+def selected_columns(estimator: Any, n_columns: int) -> np.ndarray:
+    """Where in X a fitted estimator's selected columns are."""
+    origins = np.arange(n_columns)
     for step in steps_of(estimator):
         if hasattr(step, "get_support"):
-            forced = origins[getattr(step, "_kept_columns", [])]
             origins = origins[step.get_support()]
         elif hasattr(step, "get_feature_names_out"):  # without it, columns stay in their places
             given = list(getattr(step, "feature_names_in_", positional_names(len(origins))))
@@ -46,9 +47,9 @@ def selected_columns(estimator: Any, n_columns: int) -> tuple[np.ndarray, np.nda
     if _MADE_UP in origins:
         raise InputError(
             "The pipeline selects among columns that it makes itself, so they aren't columns of X. "
-            "Put the steps that make them before StabilitySelector."
+            "Make those columns first, and give them as X."
         )
-    return np.unique(origins), forced
+    return np.unique(origins)
 
 
 def ranking(estimator: Any, selected: np.ndarray, n_columns: int) -> np.ndarray:
@@ -61,9 +62,25 @@ def ranking(estimator: Any, selected: np.ndarray, n_columns: int) -> np.ndarray:
     return ranks
 
 
-def is_regression(estimator: Any) -> bool:
-    """True if it, or what it ranks with, is a regressor or a score such as `f_regression`."""
+def takes_raw_columns(estimator: Any) -> bool:
+    """True if it begins with a step that may fill gaps or code text, as the user sees fit."""
+    first = steps_of(estimator)[0]
+    return isinstance(first, ColumnTransformer) or type(first).__module__.startswith("kfs.")
+
+
+def brief(estimator: Any) -> str:
+    """On one line, and the same in every process."""
+    return re.sub(r"<function (\S+) at \w+>| at 0x\w+", r"\1", " ".join(repr(estimator).split()))
+
+
+def task_of(estimator: Any) -> str | None:
+    """What it ranks with may tell: a regressor, a classifier, or a score such as `f_regression`."""
     parts = [estimator, *estimator.get_params().values()]
     models = [part for part in parts if isinstance(part, BaseEstimator)]
-    has_score = any(str(getattr(part, "__name__", "")).endswith("_regression") for part in parts)
-    return (has_score or any(map(is_regressor, models))) and not any(map(is_classifier, models))
+    scores = [str(getattr(part, "__name__", "")) for part in parts]
+    if any(map(is_classifier, models)) or any(
+        name.endswith(("_classif", "chi2")) for name in scores
+    ):
+        return "classification"
+    is_regression = any(map(is_regressor, models)) or any(n.endswith("_regression") for n in scores)
+    return "regression" if is_regression else None

@@ -1,0 +1,179 @@
+"""What a run says in result.json and features.csv, as docs/deploying.md describes them."""
+
+import json
+from typing import Any
+
+import pandas as pd
+
+from kfs._core.evidence import Baseline, Estimate, Rate
+from kfs._core.result import Arm, Score, Stability
+from kfs._core.run import Run
+from kfs._core.verdict import conclusion, remarks, verdict
+from kfs._store.files import without_nan
+from kfs._store.run_folder import FORMAT
+
+
+def record_of(run: Run) -> dict[str, Any]:
+    """In JSON's own types, so that it is the same fresh and read back."""
+    return json.loads(json.dumps(without_nan(_record(run))))
+
+
+def _record(run: Run) -> dict[str, Any]:
+    result, settings = run.result, run.settings
+    has_costs = settings.feature_groups.costs is not None
+    panels = {panel.size: run.ranked_names(panel) for panel in result.other_panels}
+    record = {
+        "format": FORMAT,
+        "selected": run.ranked_names(result.panel),
+        "k": result.panel.size,
+        "n_samples": run.data.n_rows,
+        "n_features": run.n_candidates,
+        "task": run.data.target.task,
+        "family": run.data.target.family,
+        "method": run.method,
+        "conclusion": conclusion(run),
+        "split": vars(run.splitting),
+        "within_noise": [feature.name for feature in run.features if not feature.above_noise],
+        "score": _score(result.score),
+        "all_features_score": _score(result.baseline) | {"of": run.baseline_name},
+        "other_scores": {score.metric: _score(score) for score in result.scores[1:]},
+        **_evidence(run),
+        "fold_sizes": [fold.size for fold in result.folds],
+        "n_parameters": result.panel.model.network.n_parameters,
+        "curve": [
+            {"k": point.size, "score": _score(point.score), "selected": panels.get(point.size)}
+            | {name: _score(score) for name, score in point.baselines.items()}
+            | ({"cost": point.cost} if has_costs else {})
+            for point in result.curve
+        ],
+    }
+    if has_costs:
+        record["cost"] = result.panel.cost
+    if result.alpha is not None:
+        record |= {"alpha": result.alpha, "sparse_rate": result.sparse_rate}
+    if run.is_unsupervised:
+        record["explained_by_column"] = run.worst_rebuilt
+    if result.comparison:
+        record["comparison"] = {name: _arm(arm) for name, arm in result.comparison.items()}
+    if result.stability:
+        record["stability"] = _stability(result.stability, run.data.names)
+    if result.test_scores:
+        record["test_scores"] = {name: each.mean for name, each in result.test_scores.items()}
+        record["test_intervals"] = {name: s.interval for name, s in result.test_scores.items()}
+    if result.q_values is not None:
+        q_values = zip(run.data.names, result.q_values.tolist(), strict=True)
+        record |= {"fdr": settings.fdr, "q_values": {name: q for name, q in q_values if q < 1}}
+    return record | {
+        "folds": run.folds,
+        "notes": run.source.notes,
+        "warnings": run.source.warnings,
+        "set_aside": run.source.set_aside,
+        "command": run.source.command,
+        "seed": settings.seed,
+        "versions": run.versions,
+        "model": run.card.to_record(),
+    }
+
+
+def _score(score: Score) -> dict[str, Any]:
+    return {
+        "metric": score.metric,
+        "mean": score.mean,
+        "std": score.std,
+        "interval": score.interval,
+        "folds": score.folds,
+    }
+
+
+def _evidence(run: Run) -> dict[str, Any]:
+    evidence, main = run.evidence, run.result.score.metric
+    record: dict[str, Any] = {
+        "verdict": verdict(run),
+        "remarks": remarks(run),
+        "measure": evidence.ranking_metric,
+        "compared_in": evidence.metric,
+        "baselines": {name: _baseline(each, main) for name, each in evidence.baselines.items()},
+        "positive": run.positive,
+        "calibration": None,
+    }
+    if evidence.brier is not None:
+        record["calibration"] = _estimate("slope", evidence.calibration) | {"brier": evidence.brier}
+    if evidence.sensitivity and evidence.specificity:
+        record["sensitivity"] = _rate(evidence.sensitivity)
+        record["specificity"] = _rate(evidence.specificity)
+    if run.settings.sensitivity:
+        record |= {"cutoff": run.card.cutoff, "fold_cutoffs": run.result.fold_cutoffs}
+    if run.card.times:
+        record["hazard_ratio"] = _estimate("value", evidence.hazard_ratio)
+    if run.confounders:
+        record["confounders"] = [name.strip("'") for name in run.confounders]
+    return record | ({"covariates": run.covariates} if run.covariates else {})
+
+
+def _baseline(baseline: Baseline, main: str) -> dict[str, Any]:
+    by_metric = {
+        name: _score(score) | {"difference": _score(baseline.differences[name])}
+        for name, score in baseline.scores.items()
+    }
+    return by_metric.pop(main) | {"other_scores": by_metric}
+
+
+def _estimate(name: str, estimate: Estimate | None) -> dict[str, Any]:
+    return {name: estimate and estimate.value, "interval": estimate and estimate.interval}
+
+
+def _rate(rate: Rate) -> dict[str, Any]:
+    return {"value": rate.value, "interval": rate.interval, "hits": rate.hits, "of": rate.total}
+
+
+def _arm(arm: Arm) -> dict[str, Any]:
+    return {
+        "alpha": arm.alpha,
+        "mean": arm.score.mean,
+        "std": arm.score.std,
+        "interval": arm.score.interval,
+        "folds": arm.score.folds,
+        "sparse_rate": arm.sparse_rate,
+        "sparse_accuracy": arm.sparse_score.mean,
+        **arm.tests,
+    }
+
+
+def _stability(stability: Stability, names: tuple[str, ...]) -> dict[str, Any]:
+    frequencies = zip(names, stability.frequencies.tolist(), strict=True)
+    return {
+        "resamples": stability.n_resamples,
+        "cutoff": stability.cutoff,
+        "index": stability.index,
+        "stable": [names[column] for column in stability.stable],
+        "frequencies": {name: frequency for name, frequency in frequencies if frequency},
+        "stand_ins": {
+            names[column]: {names[other]: correlation for other, correlation in others}
+            for column, others in stability.stand_ins.items()
+        },
+    }
+
+
+def features_table(run: Run) -> pd.DataFrame:
+    rows = [
+        {
+            "feature": feature.name,
+            "rank": rank,
+            "importance": float(f"{feature.importance:.6g}"),
+            "folds": feature.folds,
+            "above_noise": feature.above_noise,
+            "direction": feature.direction,
+            "q_value": None if feature.q_value is None else float(f"{feature.q_value:.6g}"),
+            "group": feature.group,
+            "cost": feature.cost,
+            "frequency": feature.frequency,
+            "stand_ins": "; ".join(name for name, _ in feature.stand_ins) or None,
+        }
+        for rank, feature in enumerate(run.features, start=1)
+    ]
+    always = ["feature", "rank", "importance", "folds"]
+    always += [] if run.is_unsupervised else ["direction"]
+    always += ["q_value"] if run.settings.fdr else []
+    optional = ("group", "cost", "frequency", "stand_ins")
+    used = always + [key for key in optional if any(row[key] is not None for row in rows)]
+    return pd.DataFrame(rows, columns=used + ([] if run.is_unsupervised else ["above_noise"]))

@@ -1,0 +1,186 @@
+"""A whole study, for the command and for Python alike: cross-validate, then gather the evidence."""
+
+import platform
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from kfs._checks.confounders import confounder_outputs, find_confounders
+from kfs._core.dataset import Dataset
+from kfs._core.equation import equation
+from kfs._core.result import CONFOUNDERS, PANEL, Result
+from kfs._core.run import Run, Source
+from kfs._evidence.evidence import gather_evidence
+from kfs._store import checkpoints
+from kfs._store.checkpoints import Checkpoints, Identity
+from kfs._store.predictions import held_out_predictions
+from kfs._store.record import features_table, record_of
+from kfs._store.run_folder import Contents
+from kfs._study.advice import result_warnings
+from kfs._study.outside import with_test_scores
+from kfs._study.study import Study
+from kfs._study.validation_rows import Scorable
+from kfs._validation import stability
+from kfs._validation.cards import result_cards, with_claim
+from kfs._validation.compare import ALPHA_GRID, compare
+from kfs._validation.discoveries import HALVES, run_at_level
+from kfs._validation.fits import Workers
+from kfs._validation.problem import Problem
+from kfs._validation.runner import Progress, Runner
+from kfs._validation.search import Search
+from kfs._validation.workers import joblib_workers, scheduler_workers
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a study can do beyond the usual."""
+
+    alphas: tuple[float, ...] = ()  # to choose from, at a fixed strength
+    compare: bool = False
+    stability: int | None = None  # the number of halves
+    cohort: Scorable | None = None
+
+
+@dataclass(frozen=True)
+class Execution:
+    """Where the work is done and kept. None of it changes the result."""
+
+    identity: Identity
+    folder: Path | None
+    overwrite: bool
+    n_jobs: int | None
+    scheduler: str | None
+    progress: Progress
+    warn: Callable[[str], None]
+    begin: Callable[[], None] = lambda: None  # once nothing more can be refused
+
+    def workers(self, data: Dataset) -> AbstractContextManager[Workers]:
+        if self.scheduler is None:
+            return joblib_workers(data, self.n_jobs)
+        return scheduler_workers(data, self.scheduler, self.warn)
+
+    def store(self) -> AbstractContextManager[Checkpoints | None]:
+        if self.folder is None:
+            return nullcontext()
+        return checkpoints.claim(self.folder, self.identity, self.overwrite, self.warn)
+
+
+def conduct(problem: Problem, source: Source, extras: Extras, execution: Execution) -> Study:
+    with execution.workers(problem.data) as workers, execution.store() as store:
+        execution.begin()
+        search = problem.search(Runner(workers, store, execution.progress))
+        run = _with_evidence(problem, source, _cross_validate(search, extras), extras.cohort)
+        for warning in run.result.warnings:
+            execution.warn(warning)
+        study = Study(_contents(run), execution.identity)
+        if execution.folder is not None:
+            study._write(execution.folder)
+    return study
+
+
+def described(problem: Problem, source: Source) -> Source:
+    """The source's account, with what the checks and the target add to it."""
+    numbers = np.arange(1, problem.data.n_rows + 1) if source.ids is None else source.ids
+    names = np.char.add("row ", numbers.astype(str)).tolist()
+    notes = [*source.notes, *problem.data.target.family_notes(names)]
+    return replace(source, notes=notes, set_aside=source.set_aside | problem.excluded)
+
+
+def _cross_validate(search: Search, extras: Extras) -> Result:
+    settings = search.settings
+    if extras.compare:
+        result = compare(search, extras.alphas or ALPHA_GRID)
+    elif settings.fdr:
+        result = run_at_level(search, settings.fdr, extras.stability or HALVES)
+    else:
+        is_unpenalised = settings.penalty == "none" and search.method.has_strength
+        result = search.run([0.0] if is_unpenalised else extras.alphas)
+    warnings = (*result_warnings(search.data, settings, result), *result.warnings)
+    result = replace(result, warnings=warnings)
+    if extras.stability and result.panel.size:
+        alpha = settings.alpha if result.alpha is None else result.alpha
+        choice = search.given._replace(size=result.panel.size, alpha=alpha)
+        halves = stability.resample(search, choice, extras.stability)
+        found = stability.summarise(halves, search, result.panel.model.columns)
+        result = replace(result, stability=found)
+    return result
+
+
+def _with_evidence(
+    problem: Problem, source: Source, result: Result, cohort: Scorable | None
+) -> Run:
+    data, settings = problem.data, problem.settings
+    result, confounders, adds = _with_confounders(problem, result)
+    result, evidence = gather_evidence(data, settings, result)
+    card, *other_cards = result_cards(data, settings, result, source.reader)
+    claim = next(score for score in result.scores if score.metric == evidence.ranking_metric)
+    card, by_size = with_claim(card, claim), {point.size: point.score for point in result.curve}
+    other_cards = [
+        with_claim(other, by_size[panel.size]) if panel.size in by_size else other
+        for other, panel in zip(other_cards, result.other_panels, strict=True)
+    ]
+    if cohort:
+        result = with_test_scores(result, card, problem, cohort)
+    chosen = settings if result.alpha is None else replace(settings, alpha=result.alpha)
+    return Run(
+        data,
+        settings,
+        result,
+        evidence,
+        card,
+        other_cards,
+        replace(source, warnings=[*source.warnings, *result.warnings]),
+        method=problem.method.name,
+        method_description=problem.method.describe(chosen),
+        folds=problem.folds.describe(data),
+        splitting=problem.splitting,
+        versions=_versions(),
+        confounders=confounders,
+        adds_to_confounders=adds,
+    )
+
+
+def _with_confounders(problem: Problem, result: Result) -> tuple[Result, tuple[str, ...], bool]:
+    """The result with their baseline, their names, and whether the panel adds to them."""
+    data, covariates = problem.data, problem.settings.covariates
+    if not (inputs := problem.confounders | find_confounders(data, covariates)):
+        return result, (), True
+    own = [fold.outputs[PANEL] for fold in result.folds]
+    found = confounder_outputs(data, inputs, problem.folds.outer(data), own, covariates)
+    folds = tuple(
+        replace(fold, outputs=fold.outputs | {CONFOUNDERS: outputs})
+        for fold, outputs in zip(result.folds, found.outputs, strict=True)
+    )
+    names = tuple(repr(name) if name in data.annotations else name for name in inputs)
+    return replace(result, folds=folds), names, found.adds
+
+
+def _contents(run: Run) -> Contents:
+    is_linear = run.settings.model == "linear"
+    others = zip(run.other_cards, run.result.other_panels, strict=True)
+    return Contents(
+        record_of(run),
+        run.card,
+        run.result.panel if run.card.features else None,
+        [(card, panel) for card, panel in others if panel.size != run.result.panel.size],
+        features_table(run),
+        held_out_predictions(run),
+        equation(run.result.panel.model, run.card) if is_linear and run.card.features else None,
+        partial(_report, run),
+    )
+
+
+def _report(run: Run) -> str:
+    from kfs._report import render
+
+    return render(run)
+
+
+def _versions() -> dict[str, str]:
+    packages = ("kfs", "tensorflow", "keras", "scikit-learn", "numpy")
+    return {name: version(name) for name in packages} | {"python": platform.python_version()}

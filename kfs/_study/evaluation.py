@@ -1,0 +1,240 @@
+"""`kfs.evaluate`: the study of an estimator, on the rows of a notebook."""
+
+import sys
+import warnings
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import _safe_indexing, indexable
+
+from kfs import __version__
+from kfs._core.dataset import Dataset
+from kfs._core.errors import InputError
+from kfs._core.groups import Column
+from kfs._core.run import Source
+from kfs._core.settings import Metric
+from kfs._core.targets import Regression
+from kfs._core.targets.guess import guess_kind, missing_code
+from kfs._estimators import parameters as rules
+from kfs._methods.pipelines import brief
+from kfs._readers.frames import as_pandas
+from kfs._store import checkpoints, ownership
+from kfs._study.conduct import Execution, Extras, conduct, described
+from kfs._study.selectors import adapted
+from kfs._study.study import Study
+from kfs._validation.problem import Problem
+
+_RULES = {
+    "stability": rules.NONE | rules.count(2),
+    "fdr": rules.NONE | rules.RATE,
+    "prevalence": rules.NONE | rules.RATE,
+    "independent_rows": rules.BOOLEAN,
+    "n_jobs": rules.JOBS,
+}
+
+
+def evaluate(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    time: Any = None,
+    cv: Any = 5,
+    scoring: Metric | None = None,
+    sample_weight: Any = None,
+    independent_rows: bool = False,
+    allow: Iterable[Column] | Column = (),
+    n_jobs: int | None = None,
+    fdr: float | None = None,
+    stability: int | None = None,
+    prevalence: float | None = None,
+    random_state: Any = None,
+    folder: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+    scheduler: str | None = None,
+    verbose: bool = True,
+) -> Study:
+    """Select columns, and find out how well they predict rows that they never saw.
+
+    >>> study = kfs.evaluate(KFSClassifier(10), X, y)
+    >>> study.verdict, study.selected, study.scores
+    >>> study.export("panel.onnx")
+
+    Parameters
+    ----------
+    estimator : selector or Pipeline
+        One of kfs's, or any of scikit-learn's. It chooses anew in each fold, and is left as it was.
+    X, y : as for the estimator's `fit`
+    groups, time : one value a row, default=None
+        Each row's subject, and the numbers or dates that order the rows. With neither, kfs looks
+        for repeated subjects and for drift itself.
+    cv : int, splitter or list of splits, default=5
+        The folds. Each row may be held out once.
+    scoring : str or scorer, default=None
+        The main metric. None takes the estimator's, or else the one that suits y.
+    sample_weight : one value a row, default=None
+        Weights the rows in training and in scoring.
+    independent_rows : bool, default=False
+        Don't look for subjects or drift.
+    allow : names or positions, default=()
+        Columns that stay candidates even if they seem to restate the target or name subjects.
+    n_jobs : int, default=None
+        How many fits run at once. None takes the estimator's. It doesn't change the result.
+    fdr : float, default=None
+        In place of a number of columns: select those whose q-value is this or less.
+    stability : int, default=None
+        Select again on this many random halves of the subjects.
+    prevalence : float, default=None
+        The share of the positive class at which the predictive values are given.
+    random_state : int or RandomState, default=None
+        None takes the estimator's, or else 0, as `kfs-train` does.
+    folder : path, default=None
+        A run folder, which keeps each finished fit, so that the same call resumes.
+    overwrite : bool, default=False
+        Replace a different run in that folder.
+    scheduler : str, default=None
+        The address of a Dask cluster to run the fits on.
+    verbose : bool, default=True
+        Show progress on standard error.
+    """
+    rules.check_values(locals(), _RULES)
+    if folder is not None:
+        ownership.refuse_foreign_files(Path(folder))
+    ids, notes = _row_names(X), []
+    id_name = "row" if ids is None else "id"
+    if y is not None and (is_missing := _without_target(y)).any() and not isinstance(cv, Iterable):
+        rows = np.flatnonzero(~is_missing)
+        ids, notes = rows + 1 if ids is None else ids[rows], [_left_out(y, is_missing)]
+        X, y, groups, time, sample_weight = (
+            None if each is None else _safe_indexing(each, rows)
+            for each in indexable(X, y, groups, time, sample_weight)
+        )
+    model, method, implied = adapted(estimator, X, y, sample_weight)
+    fdr, stability = fdr or implied.get("fdr"), stability or implied.get("stability")
+    seeds = (seed for seed in (random_state, model.random_state, 0) if seed is not None)
+    model.set_params(cv=cv, random_state=next(seeds))
+    if scoring is not None:
+        model.scoring = scoring
+    problem, set_aside = model._pose(
+        X,
+        y,
+        sample_weight,
+        groups,
+        time,
+        independent_rows,
+        allow,
+        method=method,
+        is_study=True,
+        fdr=fdr,
+        prevalence=prevalence,
+    )
+    _check(problem)
+
+    call = f"kfs.evaluate({brief(estimator)}, …)"
+    source = Source(
+        "X", call, notes, set_aside=set_aside, ids=ids, id_name=id_name, reader=model._reader
+    )
+    source = described(problem, source)
+    if verbose:
+        for line in source.account():
+            print(line, file=sys.stderr)
+    execution = Execution(
+        _identity(problem, estimator, stability),
+        None if folder is None else Path(folder),
+        overwrite,
+        model.n_jobs if n_jobs is None else n_jobs,
+        scheduler,
+        _show_progress if verbose else lambda *_: None,
+        warnings.warn,
+    )
+    study = conduct(problem, source, Extras(stability=stability), execution)
+    if (panel := study._contents.panel) is not None:
+        study.estimator = model._adopt(panel, problem.data, study._contents.card)
+        if method is not None or fdr is not None:  # its own parameters would choose others
+            model.set_params(n_features_to_select=panel.size, keep=model.support_)
+    return study
+
+
+def _check(problem: Problem) -> None:
+    data, settings, folds = problem.data, problem.settings, problem.folds
+    if settings.fdr is not None:
+        if settings.size is not None or settings.feature_groups.costs is not None:
+            raise InputError("fdr keeps every column that passes. Leave out the number and costs.")
+        if not data.target.values.size:
+            raise InputError("Without a target no column is a false discovery. Leave out fdr.")
+    folds.check(data)
+    if folds.given:
+        _check_given(data, [test for _, test in folds.given])
+
+
+def _check_given(data: Dataset, tests: list[np.ndarray]) -> None:
+    rows = np.concatenate(tests)
+    if len(np.unique(rows)) < len(rows):
+        raise InputError(
+            "cv holds some rows out more than once, which would make the intervals too narrow. "
+            "Use a splitter that doesn't repeat, such as KFold or GroupKFold."
+        )
+    is_stratified = data.target.strata(rows).any()
+    n_scorable = sum(
+        len(np.unique(data.target.strata(test)) if is_stratified else test) > 1 for test in tests
+    )
+    if 2 * n_scorable < max(len(tests), 3):
+        raise InputError(
+            f"Only {n_scorable} of the {len(tests)} folds of cv can be scored: the others hold out "
+            "a single row or class. Give cv=5, with groups if subjects repeat."
+        )
+
+
+def _without_target(y: Any) -> np.ndarray:
+    """The rows that `kfs-train` would leave out: gaps, and a code for one, such as -99."""
+    values = np.asarray(y)
+    if values.dtype.names or not values.ndim:
+        return np.zeros(1, bool)
+    is_gap = pd.isna(values)
+    if values.ndim == 1 and values.dtype.kind in "iuf" and guess_kind(values) is Regression:
+        is_gap |= values == missing_code(values)
+    return is_gap.reshape(len(values), -1).all(axis=1)
+
+
+def _left_out(y: Any, is_missing: np.ndarray) -> str:
+    codes = pd.Series(np.asarray(y)[is_missing].ravel()).dropna()
+    coded = f", or with the code {codes.iloc[0]:g} in its place" if len(codes) else ""
+    return f"Left out {is_missing.sum():,} row(s) without a target{coded}."
+
+
+def _row_names(X: Any) -> np.ndarray | None:
+    """A frame's index, if it says more than the rows' order."""
+    frame = as_pandas(X)
+    if frame is None or frame.index.equals(pd.RangeIndex(len(frame))):
+        return None
+    return frame.index.to_flat_index().to_numpy()
+
+
+def _identity(problem: Problem, estimator: Any, stability: int | None) -> checkpoints.Identity:
+    settings, data = problem.settings, problem.data
+    parameters = {
+        name: brief(value.tolist() if isinstance(value, np.ndarray) else value)
+        for name, value in estimator.get_params().items()
+        if not name.endswith(("n_jobs", "verbose", "cv"))
+    }
+    tests = [test.tolist() for _, test in problem.folds.outer(data)]
+    return parameters | {
+        checkpoints.VERSION: __version__,
+        "estimator": type(estimator).__name__,
+        "data": checkpoints.fingerprint(data),
+        "split of the data": checkpoints.digest({"tests": tests, "excluded": data.excluded}),
+        "seed": settings.seed,
+        "metric": brief(settings.metric),
+        "fdr": settings.fdr,
+        "stability": stability,
+        "prevalence": settings.prevalence,
+    }
+
+
+def _show_progress(phase: str, done: int, total: int) -> None:
+    print(f"\r{phase}: {done}/{total}", end="\n" * (done == total), file=sys.stderr, flush=True)

@@ -1,0 +1,56 @@
+"""The final model's scores on the cohort of `kfs-train --test`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kfs._core.card import ModelCard
+from kfs._core.counts import as_counts
+from kfs._core.errors import InputError, listing
+from kfs._core.matrix import dense_blocks
+from kfs._core.model import Model
+from kfs._core.result import PANEL, Result, Score
+from kfs._core.targets import Reconstruction
+from kfs._encoding.standardise import learn_schema
+from kfs._evidence.jackknife import Jackknife
+from kfs._readers.cohort import Cohort
+from kfs._reconstruction import misses
+from kfs._study.validation import validate_test
+from kfs._study.validation_rows import Scorable, scorable
+from kfs._validation.problem import Problem
+
+
+def checked_cohort(cohort: Cohort, problem: Problem) -> Scorable:
+    """Refuse what can be refused before any training."""
+    data = problem.data
+    if data.counted:
+        if lacking := [name for name in np.take(data.names, data.counted) if name in cohort.absent]:
+            raise InputError(
+                f"Under --counts a row's total needs every column, and {cohort.source} lacks "
+                f"{listing(lacking)}. Add them, or export the model and use kfs-validate."
+            )
+        cohort = as_counts(cohort, (*problem.settings.covariates, *data.excluded))
+    cohort.require_candidates(data)
+    return scorable(cohort, data)
+
+
+def with_test_scores(result: Result, card: ModelCard, problem: Problem, test: Scorable) -> Result:
+    model, warnings = result.panel.model, [*test.cohort.warnings, *test.warnings]
+    if not card.features:
+        scores = {}
+        warnings.append(f"No column was selected, so {test.cohort.source} can't be scored.")
+    elif isinstance(problem.data.target, Reconstruction):
+        scores = {card.score["metric"]: _variance_explained(model, problem, test)}
+    else:
+        found = validate_test(card, model, test, problem.settings.metric).evidence
+        scores = {name: Score(name, (e.value,), e.interval) for name, e in found.scores.items()}
+        warnings = found.warnings
+    return replace(result, test_scores=scores, warnings=(*result.warnings, *warnings))
+
+
+def _variance_explained(model: Model, problem: Problem, test: Scorable) -> Score:
+    scale = misses.scoring_scale(learn_schema(problem.data, np.arange(problem.data.n_rows)))
+    blocks = dense_blocks(test.cohort.X, test.rows, scale.column)
+    found = misses.measure({PANEL: misses.by_model(model, scale)}, scale, blocks)[PANEL]
+    jackknife = Jackknife(test.cohort, [test.rows])
+    return jackknife.score(jackknife.scored(problem.settings.metric, [found.by_row]))

@@ -1,0 +1,139 @@
+"""A finished study, fresh or from a run folder."""
+
+import copy
+import html
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kfs import __version__
+from kfs._core.errors import InputError
+from kfs._core.verdict import Conclusion
+from kfs._network.runtime import load_tensorflow
+from kfs._store import checkpoints, ownership, run_folder
+from kfs._store.run_folder import Contents
+from kfs._store.shipped_model import read_shipped
+from kfs._study import summary
+
+
+class Study:
+    """A panel, how well it predicts rows that it never saw, and the model that reads it.
+
+    It comes from `kfs.evaluate`, or from a run folder with `Study.load`. Print it for a summary.
+    A notebook shows its report.
+    """
+
+    def __init__(self, contents: Contents, identity: checkpoints.Identity | None = None) -> None:
+        self._contents, self._record, self._identity = contents, contents.record, identity
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> "Study":
+        """Open a run folder that `kfs-train` or `save` wrote, in any release."""
+        path = Path(folder)
+        contents = run_folder.read_run(path, lambda: read_shipped(path)[1])
+        return cls(contents, checkpoints.recorded_identity(path))
+
+    @property
+    def verdict(self) -> list[str]:
+        """The sentences that open the summary."""
+        return summary.verdict_of(self._record)
+
+    @property
+    def conclusion(self) -> Conclusion | None:
+        """One of "signal", "no signal" and "confounded". Formats 1 and 2 have None."""
+        return self._record.get("conclusion")
+
+    @property
+    def selected(self) -> list[str]:
+        """The panel, most important first."""
+        return list(self._record["selected"])
+
+    @property
+    def features(self) -> pd.DataFrame:
+        """A row for each selected column, as in features.csv."""
+        return self._contents.features
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """What each row was predicted to be by the fold that held it out."""
+        return self._contents.predictions
+
+    @property
+    def coefficients(self) -> pd.DataFrame | None:
+        """The equation, if the model is linear."""
+        return self._contents.coefficients
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row for each model and metric: the mean, its 95% interval, and the panel's lead."""
+        return pd.DataFrame(summary.score_rows(self._record))
+
+    @cached_property
+    def estimator(self) -> Any:
+        """One of kfs's estimators, fitted on all the rows. None if nothing was selected."""
+        from kfs._estimators.restoring import restored
+
+        contents, is_linear = self._contents, self.coefficients is not None
+        return contents.panel and restored(
+            contents.card, contents.panel, self._record["seed"], is_linear
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """What result.json holds."""
+        return copy.deepcopy(self._record)
+
+    def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a run folder, like that of `kfs-train`. `overwrite` replaces a different run."""
+        own = {checkpoints.VERSION: __version__, "the study": checkpoints.digest(self._record)}
+        with checkpoints.claim(Path(folder), self._identity or own, overwrite, warnings.warn):
+            self._write(Path(folder))
+
+    def export(
+        self,
+        path: str | PathLike[str],
+        *,
+        k: int | None = None,
+        float64: bool = False,
+        label_index: bool = False,
+        int8: bool = False,
+    ) -> None:
+        """Write the model as `kfs-export` does: an ONNX file, or a C header for NAME.h.
+
+        `k` takes another of the sizes that were scored.
+        """
+        if (panel := self._contents.panel) is None:
+            raise InputError("This study selected no column, so it has no model.")
+        panels = [*self._contents.other_panels, (self._contents.card, panel)]
+        card, panel = run_folder.panel_of_size(panels, panel.size if k is None else k)
+        load_tensorflow()
+        from kfs._network.keras_model import export_panel
+
+        export_panel(panel.model, card, Path(path), float64, label_index, int8)
+
+    def __repr__(self) -> str:
+        return "\n".join(summary.lines(self._record))
+
+    def _repr_html_(self) -> str:
+        from kfs._report.pages import in_frame
+
+        return in_frame(self._report or f"<pre>{html.escape(repr(self))}</pre>")
+
+    @cached_property
+    def _report(self) -> str:
+        report: str | Callable[[], str] = self._contents.report
+        return report() if callable(report) else report
+
+    def _write(self, folder: Path) -> None:
+        card, panel = self._contents.card, self._contents.panel
+        if panel is not None:
+            load_tensorflow()
+            from kfs._network.keras_model import to_keras
+
+            with ownership.recorded_path(folder / ownership.MODEL) as scratch:
+                to_keras(panel.model, is_count=card.is_count).save(scratch)
+        run_folder.write_run(folder, self._contents, self._report)

@@ -1,0 +1,169 @@
+"""A study on one screen. It reads the record alone, so a stored run prints like a fresh one."""
+
+import textwrap
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from kfs._core.errors import listing
+from kfs._core.result import ALL_COLUMNS, NO_INTERVAL, PANEL, Score
+from kfs._store.ownership import FEATURES
+
+Record = dict[str, Any]
+MOST_NAMES, WIDTH = 30, 76
+MOST_SCORES = 3
+
+
+def lines(record: Record) -> list[str]:
+    split = record.get("split", {}).get("reason")
+    parts = [
+        [*verdict_of(record), *filter(None, [split])],
+        _panel(record),
+        _scores(record),
+        [*record.get("remarks", ()), *_cohort(record), *_stability(record)],
+        _comparison(record),
+    ]
+    return [line for part in parts if part for line in ("", *part)][1:]
+
+
+def verdict_of(record: Record) -> list[str]:
+    if "verdict" in record:
+        return list(record["verdict"])
+    score = _score(record["score"])  # format 1
+    return [f"The panel has {score.metric} {score}. It wasn't compared with chance."]
+
+
+def score_rows(record: Record) -> Iterator[dict[str, Any]]:
+    models = {PANEL: _panel_scores(record), ALL_COLUMNS: [record["all_features_score"]]}
+    models |= {name: _by_metric(each) for name, each in record.get("baselines", {}).items()}
+    for model, scores in models.items():
+        for stored in scores:
+            own, lead = _score(stored), _score(stored.get("difference", {}))
+            row = {"model": model, "metric": own.metric, "mean": own.mean}
+            row |= dict(zip(("low", "high"), own.interval, strict=True)) | {"std": own.std}
+            yield row | dict(
+                zip(("lead", "lead_low", "lead_high"), (lead.mean, *lead.interval), strict=True)
+            )
+
+
+def _panel(record: Record) -> list[str]:
+    if not (names := record["selected"]):
+        return []
+    heading = f"Selected {len(names):,} of {record['n_features']:,} columns"
+    if record["k"] != len(names):
+        heading += f" in {record['k']:,} groups"
+    if "cost" in record:
+        heading += f", costing {record['cost']:g}"
+    if "fdr" in record:
+        heading += f" at a false discovery rate of {record['fdr']:g}"
+    if record.get("alpha") is not None:
+        heading += f" at alpha {record['alpha']:g}"
+    found = [f"{heading}, most important first:", *_wrapped(names)]
+    if noise := record.get("within_noise"):
+        which = "any of them" if len(noise) == len(names) > 1 else listing(noise, 10)
+        found.append(f"Noise could have done as well as {which}.")
+    if text := [name for name in names if name in record["model"]["categories"]]:
+        found.append(f"Read as categories: {listing(text)}.")
+    return found
+
+
+def _scores(record: Record) -> list[str]:
+    """The panel's scores, then the baselines in the one measure that they are compared in."""
+    own = _panel_scores(record)
+    rows = [("On held-out rows", "(95% interval)", "")]
+    rows += [(f"  {s['metric']}", _score(s).with_interval(), "") for s in own[:MOST_SCORES]]
+    metric = record.get("compared_in", record["score"]["metric"])
+    if baselines := record.get("baselines"):
+        rows.append((f"Others' {metric}", "", "the panel's lead"))
+        for name, baseline in baselines.items():
+            stored = next(each for each in _by_metric(baseline) if each["metric"] == metric)
+            lead = _score(stored["difference"]).with_interval("+")
+            rows.append((f"  {name}", _score(stored).with_interval(), lead))
+    if record["task"] != "unsupervised":
+        whole, place = record["all_features_score"], _metrics(own).index(record["score"]["metric"])
+        if place < MOST_SCORES:
+            beside = f"{whole.get('of', ALL_COLUMNS)}: {_score(whole).mean:.3f}"
+            rows[place + 1] = (*rows[place + 1][:2], beside)
+    return _aligned(rows)
+
+
+def _panel_scores(record: Record) -> list[Record]:
+    """The verdict's measure first."""
+    scores = [record["score"], *record.get("other_scores", {}).values()]
+    return sorted(scores, key=lambda score: score["metric"] != record.get("measure"))
+
+
+def _metrics(scores: Iterable[Record]) -> list[str]:
+    return [score["metric"] for score in scores]
+
+
+def _by_metric(baseline: Record) -> list[Record]:
+    return [baseline, *baseline["other_scores"].values()]
+
+
+def _score(stored: Record) -> Score:
+    def numbers(values: Any) -> tuple[float, ...]:
+        return tuple(np.array(values, float).tolist())  # null is NaN
+
+    low, high = numbers(stored.get("interval") or NO_INTERVAL)
+    return Score(stored.get("metric", ""), numbers(stored.get("folds", ())), (low, high))
+
+
+def _cohort(record: Record) -> list[str]:
+    scores, intervals = record.get("test_scores", {}), record.get("test_intervals", {})
+    wanted = (*_metrics(_panel_scores(record))[:2], "sensitivity", "specificity")
+    stored = {name: {"folds": [scores[name]], "interval": intervals.get(name)} for name in scores}
+    shown = [f"{name} {_score(stored[name]).with_interval()}" for name in wanted if name in stored]
+    return [f"Test cohort: {', '.join(shown)}"] if shown else []
+
+
+def _stability(record: Record) -> list[str]:
+    if not (found := record.get("stability")):
+        return []
+    return [
+        f"Stability index {found['index']:.2f}. {len(found['stable'])} columns were selected on "
+        f"at least {found['cutoff']:.0%} of {found['resamples']} random halves.",
+        *_wrapped([f"{name} ({found['frequencies'][name]:.0%})" for name in found["stable"]]),
+    ]
+
+
+def _comparison(record: Record) -> list[str]:
+    def test(arm: Record, suffix: str) -> str:
+        t, p = (arm.get(name + suffix) for name in "tp")
+        return "-" if t is None else f"{t:.2f} ({p:.3f})"
+
+    header = (
+        "arm",
+        "alpha",
+        record["score"]["metric"],
+        "sparse rate",
+        "pruned",
+        "t (p)",
+        "corrected",
+    )
+    rows = [
+        (
+            *(name, f"{arm['alpha']:g}", str(_score(arm)), f"{arm['sparse_rate']:.1%}"),
+            *(f"{arm['sparse_accuracy']:.3f}", test(arm, ""), test(arm, "_corrected")),
+        )
+        for name, arm in record.get("comparison", {}).items()
+    ]
+    return _aligned([header, *rows], gap=2) if rows else []
+
+
+def _aligned(rows: Iterable[Iterable[str]], gap: int = 3) -> list[str]:
+    rows = list(map(list, rows))
+    widths = [max(map(len, column)) + gap for column in zip(*rows, strict=True)]
+    return ["".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _wrapped(names: list[str]) -> list[str]:
+    found: list[str] = []
+    for name in names[:MOST_NAMES]:  # textwrap would break a name at its spaces
+        if not found or len(found[-1]) + len(name) > WIDTH:
+            found.append("")
+        found[-1] += f"{name}, "
+    more = f" and {len(names) - MOST_NAMES:,} more in {FEATURES}" if len(names) > MOST_NAMES else ""
+    text = "\n".join(line.rstrip() for line in found)[:-1] + more
+    return textwrap.indent(text, "  ").splitlines()

@@ -1,0 +1,113 @@
+"""From what the user gave to what can be trained on: the checks run here, and are acted on."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kfs._checks.independence import Units, find_units, subject_columns
+from kfs._checks.restated import restating_columns
+from kfs._core.counts import as_counts
+from kfs._core.dataset import Dataset
+from kfs._core.errors import InputError
+from kfs._core.result import Splitting
+from kfs._core.settings import Settings
+from kfs._core.targets import Classification
+from kfs._encoding.standardise import varying_columns
+from kfs._encoding.training_set import with_family
+from kfs._evidence.metrics import checked_metric
+from kfs._methods.base import Method
+from kfs._validation.cutoff import check_sensitivity
+from kfs._validation.discoveries import check_level
+from kfs._validation.folds import Folds
+from kfs._validation.runner import Runner
+from kfs._validation.search import Search
+
+
+@dataclass(frozen=True)
+class Problem:
+    data: Dataset
+    settings: Settings
+    method: Method
+    folds: Folds
+    splitting: Splitting
+    excluded: dict[str, str]  # column -> why no model may read it
+    confounders: dict[str, np.ndarray]  # those that no split can tell from the target
+
+    def search(self, runner: Runner) -> Search:
+        return Search(self.data, self.settings, self.method, self.folds, runner)
+
+
+def pose(
+    data: Dataset,
+    settings: Settings,
+    method: Method,
+    folds: Folds,
+    *,
+    counts: bool = False,
+    independent_rows: bool = False,
+    allowed: Collection[int] = (),
+) -> Problem:
+    """Columns that are `allowed` or required stay, whatever the checks make of them."""
+    groups = settings.feature_groups
+    protected = {*allowed, *np.flatnonzero(groups.required_columns).tolist()}
+    restating = {j: f"it {why}" for j, why in restating_columns(data).items()}
+    if folds.runs_forward and data.time is None:  # so that the inner folds do too
+        data = replace(data, time=np.arange(data.n_rows, dtype=float))
+    units = _units(data, folds, independent_rows, protected)
+    role = "it orders the rows" if units.groups is None else "it names the subjects"
+    reasons = restating | dict.fromkeys(units.columns, role)
+    reasons = {column: reasons[column] for column in sorted(reasons.keys() - protected)}
+    data = replace(data, groups=units.groups, time=units.time, excluded=tuple(reasons))
+    folds = replace(folds, count=min(folds.count, units.most_folds or folds.count))
+    if counts:
+        data = as_counts(data, (*settings.covariates, *data.excluded))
+    data = with_family(data, np.arange(data.n_rows), settings.family)
+
+    settings = replace(
+        settings,
+        feature_groups=groups.without(data.excluded),
+        metric=checked_metric(settings.metric or None, data),
+    )
+    if settings.sensitivity is not None:
+        check_sensitivity(data, settings.sensitivity)
+    if settings.prevalence is not None and len(data.target.classes) != 2:
+        raise InputError(f"A prevalence needs two classes, and this is {data.target.describe()}.")
+    if settings.fdr is not None:
+        check_level(settings.fdr)
+    excluded = {data.names[column]: why for column, why in reasons.items()}
+    settings.feature_groups.check_size(settings.size, varying_columns(data), excluded)
+    method.check(data)
+    return Problem(
+        data, settings, method, folds, _splitting(data, units), excluded, units.confounders
+    )
+
+
+def with_positive(target: Classification) -> Classification:
+    """Of two classes, one is of interest even if the user named none."""
+    is_open = target.n_outputs == 2 and target.positive is None
+    return replace(target, positive=target.likely_positive) if is_open else target
+
+
+def _units(
+    data: Dataset, folds: Folds, independent_rows: bool, protected: Collection[int]
+) -> Units:
+    """What the user chose, or else what the table shows."""
+    if data.groups is not None or data.time is not None:
+        columns = () if data.groups is None else tuple(subject_columns(data))
+        source = "the subjects that were given" if data.time is None else "the order that was given"
+        return Units(data.groups, data.time, source, columns=columns)
+    if independent_rows:
+        return Units(source="the rows were declared independent")
+    if folds.given or not folds.shuffle:
+        return Units(source="the folds that were asked for")
+    return find_units(data, protected)
+
+
+def _splitting(data: Dataset, units: Units) -> Splitting:
+    n_subjects = data.n_rows if data.groups is None else len(np.unique(data.groups))
+    if data.time is not None:
+        return Splitting("time", units.source, n_subjects, units.reason)
+    return Splitting(
+        "rows" if data.groups is None else "subjects", units.source, n_subjects, units.reason
+    )
