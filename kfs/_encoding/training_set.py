@@ -13,6 +13,7 @@ from kfs._core.model import Model, Network
 from kfs._core.schema import Schema
 from kfs._core.settings import Settings
 from kfs._core.targets.base import Encoded
+from kfs._encoding.levels import RARE, crowded_inputs, is_worth_an_input
 from kfs._encoding.relevance import explained_variance, orthonormal
 from kfs._encoding.standardise import learn_schema
 
@@ -57,7 +58,17 @@ class TrainingSet:
         is_used = (weights > 0) & data.target.is_usable(rows)
         rows, weights = rows[is_used], weights[is_used]
         weights = (weights / weights.mean()).astype("f4")
-        return cls(data, rows, weights, learn_schema(data, rows), data.target.encode(rows))
+        training = cls(data, rows, weights, learn_schema(data, rows), data.target.encode(rows))
+        return training._with_rare_levels_pooled()
+
+    def _with_rare_levels_pooled(self) -> "TrainingSet":
+        crowded = crowded_inputs(self.schema)
+        if not len(crowded) or not (rank := orthonormal(self.signal, self.weights).shape[1]):
+            return self
+        levels, explained = self.schema.take(crowded), self.relevance(crowded)[0]
+        pooled = crowded[~is_worth_an_input(levels, explained, len(self.rows), rank)]
+        staying = np.delete(np.arange(len(self.schema.column)), pooled)
+        return replace(self, schema=self.schema.take(staying))
 
     def encode(
         self, inputs: np.ndarray, rng: np.random.Generator, cells: int | None = None
@@ -160,7 +171,7 @@ def with_family(data: Dataset, rows: np.ndarray, family: str = "auto") -> Datase
     def inputs(some: np.ndarray) -> np.ndarray:
         """Of a very wide table, those that vary the most."""
         schema = replace(learn_schema(data, some), clip=np.inf)
-        varying = np.flatnonzero(schema.gain)
+        varying = np.flatnonzero(schema.gain * ((schema.level < 0) | (schema.mean >= RARE)))
         widest = np.argsort(schema.gain[varying], kind="stable")[: HELD_CELLS // 2 // len(some)]
         if not len(widest):
             return np.zeros((len(some), 0), "f4")

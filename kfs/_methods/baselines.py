@@ -14,7 +14,8 @@ from kfs._core.result import CHANCE, FOREST, LASSO, baseline_rows
 from kfs._encoding.training_set import TrainingSet
 from kfs._network.linear_model import linear_network
 
-TREES = 100
+TREES, TREE_ROWS = (40, 100), 40_000  # a long table needs fewer trees: these rows in all
+MANY_ROWS = 500  # from which a leaf has two
 MOST_INPUTS = 5000  # a wider table is cut to its most relevant inputs
 TRIED_INPUTS = 20  # at a split: a third of the inputs up to this, and their square root beyond
 SHRINKING, MOST_ALPHAS = 0.85, 45  # the lasso's steps down from the strength that keeps nothing
@@ -66,7 +67,11 @@ def _forest(sample: TrainingSet, x: np.ndarray, seed: int) -> Predict:
     is_indirect = bool(target.link) or bool(np.isnan(encoded.y).any())
     tried = max(min(x.shape[1] // 3, TRIED_INPUTS), round(x.shape[1] ** 0.5))
     forest = RandomForestRegressor(
-        TREES, max_features=tried, oob_score=is_indirect, random_state=seed
+        int(np.clip(TREE_ROWS // len(x), *TREES)),
+        min_samples_leaf=1 + (len(x) >= MANY_ROWS),
+        max_features=tried,
+        oob_score=is_indirect,
+        random_state=seed,
     )
     forest.fit(x, y[:, 0] if y.shape[1] == 1 else y, sample.weights)
     if is_indirect:

@@ -255,3 +255,14 @@ def test_a_target_may_be_in_any_unit(unit):
     target = numbers(PLAIN * unit)
     guess = linear(dataset(target)).predict(X[:, :3])
     assert target.metrics["r2"](target.values, guess, None) > 0.85
+
+
+def test_rare_levels_are_pooled_unless_their_column_matters():
+    codes = np.random.default_rng(2).integers(150, size=(N, 2)).astype(float)
+    y = NOISE[codes[:, 0].astype(int)] + 0.5 * SIGNAL
+    data = dataset(
+        numbers(y), codes, categories=dict.fromkeys(("c0", "c1"), tuple(map(str, range(150))))
+    )
+    settings = Settings(FeatureGroups.resolve(data.names, ()), "r2")
+    real, useless = np.bincount(TrainingSet.of(data, ROWS, settings).schema.column)
+    assert useless <= 4 and real >= len(np.unique(codes[:, 0]))
