@@ -26,7 +26,7 @@ class Units:
     source: str = "independent rows"
     reason: str = ""  # what was done and why, in a sentence
     columns: tuple[int, ...] = ()  # features that name the subjects or give the order
-    most_folds: int | None = None  # that each class's subjects can fill
+    most_folds: int | None = None  # that the subjects can fill, if those are few
     # What no split can tell from the target, as `find_confounders` gives it.
     confounders: dict[str, np.ndarray] = field(default_factory=dict)
 
@@ -73,13 +73,10 @@ def _by_subjects(data: Dataset, profiles: Profiles, subjects: Subjects) -> Units
         reason = f"Each class is one subject (by {source}), so no split can test on a new subject."
         indicators = (groups[:, None] == np.arange(subjects.n_subjects)).astype(float)
         return Units(reason=reason, columns=columns, confounders={"the subjects": indicators})
-    reason = (
-        f"The {data.n_rows:,} rows come from {subjects.n_subjects:,} subjects (found by {source}), "
-        "so each subject stays on one side of every split."
-    )
-    most_folds = max(int(per_class.min()), 2) if per_class.min() < FOLDS else None
+    reason = f"Split by subject: {subjects.n_subjects:,} were found from {source}."
+    most_folds = _most_folds(data, groups, per_class)
     if most_folds:
-        reason += f" That leaves enough subjects for only {most_folds} folds."
+        reason += f" They fill only {most_folds} folds."
     units = Units(groups, None, source, reason, columns, most_folds)
 
     clock = _drifting_clock(data, profiles, groups)
@@ -94,13 +91,19 @@ def _by_subjects(data: Dataset, profiles: Profiles, subjects: Subjects) -> Units
     )
 
 
+def _most_folds(data: Dataset, groups: np.ndarray, per_class: np.ndarray) -> int | None:
+    """Each fold needs two classes. It can do without a third that is rare."""
+    most = groups.max() + 1
+    if data.target.classes:
+        firsts = np.unique(data.target.values, return_index=True)[1]
+        most = np.sort(per_class[firsts])[-2:][0]
+    return max(int(most), 2) if most < FOLDS else None
+
+
 def _by_time(data: Dataset, profiles: Profiles, clock: _Clock) -> Units:
     if not _has_classes_throughout(data, clock.time):
         return _by_blocks(data, profiles, clock)
-    reason = (
-        f"The data drift along {clock.source}, so each fold trains on earlier rows and is tested "
-        "on later ones."
-    )
+    reason = f"Split by time, since the data drift along {clock.source}."
     return Units(None, clock.time, clock.source, reason, _ordering_columns(data, clock))
 
 
@@ -143,10 +146,7 @@ def _by_blocks(data: Dataset, profiles: Profiles, clock: _Clock) -> Units:
         rows = np.flatnonzero(strata == stratum)
         rows = rows[np.argsort(time[rows], kind="stable")]
         blocks[rows] = stratum * FOLDS + np.arange(len(rows)) * FOLDS // len(rows)
-    reason = (
-        f"The data drift along {source}, and the classes come one after another, so each class is "
-        f"cut into {FOLDS} blocks that stay whole in every split."
-    )
+    reason = f"Split into blocks, since the data drift along {source}, one class after another."
     confounders = {}
     if order.wanders_through_classes(profiles.take(clock.order(len(profiles)))):
         confounders[source] = (strata[:, None] == np.unique(strata)).astype(float)
