@@ -9,18 +9,27 @@ EARLY_REMOVAL, MANY_GROUPS = 0.5, 150  # among more than that, most are plainly 
 SCREENED = 1000  # a wider table starts from this many groups, which bounds the time
 SAME_COLUMN = 0.9999  # columns this correlated are one, and would split their weight
 NEAR_COPY = 0.97  # a cheaper column this correlated replaces a dearer one
-FEW_GROUPS, MOST_CORRELATED = 50, 400  # among more groups or inputs, correlations tell too little
+FEW_GROUPS, MOST_CORRELATED = 20, 400  # among more groups or inputs, correlations tell too little
 RIDGE, LEAST_RIDGE = 0.4, 0.01  # on the correlations, for noise that no column makes up for
-NOVELTY_POWER = 0.75  # under 1, since near-copies also average their noise away
+NOVELTY_POWER = 0.0  # under 1, since near-copies also average their noise away
 STATISTICS_ROWS, CORRELATION_ROWS = 3000, 1000  # enough for quantiles and copies; for each step
 LEAST_SPREAD = 0.05  # of an input, as a sample can miss a rare value
+
+# Telling columns from noise
+
+NOISE_RATE = 0.05  # the false-discovery rate of the test against decoys
+FORWARD_STEPS = 10  # columns that may be taken one beside another; later ones are seldom real
+PAIR_PRODUCTS, PAIR_ROWS = 8e9, 100  # the search for pairs may take the first, and needs the second
+PAIR_DIRECTIONS, PAIRS_TESTED = 3, 300  # of several targets or classes, and in all the rows
+PAIR_INPUTS = 20_000  # of a still wider table, as the time grows with their square
+TRAINED = 100  # the network starts from this many groups, or as many as rows or as are real
 
 # The evidence beside the network
 
 FEW_ROWS_FOR_A_NETWORK = 100  # beyond this many effective rows, the next two fade as 1 / rows
 F_POWER = 0.7  # saliency is multiplied by this power of the F-ratio
-SALIENCY_FLOOR = 0.5  # and has this share of the average added, so that the network has no veto
-TREES, TREE_ROWS = 6, 600  # at each step; more cost time, and gain little
+SALIENCY_FLOOR = 1.0  # and has this share of the average added, so that the network has no veto
+TREES, TREE_ROWS = 8, 600  # at each step; more cost time, and gain little
 TREE_SHARE, TREE_LEAF = 0.4, 3  # the inputs tried at a split, and the fewest rows in a leaf
 TREE_MEMORY = 0.7  # the earlier steps' trees still count, as each step has so few
 TREE_FLOOR = 0.3  # as SALIENCY_FLOOR
@@ -110,3 +119,4 @@ TUNING_DECAY = 0.02  # as PATH_DECAY
 TUNING_STEPS, TUNING_WARM_UP = 60, 300  # between two removals, and before the first
 TUNING_EPOCHS, TUNING_REFIT_STEPS = 10, (1500, 6000)  # of the refit, which starts again
 TUNING_WEIGHTS_SHARE = 0.02  # of saliency, beside the slopes: memorised noise has large weights
+GW = 0.7

@@ -50,8 +50,11 @@ class Candidates:
     @property
     def group_of_input(self) -> np.ndarray:
         """For each of `inputs`, its group's position in `members`."""
-        groups = self._groups.of_column[self._column_of_input[self.inputs]]
-        return np.searchsorted(self.members, groups)
+        return self._positions_of(self.column_of_input)
+
+    @property
+    def column_of_input(self) -> np.ndarray:
+        return self._column_of_input[self.inputs]
 
     @property
     def required_inputs(self) -> np.ndarray:
@@ -60,19 +63,26 @@ class Candidates:
     @property
     def n_columns(self) -> np.ndarray:
         """Of each member."""
-        columns = np.unique(self._column_of_input[self.inputs])
-        return np.bincount(np.searchsorted(self.members, self._groups.of_column[columns]))
+        return np.bincount(self._positions_of(np.unique(self.column_of_input)))
 
     def recode(self, column_of_input: np.ndarray) -> None:
         """Go on with other inputs for the same columns."""
         self._column_of_input, self.inputs = column_of_input, np.arange(len(column_of_input))
 
-    def selection(self, strengths: np.ndarray) -> Selection:
-        """The members as they stand, given how strongly each input drives the outputs."""
-        columns, column_of = np.unique(self._column_of_input[self.inputs], return_inverse=True)
+    def reorder(self, order: np.ndarray) -> None:
+        """Permute the inputs, and the members with them. Ties go to the earlier member."""
+        self.inputs = self.inputs[order]
+        self.members = self.members[np.argsort(np.unique(self.group_of_input, True)[1])]
+
+    def selection(self, strengths: np.ndarray, is_real: np.ndarray | None = None) -> Selection:
+        """The members as they stand, given how strongly each input drives the outputs, and
+        whether it can be told from noise."""
+        columns, column_of = np.unique(self.column_of_input, return_inverse=True)
         by_column = np.sqrt(np.bincount(column_of, np.square(strengths))) + 1e-30
         size, cost = self.size - self._groups.n_uncounted, self._groups.cost(self.members)
-        return Selection(columns, by_column / by_column.sum(), size, cost, not self.can_shrink)
+        above_noise = None if is_real is None else np.bincount(column_of, is_real) > 0
+        shares = by_column / by_column.sum()
+        return Selection(columns, shares, size, cost, not self.can_shrink, above_noise)
 
     def largest(self, values: np.ndarray) -> np.ndarray:
         """For each member, the largest of its inputs' values, which aren't negative."""
@@ -80,13 +90,17 @@ class Candidates:
         np.maximum.at(best, self.group_of_input, values)
         return best
 
-    def screen(self, relevance: np.ndarray, most: int = 0) -> np.ndarray:
+    def room_for(self, count: int) -> int:
+        """So many groups, or enough to leave a choice of k."""
+        return max(count, 2 * (self._wanted or 0), 2 * self._fewest)
+
+    def screen(self, relevance: np.ndarray) -> np.ndarray:
         """Cut a very wide table to the groups whose inputs explain most on their own."""
-        excess = self.size - max(recipe.SCREENED, most, 2 * (self._wanted or 0))
+        excess = self.size - self.room_for(recipe.SCREENED)
         return self._drop(excess, self.largest(relevance), np.ones(self.size, bool))
 
     def drop_copies(self, x: np.ndarray, compared: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """Drop groups that repeat a kept, cheaper or earlier one, as far as k allows.
+        """Drop groups that repeat a kept or cheaper one, or one with a shorter name, as far as k allows.
 
         `x` holds rows of the inputs, of which only the `compared` ones count.
         """
@@ -101,7 +115,7 @@ class Candidates:
         """Take one step down, by saliency or by the `worth` of the members in a mask."""
         alive, goal, was_affordable = (
             np.ones(self.size, bool),
-            self._next_size(),
+            self.next_size,
             self.is_affordable,
         )
         optional = ~self._protected(saliency.gains)
@@ -121,11 +135,19 @@ class Candidates:
         self.members, self.inputs = self.members[alive], self.inputs[staying]
         return staying
 
+    def _positions_of(self, columns: np.ndarray) -> np.ndarray:
+        """Those of these columns' groups, in `members`."""
+        positions = np.empty(len(self._groups.names), int)
+        positions[self.members] = np.arange(self.size)
+        return positions[self._groups.of_column[columns]]
+
     @property
     def _fewest(self) -> int:
         return max(1 + self._groups.n_uncounted, int(self.required.sum()))
 
-    def _next_size(self) -> int:
+    @property
+    def next_size(self) -> int:
+        """After one more step."""
         on_curve = (size + self._groups.n_uncounted for size in recipe.CURVE_SIZES)
         stops = (*on_curve, self._wanted or 1, self._fewest)
         next_stop = max(stop for stop in stops if stop < self.size)
@@ -161,7 +183,8 @@ class Candidates:
     def _copies(self, x: np.ndarray, group_of: np.ndarray) -> np.ndarray:
         """The members of which one preferred member repeats every input that varies in `x`."""
         costs, required = self._costs, self.required
-        rank = np.argsort(np.lexsort((costs, ~required)))
+        names = np.array([self._groups.names[member] for member in self.members])
+        rank = np.argsort(np.lexsort((names, np.strings.str_len(names), costs, ~required)))
         least = recipe.NEAR_COPY if costs.any() else recipe.SAME_COLUMN
         pairs, correlations = correlated_pairs(x, least)
         preferred, other = np.take_along_axis(pairs, np.argsort(rank[group_of[pairs]]), axis=1).T

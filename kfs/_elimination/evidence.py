@@ -1,50 +1,119 @@
-"""What the table says about each group without the network: its F-ratio, and trees.
+"""What the table says about each group without the network: tests against decoys, and trees.
 
 With few rows a network soon fits chance patterns, and these fit other ones.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
 from kfs._core import recipe
+from kfs._core.matrix import sample_rows
 from kfs._elimination.candidates import Candidates
+from kfs._elimination.chance import ScoreTest, Tested, discovery_threshold, standardised
+from kfs._elimination.joint import joint_effects
+
+
+class Sample(NamedTuple):
+    """Training rows of the candidates' inputs."""
+
+    x: np.ndarray
+    is_value: np.ndarray  # masks the inputs that aren't a column's bins
+    signal: np.ndarray  # the centred targets
+    weights: np.ndarray
+    subjects: np.ndarray | None = None
+
+    def narrowed(self, inputs: np.ndarray) -> "Sample":
+        return self._replace(x=self.x.take(inputs, axis=1), is_value=self.is_value[inputs])
+
+    def alone(self, inputs: np.ndarray | slice = slice(None)) -> Tested:
+        """Test each of these inputs on its own."""
+        return ScoreTest(*self._targets(slice(None)))(standardised(self.x[:, inputs]))
+
+    def jointly(self, n_tests: int, rng: np.random.Generator) -> Tested:
+        """Test the values beside each other, and in pairs."""
+        rows = sample_rows(len(self.x), recipe.STATISTICS_ROWS, rng)
+        values = standardised(self.x[:, self.is_value][rows])
+        return joint_effects(values, *self._targets(rows), n_tests)
+
+    def _targets(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray | None]:
+        signal, weights = self.signal[rows], self.weights[rows]
+        centred = signal - np.average(signal, axis=0, weights=weights.astype(float))
+        return centred * weights[:, None], None if self.subjects is None else self.subjects[rows]
+
+
+def tested_inputs(
+    candidates: Candidates, sample: Sample, n_tests: int, rng: np.random.Generator
+) -> Tested:
+    """The strongest result for each input. Its column is one of the best of `n_tests`."""
+    tested, columns = sample.alone(), candidates.column_of_input
+    tested.p[:] *= np.bincount(columns)[columns]
+    tested.include(np.flatnonzero(sample.is_value), sample.jointly(n_tests, rng))
+    return tested
+
+
+def real_inputs(candidates: Candidates, p: np.ndarray, n_tests: int) -> tuple[np.ndarray, float]:
+    """A mask of the inputs that can be told from noise, and the p that this takes."""
+    columns = np.unique(candidates.column_of_input, return_inverse=True)[1]
+    by_column = np.ones(columns.max() + 1)
+    np.minimum.at(by_column, columns, p)
+    threshold = discovery_threshold(by_column, n_tests, recipe.NOISE_RATE)
+    return p <= threshold, threshold
 
 
 class Evidence:
     def __init__(
         self,
         candidates: Candidates,
-        f_ratios: np.ndarray,
-        is_value: np.ndarray,
-        rows: tuple[np.ndarray, np.ndarray, np.ndarray],
+        sample: Sample,
+        tested: Tested,
+        n_tests: int,
         rng: np.random.Generator,
     ) -> None:
-        """`f_ratios` are the members', and `is_value` masks the inputs that trees should read.
+        self._inputs, self._rng, n_rows = candidates.inputs, rng, len(sample.x)
+        self._is_real, threshold = real_inputs(candidates, tested.p, n_tests)
+        self._passing = 1 / (1 + tested.p.clip(max=1) / threshold)
+        explained = tested.explained.clip(max=0.99)
+        self._f_ratios = explained / (1 - explained) + max(sample.signal.shape[1] - 1, 1) / n_rows
+        self._weight = min(1.0, recipe.FEW_ROWS_FOR_A_NETWORK / _effective_rows(sample.signal))
+        n_real = len(np.unique(candidates.group_of_input[self._is_real]))
+        self.n_trained = candidates.room_for(max(recipe.TRAINED, n_rows, n_real))
 
-        `rows` holds the candidates' inputs, the centred targets and the weights.
-        """
-        x, signal, weights = rows
-        self._members, self._inputs, self._rng = (
-            candidates.members,
-            candidates.inputs[is_value],
-            rng,
+        order = rng.permutation(n_rows)
+        self._is_value, self._signal = sample.is_value, sample.signal[order].astype(float)
+        self._x = np.ascontiguousarray(sample.x[:, sample.is_value][order].T, "f4")
+        self._ends = np.cumsum(sample.weights[order], dtype=float)
+        self._importance = np.zeros(len(self._inputs))
+
+    def is_real(self, candidates: Candidates) -> np.ndarray:
+        """For each of the candidates' inputs."""
+        return self._is_real[self._staying(candidates)]
+
+    def strengths(self, candidates: Candidates) -> np.ndarray:
+        """For each of the candidates' inputs, before any training."""
+        return (self._f_ratios * self._passing)[self._staying(candidates)]
+
+    def floors_and_factors(self, candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:
+        """For each member: the share of the average saliency that is added to its own, and what
+        the sum is multiplied by. Every call grows a few more trees."""
+        staying = self._staying(candidates)
+        gains = self._tree_gains(staying[self._is_value]) + 1e-30
+        self._importance *= recipe.TREE_MEMORY
+        self._importance[staying & self._is_value] += gains / gains.sum()
+        trees = np.bincount(candidates.group_of_input, self._importance[staying])
+        f_ratios, passing = (
+            candidates.largest(values[staying]) for values in (self._f_ratios, self._passing)
         )
-        order = rng.permutation(len(x))
-        self._x, self._signal = np.ascontiguousarray(x[order][:, is_value].T), signal[order]
-        self._ends = np.cumsum(weights[order], dtype=float)
-        self.weight = min(1.0, recipe.FEW_ROWS_FOR_A_NETWORK / _effective_rows(signal))
-        self._prior, self._importance = f_ratios ** (recipe.F_POWER * self.weight), 0 * f_ratios
+        factors = f_ratios ** (recipe.F_POWER * self._weight)
+        factors *= trees / trees.mean() + recipe.TREE_FLOOR
+        # On a long table, the network may overrule the tests.
+        overruled = passing ** (1 - self._weight**recipe.GW)
+        return recipe.SALIENCY_FLOOR * overruled, factors * passing / overruled
 
-    def factors(self, candidates: Candidates) -> np.ndarray:
-        """What each member's saliency is multiplied by. Every call grows a few more trees."""
-        members = np.searchsorted(self._members, candidates.members)
-        is_read = np.isin(candidates.inputs, self._inputs)
-        gains = self._tree_gains(np.isin(self._inputs, candidates.inputs))
-        gains = np.bincount(candidates.group_of_input[is_read], gains, len(members)) + 1e-30
-        importance = recipe.TREE_MEMORY * self._importance[members] + gains / gains.sum()
-        self._importance[members] = importance
-        return self._prior[members] * (importance / importance.mean() + recipe.TREE_FLOOR)
+    def _staying(self, candidates: Candidates) -> np.ndarray:
+        return np.isin(self._inputs, candidates.inputs)
 
     def _tree_gains(self, inputs: np.ndarray) -> np.ndarray:
         """The squared error that each input removes in some extremely randomised trees."""

@@ -47,19 +47,25 @@ def eliminate(
         groups = candidates.group_of_input
         saliency = Saliency(kernel * spread[:, None], groups, covariance, sensitivity, ridge)
         if candidates.is_affordable:
-            yield candidates.selection(saliency.strengths())
+            yield candidates.selection(
+                saliency.strengths(), evidence and evidence.is_real(candidates)
+            )
         if not candidates.can_shrink:
             return
-        floor, factors = 0.0, np.ones(candidates.size)
+        floor, factors = np.zeros(candidates.size), np.ones(candidates.size)
         if evidence:
-            floor = recipe.SALIENCY_FLOOR * evidence.weight * saliency.values().mean()
-            factors = evidence.factors(candidates)
+            floor, factors = evidence.floors_and_factors(candidates)
+            floor *= saliency.values().mean()
         worth = partial(_worth, saliency, floor, factors, Redundancy(candidates, x))
         learner.narrow(candidates.shrink(saliency, worth), saliency.kernel / spread[:, None])
 
 
 def _worth(
-    saliency: Saliency, floor: float, factors: np.ndarray, redundancy: Redundancy, alive: np.ndarray
+    saliency: Saliency,
+    floor: np.ndarray,
+    factors: np.ndarray,
+    redundancy: Redundancy,
+    alive: np.ndarray,
 ) -> np.ndarray:
     worth = (saliency.values() + floor) * factors
     return worth * redundancy.novelty(worth, alive) ** recipe.NOVELTY_POWER
@@ -73,3 +79,13 @@ def by_ranking(candidates: Candidates, scores: np.ndarray) -> Iterator[Selection
         if not candidates.can_shrink:
             return
         scores = scores[candidates.shrink(Saliency(scores[:, None], candidates.group_of_input))]
+
+
+def by_evidence(candidates: Candidates, evidence: Evidence) -> Iterator[Selection]:
+    """The large selections that come before any training, while most candidates are noise."""
+    while candidates.can_shrink and candidates.next_size >= evidence.n_trained:
+        strengths = np.sqrt(evidence.strengths(candidates))
+        if candidates.is_affordable:
+            yield candidates.selection(strengths, evidence.is_real(candidates))
+        by_group = np.sqrt(candidates.largest(np.square(strengths)))
+        candidates.shrink(Saliency(by_group[:, None], np.arange(candidates.size)))

@@ -1,9 +1,10 @@
-"""What comes before the first training, for any model."""
+"""What comes before the first training of a user's model."""
 
 import numpy as np
 
 from kfs._elimination.candidates import Candidates
-from kfs._elimination.evidence import Evidence
+from kfs._elimination.evidence import Evidence, Sample, tested_inputs
+from kfs._elimination.path import by_evidence
 
 
 def screened_evidence(
@@ -18,12 +19,11 @@ def screened_evidence(
     `x` holds standardised rows of their inputs, `signal` the centred targets, and `weights` have
     a mean of 1.
     """
-    basis, sizes, _ = np.linalg.svd(signal * weights[:, None], full_matrices=False)
-    basis = basis[:, sizes > 1e-5 * sizes[0]]
-    explained = np.square(x.T @ basis).sum(axis=1) / len(x)
-    staying = candidates.screen(explained)
+    sample, n_tests = Sample(x, np.ones(x.shape[1], bool), signal, weights), x.shape[1]
+    tested = tested_inputs(candidates, sample, n_tests, rng)
+    staying = candidates.screen(tested.explained)
     staying = staying[candidates.drop_copies(x[:, staying])]
-    best = candidates.largest(explained[staying]).clip(max=0.99)
-    f_ratios = best / (1 - best) + basis.shape[1] / len(x)
-    rows = x[:, staying].astype("f4"), signal.astype(float), weights
-    return Evidence(candidates, f_ratios, np.ones(len(staying), bool), rows, rng)
+    evidence = Evidence(candidates, sample.narrowed(staying), tested.take(staying), n_tests, rng)
+    for _ in by_evidence(candidates, evidence):
+        pass
+    return evidence
