@@ -11,7 +11,7 @@ SAME_COLUMN = 0.9999  # columns this correlated are one, and would split their w
 NEAR_COPY = 0.97  # a cheaper column this correlated replaces a dearer one
 FEW_GROUPS, MOST_CORRELATED = 20, 400  # among more groups or inputs, correlations tell too little
 RIDGE, LEAST_RIDGE = 0.4, 0.01  # on the correlations, for noise that no column makes up for
-NOVELTY_POWER = 0.0  # under 1, since near-copies also average their noise away
+NOVELTY_POWER, COPY_CREDIT = 0.75, 0.4  # under 1, since near-copies also average their noise away
 STATISTICS_ROWS, CORRELATION_ROWS = 3000, 1000  # enough for quantiles and copies; for each step
 LEAST_SPREAD = 0.05  # of an input, as a sample can miss a rare value
 
@@ -110,13 +110,4 @@ THESIS_SGD_RATE = 0.1
 THESIS_ROW_THRESHOLD = 1e-4  # a row counts as zero when its norm over its length is less
 THESIS_EPOCHS, THESIS_STEPS = 100, (2000, 12_000)  # it states none; rows wear down slowly
 THESIS_ADAM_RATE = 3e-3
-
-# Fine-tuning a user's model, whose loss and weights may be in any units
-
-TUNING_RATE = 0.03  # a step's length, as a share of the typical weight
-TUNING_ALPHA = (0.2, 0.7)  # its bounds, as a share of the typical row's gradient
-TUNING_DECAY = 0.02  # as PATH_DECAY
-TUNING_STEPS, TUNING_WARM_UP = 60, 300  # between two removals, and before the first
-TUNING_EPOCHS, TUNING_REFIT_STEPS = 10, (1500, 6000)  # of the refit, which starts again
-TUNING_WEIGHTS_SHARE = 0.02  # of saliency, beside the slopes: memorised noise has large weights
 GW = 0.7

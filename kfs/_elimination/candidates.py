@@ -100,7 +100,7 @@ class Candidates:
         return self._drop(excess, self.largest(relevance), np.ones(self.size, bool))
 
     def drop_copies(self, x: np.ndarray, compared: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """Drop groups that repeat a kept or cheaper one, or one with a shorter name, as far as k allows.
+        """Drop groups that repeat a kept, cheaper or shorter-named one, as far as k allows.
 
         `x` holds rows of the inputs, of which only the `compared` ones count.
         """

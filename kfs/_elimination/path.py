@@ -55,8 +55,8 @@ def eliminate(
         floor, factors = np.zeros(candidates.size), np.ones(candidates.size)
         if evidence:
             floor, factors = evidence.floors_and_factors(candidates)
-            floor *= saliency.values().mean()
-        worth = partial(_worth, saliency, floor, factors, Redundancy(candidates, x))
+            floor *= noisiness * saliency.values().mean()
+        worth = partial(_worth, saliency, floor, factors, Redundancy(candidates, x, noisiness))
         learner.narrow(candidates.shrink(saliency, worth), saliency.kernel / spread[:, None])
 
 

@@ -11,7 +11,7 @@ from kfs._elimination.candidates import Candidates
 
 
 class Redundancy:
-    def __init__(self, candidates: Candidates, x: np.ndarray) -> None:
+    def __init__(self, candidates: Candidates, x: np.ndarray, noisiness: float) -> None:
         """`x` holds standardised rows of the candidates' inputs."""
         _, first_inputs, sizes = np.unique(candidates.group_of_input, True, return_counts=True)
         # Only a lone number or flag, with its bins and gaps, has one value to compare.
@@ -19,7 +19,10 @@ class Redundancy:
         # Over budget, a cheap near-copy may have to replace the better column.
         self._lone = np.flatnonzero(is_lone & candidates.is_affordable)
         values = x[:, first_inputs[self._lone]]
-        self._unshared = (1 - np.square(values.T @ values / len(x))).clip(1e-7)
+        # Near-copies average their noise away, so a noisy target gives them some credit.
+        credit = recipe.COPY_CREDIT * noisiness**2
+        unshared = (1 - np.square(values.T @ values / len(x))).clip(1e-7)
+        self._unshared = (unshared + credit) / (1 + credit)
         self._required = candidates.required
 
     def novelty(self, worth: np.ndarray, alive: np.ndarray) -> np.ndarray:

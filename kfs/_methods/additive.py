@@ -19,9 +19,8 @@ MOST_CELLS, FEWEST_INPUTS = 2_000_000, 2000  # a larger table is screened, then 
 def additive_order(training: TrainingSet, groups: FeatureGroups, seed: int) -> np.ndarray:
     """Columns, in the order of what they add to the required ones."""
     inputs, is_required = np.flatnonzero(training.schema.gain), groups.required[groups.of_column]
-    if len(inputs) > (most := max(MOST_CELLS // len(training.rows), FEWEST_INPUTS)):
-        worth = np.max(training.relevance(inputs), 0) + is_required[training.schema.column[inputs]]
-        inputs = np.sort(inputs[np.argsort(-worth, kind="stable")[:most]])
+    relevant = training.screen(inputs, max(MOST_CELLS // len(training.rows), FEWEST_INPUTS))
+    inputs = np.union1d(relevant, inputs[is_required[training.schema.column[inputs]]])
     schema, rng = training.schema.take(inputs), np.random.default_rng(seed)
     sample = training.take(sample_rows(len(training.rows), MOST_CELLS // len(inputs), rng))
     x = np.concatenate(list(schema.encoded_blocks(training.data.X, sample.rows)))

@@ -6,11 +6,13 @@ from itertools import pairwise
 import numpy as np
 
 from kfs._core import recipe
+from kfs._core.matrix import read, sample_rows
 from kfs._core.model import Model, Network, Panel
 from kfs._core.settings import Settings
 from kfs._elimination.candidates import Candidates
 from kfs._elimination.pruning import Connection, Pruned, drop_dead_units
 from kfs._encoding.training_set import TrainingSet
+from kfs._network.linear_model import with_fallback
 from kfs._network.trainer import Trainer, falling_rates, initial_network, penalties_of
 from kfs.keras._regularizers import RowGroups
 
@@ -51,9 +53,10 @@ def train_at_fixed_strength(
         drop_dead_units([Connection(a, lambda sums: sums.clip(0), b) for a, b in pairwise(layers)])
     compact = Network(*zip(*(layer.weights for layer in layers), strict=True))
     selection = candidates.selection(_effects(compact, rows.sample(200, rng)))
-    return selection.with_model(
-        training.model(training.schema.take(candidates.inputs), compact)
-    ), unpruned
+    model = training.model(training.schema.take(candidates.inputs), compact)
+    sample = training.take(sample_rows(len(training.rows), recipe.STATISTICS_ROWS, rng))
+    raw = read(training.data.X, sample.rows, model.columns)
+    return selection.with_model(with_fallback(model, sample, raw, settings)), unpruned
 
 
 def _effects(network: Network, x: np.ndarray) -> np.ndarray:
