@@ -117,12 +117,14 @@ def _from_run(
     label_index: bool,
     int8: bool,
 ) -> list[str]:
+    from kfs._deploy.precision import probe_inputs
     from kfs._store import run_folder
+    from kfs._store.shipped_model import read_shipped
 
     record, card = run_folder.read_result(folder)
     if label_index and not card.classes:
         raise InputError(f"--label-index is for classes, and {folder} is a {card.task} run.")
-    model, lines = None, []
+    lines = []
     if size is not None and size != record["k"]:
         card, panel = run_folder.read_panel(folder, size)
         model = panel.model
@@ -131,13 +133,10 @@ def _from_run(
             f"kfs-train with -k {size} trains one in full, and may choose other columns."
         )
     else:
-        _check_archive(folder / ownership.MODEL)
+        card, model = read_shipped(folder)
     load_tensorflow()
-    from kfs._network.keras_model import drop_small_rows, export_panel, from_keras, probe_inputs
-    from kfs._store.keras_file import load_model
+    from kfs._network.keras_model import drop_small_rows, export_panel
 
-    assert card.task is not None
-    model = model or from_keras(load_model(folder / ownership.MODEL), card.task)
     if threshold:
         model, staying, moved = drop_small_rows(model, threshold)
         lines.append(

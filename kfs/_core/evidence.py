@@ -1,11 +1,14 @@
 """What a run's held-out predictions say beyond its score."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from kfs._core.result import Interval, Score
+from kfs._core.held_out import HeldOut
+from kfs._core.result import NO_INTERVAL, Interval, Score
+
+MISCALIBRATED = 0.1  # a slope or an intercept nearer to its ideal hardly moves a probability
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,45 @@ class Estimate:
 
     def __str__(self) -> str:
         low, high = self.interval
+        if np.isnan(self.value):
+            return "undefined"
         return f"{self.value:.2f}" + (f" ({low:.2f} to {high:.2f})" if low <= high else "")
+
+    def in_full(self) -> str:
+        """With three decimals, or about four digits for a figure in the target's own units."""
+        size = abs(self.value)
+        if np.isnan(size):
+            return "undefined"
+        decimals = 3 if size < 10 else 2 if size < 1000 else 0
+        style = ".4g" if size >= 1e9 or 0 < size < 1e-3 else f"z,.{decimals}f"
+        value, low, high = (format(each, style) for each in (self.value, *self.interval))
+        return f"{value} ({low} to {high})" if self.interval[0] < self.interval[1] else value
+
+    def to_record(self) -> dict[str, Any]:
+        return {"value": self.value, "interval": list(self.interval)}
+
+
+UNDEFINED = Estimate(np.nan, NO_INTERVAL)
+Measures: TypeAlias = dict[str, Estimate]  # by the names in result.json
+
+
+def records(measures: Measures) -> dict[str, dict[str, Any]]:
+    return {name: estimate.to_record() for name, estimate in measures.items()}
+
+
+def calibration_remarks(measures: Measures) -> list[str]:
+    """Only where the interval shows that the probabilities are off."""
+    found = []
+    for name, best, readings in (
+        ("slope", 1, ("too extreme", "too cautious")),
+        ("intercept", 0, ("too high", "too low")),
+    ):
+        estimate = measures.get(f"calibration_{name}", UNDEFINED)
+        low, high = estimate.interval
+        if (high < best or low > best) and abs(estimate.value - best) > MISCALIBRATED:
+            reading = readings[low > best]
+            found.append(f"The probabilities are {reading}: calibration {name} {estimate}.")
+    return found
 
 
 @dataclass(frozen=True)
@@ -28,16 +69,14 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Rate:
+    """An estimate of a share, with its counts of rows. Only the estimate follows the weights."""
+
+    estimate: Estimate
     hits: int
     total: int
-    interval: Interval
-
-    @property
-    def value(self) -> float:
-        return self.hits / self.total if self.total else np.nan
 
     def __str__(self) -> str:
-        return f"{Estimate(self.value, self.interval)}, {self.hits:,} of {self.total:,}"
+        return f"{self.estimate}, {self.hits:,} of {self.total:,}"
 
 
 @dataclass(frozen=True)
@@ -55,12 +94,21 @@ class Evidence:
     ranking_metric: str  # the one that tells a panel from chance, whatever the cut-off
     baselines: dict[str, Baseline]
     beats_chance: bool
+    held: HeldOut  # the panel's predictions, fold after fold
+    measures: Measures = field(default_factory=dict)  # of all those together
+    curves: dict[str, Any] = field(default_factory=dict)  # as result.json holds them
     effects: dict[int, Effect] = field(default_factory=dict)  # by column
-    calibration: Estimate | None = None  # the slope
-    brier: float | None = None
-    sensitivity: Rate | None = None
-    specificity: Rate | None = None
     hazard_ratio: Estimate | None = None  # of the higher-risk group to the lower
+
+    @property
+    def rates(self) -> dict[str, Rate]:
+        """Sensitivity and specificity, if there are two classes."""
+        held, found = self.held, {}
+        if held.positive is not None:
+            is_case, is_right = held.truth == held.positive, held.truth == held.decisions
+            for name, side in (("sensitivity", is_case), ("specificity", ~is_case)):
+                found[name] = Rate(self.measures[name], int(is_right[side].sum()), int(side.sum()))
+        return found
 
     def beats(self, name: str) -> bool:
         return self.baselines[name].differences[self.metric].interval[0] > 0

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from kfs._core.card import ModelCard
+from kfs._core.dataset import Dataset
 from kfs._core.targets import Classification, Multilabel, Target
 
 
@@ -23,6 +24,12 @@ class HeldOut:
     survival: np.ndarray | None = None  # the probability of no event up to each of `horizons`
     is_high_risk: np.ndarray | None = None
     is_cross_validated: bool = False
+
+    @classmethod
+    def of(cls, data: Dataset, rows: np.ndarray, outputs: np.ndarray) -> "HeldOut":
+        subjects, time = (None if each is None else each[rows] for each in (data.groups, data.time))
+        weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
+        return cls(data.target, data.target.values[rows], outputs, weights, subjects, time)
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -50,7 +57,9 @@ class HeldOut:
         """A header and its columns: the truth, then what kfs-predict writes."""
         target, truth, predicted = self.target, self.truth, self.decisions
         if target.classes:
-            labels = np.array(target.classes, dtype=object)
+            labels = np.array(
+                target.classes, object if isinstance(target.classes[0], str) else None
+            )
             truth, predicted = labels[truth], labels[predicted]
         truth, predicted = (values.reshape(len(self), -1) for values in (truth, predicted))
         has_probabilities = isinstance(target, Classification | Multilabel)

@@ -8,7 +8,7 @@ import numpy as np
 from kfs._core.card import ModelCard
 from kfs._core.dataset import Dataset
 from kfs._core.errors import listing
-from kfs._core.evidence import Evidence
+from kfs._core.evidence import Estimate, Evidence, Measures
 from kfs._core.model import Panel
 from kfs._core.result import Result, Score, Splitting, baseline_limit
 from kfs._core.settings import Settings
@@ -134,6 +134,12 @@ class Run:
     def baseline_name(self) -> str:
         limit = None if self.is_unsupervised else baseline_limit(self.data)
         return f"the {limit:,} most relevant columns" if limit else "all columns"
+
+    @property
+    def all_scores(self) -> Measures:
+        """The means over the folds, then the measures of all held-out rows together."""
+        scores = sorted(self.result.scores, key=lambda s: s.metric != self.evidence.ranking_metric)
+        return {s.metric: Estimate(s.mean, s.interval) for s in scores} | self.evidence.measures
 
     @property
     def leading_score(self) -> Score:

@@ -3,6 +3,7 @@
 from typing import Literal, TypeAlias
 
 from kfs._core.errors import listing
+from kfs._core.evidence import calibration_remarks
 from kfs._core.result import (
     CHANCE,
     COVARIATES,
@@ -49,6 +50,8 @@ def verdict(run: Run) -> list[str]:
         ]
     known = [_covariates(run)] * bool(run.covariates) + [*run.confounders]
     added = [f"It adds to {' and to '.join(known)}."] if known else []
+    if not own.interval[0] > guess:  # it passed the test of changes along time
+        added.insert(0, "Drift blurs that score, but the predictions follow the ups and downs.")
     return [f"The panel beats chance: {against}", *added, *_comparisons(run)]
 
 
@@ -60,14 +63,11 @@ def remarks(run: Run) -> list[str]:
     if run.is_unsupervised:
         worst = list(run.worst_rebuilt.items())[:3]
         found = [f"Rebuilt worst: {', '.join(f'{n} ({max(s, 0):.0%})' for n, s in worst)}."]
-    if evidence.sensitivity and evidence.specificity:
-        cutoff = "0.5" if run.card.cutoff is None else f"{run.card.cutoff:.3g}"
-        found.append(f"The positive class is {listing([run.positive])}, at a cut-off of {cutoff}.")
-        found.append(f"Sensitivity {evidence.sensitivity}. Specificity {evidence.specificity}.")
-    if (slope := evidence.calibration) and evidence.beats_chance:
-        low, high = slope.interval
-        if reading := "too extreme" if high < 1 else "too cautious" if low > 1 else "":
-            found.append(f"The probabilities are {reading}: calibration slope {slope}.")
+    found += _class_remarks(run)
+    if "rmse" in (measures := evidence.measures):
+        rmse, mae = measures["rmse"].in_full(), measures["mae"].in_full()
+        found.append(f"Errors, in the target's units: RMSE {rmse}, mean absolute {mae}.")
+    found += calibration_remarks(measures) if evidence.beats_chance else []
     if evidence.hazard_ratio:
         found.append(f"Hazard ratio {evidence.hazard_ratio}, of the higher-risk half to the lower.")
     found += _size_remarks(run)
@@ -75,6 +75,19 @@ def remarks(run: Run) -> list[str]:
     if most < n_trained and FOREST in evidence.baselines:
         found.append(f"The lasso and the forest trained on {most:,} rows, which holds them back.")
     return found
+
+
+def _class_remarks(run: Run) -> list[str]:
+    if not (rates := run.evidence.rates):
+        return []
+    cutoff = "0.5" if run.card.cutoff is None else f"{run.card.cutoff:.3g}"
+    measures, prevalence = run.evidence.measures, run.settings.prevalence
+    where = f" at a prevalence of {100 * prevalence:g}%" if prevalence else ""
+    return [
+        f"The positive class is {listing([run.positive])}, at a cut-off of {cutoff}.",
+        f"Sensitivity {rates['sensitivity']}. Specificity {rates['specificity']}.",
+        f"Predictive values{where}: positive {measures['ppv']}, negative {measures['npv']}.",
+    ]
 
 
 def _explained_by(run: Run) -> str:

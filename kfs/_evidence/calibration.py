@@ -4,10 +4,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from kfs._core.evidence import Estimate
+from kfs._core.evidence import UNDEFINED, Estimate
 from kfs._core.held_out import HeldOut
 from kfs._core.matrix import sample_rows
-from kfs._evidence.influence import UNDEFINED, Intervals
+from kfs._evidence.influence import Intervals
 
 SUREST = 1e-6  # a probability nearer to 0 or 1 would outweigh all the others on the logit scale
 MOST_CELLS = 200_000  # rows × classes

@@ -10,18 +10,16 @@ import numpy as np
 from kfs._core.card import ModelCard
 from kfs._core.dataset import Dataset
 from kfs._core.errors import listing
-from kfs._core.evidence import Estimate
+from kfs._core.evidence import UNDEFINED, Estimate, Measures, calibration_remarks, records
 from kfs._core.held_out import HeldOut
 from kfs._core.settings import Metric
 from kfs._evidence.curves import DecisionCurve, curve_records, decision_curve
 from kfs._evidence.jackknife import Jackknife
-from kfs._evidence.measures import Measures, class_scores, measures
-from kfs._evidence.metrics import metric_name
+from kfs._evidence.measures import class_scores, measures
+from kfs._evidence.metrics import by_chance, metric_name
 from kfs._evidence.shift import Shift
 
 FORMAT = 1
-MISCALIBRATED = 0.1  # a slope or an intercept nearer to its ideal hardly moves a probability
-BY_CHANCE = {"roc_auc": 0.5, "concordance": 0.5}  # the other leading scores are shares explained
 
 
 class Subgroup(NamedTuple):
@@ -73,13 +71,13 @@ class CohortEvidence:
 
     @property
     def beats_chance(self) -> bool:
-        return self.scores[self.leading].interval[0] > BY_CHANCE.get(self.leading, 0)
+        return self.scores[self.leading].interval[0] > by_chance(self.leading)
 
     @cached_property
     def lead_over_claim(self) -> Estimate | None:
         """The score less the claimed one. Its interval joins their two, by Newcombe's rule."""
         claim = self.card.score
-        if not claim or np.isnan((own := self.scores.get(claim["metric"], _NONE)).value):
+        if not claim or np.isnan((own := self.scores.get(claim["metric"], UNDEFINED)).value):
             return None
         claimed, ends = claim["value"], claim["interval"] or [claim["value"]] * 2
         below = np.hypot(own.value - own.interval[0], ends[1] - claimed)
@@ -93,11 +91,11 @@ class CohortEvidence:
 
     @property
     def verdict(self) -> list[str]:
-        own, chance = self.scores[self.leading], BY_CHANCE.get(self.leading, 0)
+        own, chance = self.scores[self.leading], by_chance(self.leading)
         standing = "beats chance" if self.beats_chance else "can't be told from chance"
         standing = "is worse than a guess" if own.interval[1] < chance else standing
         sentences = [
-            f"On {self.source}, the model {standing}: {self.leading} {spelled(own)}, "
+            f"On {self.source}, the model {standing}: {self.leading} {own.in_full()}, "
             f"against {chance:.3f} for a guess."
         ]
         if lead := self.lead_over_claim:
@@ -139,7 +137,7 @@ class CohortEvidence:
         target, claim, positive = self.held.target, None, self.held.positive
         if self.card.score:
             lead = self.lead_over_claim
-            claim = self.card.score | {"difference": lead and _record(lead)}
+            claim = self.card.score | {"difference": lead and lead.to_record()}
         return {
             "validation_format": FORMAT,
             "verdict": self.verdict,
@@ -182,41 +180,3 @@ class CohortEvidence:
                 score = jackknife.score(jackknife.scored(metric, [held.outputs]))
                 scores[name] = Estimate(score.mean, score.interval)
         return scores | measures(held, self.prevalence)
-
-
-_NONE = Estimate(np.nan, (np.nan, np.nan))
-
-
-def calibration_remarks(scores: Measures) -> list[str]:
-    """Only where the interval shows that the probabilities are off."""
-    found = []
-    for name, best, readings in (
-        ("slope", 1, ("too extreme", "too cautious")),
-        ("intercept", 0, ("too high", "too low")),
-    ):
-        estimate = scores.get(f"calibration_{name}", _NONE)
-        low, high = estimate.interval
-        if (high < best or low > best) and abs(estimate.value - best) > MISCALIBRATED:
-            reading = readings[low > best]
-            found.append(f"The probabilities are {reading}: calibration {name} {estimate}.")
-    return found
-
-
-def spelled(estimate: Estimate) -> str:
-    """With three decimals, or four digits for a figure in the target's own units."""
-    size = abs(estimate.value)
-    style = (
-        ".4g" if size >= 1e6 or 0 < size < 1e-3 else f"z,.{3 - (size >= 10) - 2 * (size >= 1e3)}f"
-    )
-    if np.isnan(size):
-        return "undefined"
-    value, low, high = (format(each, style) for each in (estimate.value, *estimate.interval))
-    return f"{value} ({low} to {high})" if np.less(*estimate.interval) else value
-
-
-def records(scores: Measures) -> dict[str, dict[str, Any]]:
-    return {name: _record(estimate) for name, estimate in scores.items()}
-
-
-def _record(estimate: Estimate) -> dict[str, Any]:
-    return {"value": estimate.value, "interval": list(estimate.interval)}

@@ -1,141 +1,151 @@
 """From a run's held-out predictions to intervals, comparisons and the other statistics."""
 
-import warnings
 from dataclasses import replace
-from functools import singledispatch
 
 import numpy as np
-from scipy.special import logit
 
+from kfs._core.card import ModelCard
 from kfs._core.dataset import Dataset
-from kfs._core.evidence import Baseline, Estimate, Evidence, Rate
+from kfs._core.evidence import Baseline, Estimate, Evidence
+from kfs._core.held_out import HeldOut
 from kfs._core.matrix import sample_rows
-from kfs._core.result import ALL_COLUMNS, BASELINES, CHANCE, PANEL, RANDOM, Result
+from kfs._core.result import (
+    ALL_COLUMNS,
+    BASELINES,
+    CHANCE,
+    PANEL,
+    RANDOM,
+    CurvePoint,
+    Fold,
+    Result,
+    Score,
+    sized,
+)
 from kfs._core.settings import Settings
-from kfs._core.targets import Classification, Multilabel, Reconstruction, Survival, Target
+from kfs._core.targets import Reconstruction, Survival
+from kfs._evidence.curves import curve_records, decision_curve
+from kfs._evidence.drift import follows_changes
 from kfs._evidence.effects import effects
-from kfs._evidence.intervals import Bootstrap, share_interval
-from kfs._evidence.metrics import metric_name, reported_metrics
+from kfs._evidence.jackknife import Jackknife, Scored
+from kfs._evidence.measures import measures
+from kfs._evidence.metrics import by_chance, metric_name, reported_metrics, score
 from kfs._evidence.survival import hazard_ratio
 
-MOST_ROWS = 20_000  # for a regression on the predictions
-SUREST = 1e-6  # a probability nearer to 0 or 1 would outweigh all the others on the logit scale
+MOST_ROWS = 20_000  # for the hazard ratio
 
 
-def gather_evidence(data: Dataset, settings: Settings, result: Result) -> tuple[Result, Evidence]:
+def gather_evidence(
+    data: Dataset, settings: Settings, result: Result, card: ModelCard
+) -> tuple[Result, Evidence]:
     """Return the result with an interval on every score, and the rest of the evidence."""
-    bootstrap = Bootstrap(data, [fold.rows for fold in result.folds], settings.seed)
-    names = (name for name in (PANEL, ALL_COLUMNS, *BASELINES) if name in result.folds[0].outputs)
-    outputs = {name: [fold.outputs[name] for fold in result.folds] for name in names}
+    result, baselines = _with_intervals(data, settings, result)
+    target, held = data.target, _held_out(data, result, card)
+    ranking = target.ranking_metric
+    shown = metric_name(settings.metric) if settings.metric_is_given else ranking
+    evidence = Evidence(shown, ranking, baselines, False, held)
+    if isinstance(target, Reconstruction):  # any columns explain themselves
+        return result, replace(evidence, beats_chance=evidence.beats(RANDOM))
+    return result, replace(
+        evidence,
+        beats_chance=_beats_chance(data, result, baselines[CHANCE]),
+        measures=measures(held, settings.prevalence),
+        curves=curve_records(held, decision_curve(held, settings.prevalence)),
+        effects=effects(data, result.panel),
+        hazard_ratio=_hazard_ratio(held),
+    )
+
+
+def _with_intervals(
+    data: Dataset, settings: Settings, result: Result
+) -> tuple[Result, dict[str, Baseline]]:
+    """Every model's labels follow each fold's cut-off."""
+    folds, main = result.folds, metric_name(settings.metric)
+    jackknife = Jackknife(data, [fold.rows for fold in folds], result.fold_cutoffs)
     metrics = reported_metrics(settings.metric, data.target)
+
+    def scored(model: str, name: str) -> Scored:
+        return jackknife.scored(metrics[name], [fold.outputs[model] for fold in folds])
+
+    own, baselines = {name: scored(PANEL, name) for name in metrics}, {}
+    for model in (model for model in BASELINES if model in folds[0].outputs):
+        other = {
+            name: scored(model, name) for name in dict.fromkeys((main, data.target.ranking_metric))
+        }
+        baselines[model] = Baseline(
+            {name: jackknife.score(each) for name, each in other.items()},
+            {name: jackknife.lead(own[name], each) for name, each in other.items()},
+        )
+    curve = (_at_cutoffs(point, data, settings, result) for point in result.curve)
     result = replace(
         result,
-        scores=tuple(bootstrap.score(metric, outputs[PANEL]) for metric in metrics.values()),
-        baseline=bootstrap.score(settings.metric, outputs[ALL_COLUMNS]),
-        curve=tuple(replace(at, score=bootstrap.from_folds(at.score)) for at in result.curve),
+        scores=tuple(map(jackknife.score, own.values())),
+        baseline=jackknife.score(scored(ALL_COLUMNS, main)),
+        curve=tuple(replace(point, score=jackknife.from_folds(point.score)) for point in curve),
         comparison={
-            name: replace(arm, score=bootstrap.from_folds(arm.score))
+            name: replace(arm, score=jackknife.from_folds(arm.score))
             for name, arm in result.comparison.items()
         },
     )
-    main, target = metric_name(settings.metric), data.target
-    ranking = target.ranking_metric
-    shown = main if settings.metric_is_given else ranking
-    compared = {name: metrics[name] for name in (main, shown, ranking)}
-    baselines = {
-        name: Baseline(
-            {key: bootstrap.score(metric, outputs[name]) for key, metric in compared.items()},
-            {
-                key: bootstrap.difference(metric, outputs[PANEL], outputs[name])
-                for key, metric in compared.items()
-            },
-        )
-        for name in BASELINES
-        if name in outputs
-    }
-    guess, own = baselines[CHANCE], result.scores[list(metrics).index(ranking)]
-    leads = guess.differences[ranking].interval[0], own.interval[0] - guess.scores[ranking].mean
-    evidence = Evidence(shown, ranking, baselines, all(lead > 0 for lead in leads))
-    if isinstance(
-        target, Reconstruction
-    ):  # any columns explain themselves, so chance is random ones
-        return result, replace(evidence, beats_chance=evidence.beats(RANDOM))
-    evidence = replace(evidence, effects=effects(data, result.panel))
-    return result, _for_kind(target, data, result, evidence)
+    return result, baselines
 
 
-def rates(
-    is_case: np.ndarray, is_called: np.ndarray, subjects: np.ndarray | None
-) -> tuple[Rate, Rate]:
-    """Sensitivity and specificity."""
-
-    def rate(side: np.ndarray) -> Rate:
-        hits = (is_called == is_case)[side]
-        interval = share_interval(hits, None if subjects is None else subjects[side])
-        return Rate(int(hits.sum()), len(hits), interval)
-
-    return rate(is_case), rate(~is_case)
-
-
-def calibration_slope(
-    happened: np.ndarray, chances: np.ndarray, subjects: np.ndarray
-) -> Estimate | None:
-    """Of a logistic regression of the outcomes on the predicted log odds, if it has one."""
-    from statsmodels.genmod.families import Binomial
-    from statsmodels.genmod.generalized_linear_model import GLM
-
-    odds = logit(chances.astype(float).clip(SUREST, 1 - SUREST))
-    yes, no = odds[happened], odds[~happened]
-    if not (len(yes) and len(no) and yes.min() < no.max() and no.min() < yes.max()):
-        return None  # where the predictions separate the outcomes, the slope is infinite
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        fitted = GLM(happened.astype(float), np.c_[np.ones(len(odds)), odds], Binomial()).fit(
-            cov_type="cluster", cov_kwds={"groups": np.unique(subjects, return_inverse=True)[1]}
-        )
-    low, high = fitted.conf_int()[1].tolist()
-    return Estimate(float(fitted.params[1]), (low, high))
-
-
-@singledispatch
-def _for_kind(target: Target, data: Dataset, result: Result, evidence: Evidence) -> Evidence:
-    return evidence
-
-
-@_for_kind.register
-def _(target: Classification, data: Dataset, result: Result, evidence: Evidence) -> Evidence:
-    rows, outputs = result.held_out()
-    happened = target.values[rows, None] == np.arange(target.n_outputs)
-    if (positive := target.positive) is None:
-        return _calibrated(evidence, data, rows, happened, outputs)
-    subjects = None if data.groups is None else data.groups[rows]
-    found = rates(happened[:, positive], result.decisions(target) == positive, subjects)
-    evidence = replace(evidence, sensitivity=found[0], specificity=found[1])
-    return _calibrated(evidence, data, rows, happened[:, [positive]], outputs[:, [positive]])
-
-
-@_for_kind.register
-def _(target: Multilabel, data: Dataset, result: Result, evidence: Evidence) -> Evidence:
-    rows, outputs = result.held_out()
-    return _calibrated(evidence, data, rows, target.values[rows] > 0, outputs)
-
-
-@_for_kind.register
-def _(target: Survival, data: Dataset, result: Result, evidence: Evidence) -> Evidence:
-    rows, is_high = result.held_out()[0], result.is_high_risk()
-    sample = sample_rows(len(rows), MOST_ROWS, np.random.default_rng(0))
-    subjects = None if data.groups is None else data.groups[rows[sample]]
-    ratio = hazard_ratio(target.values[rows[sample]], is_high[sample], subjects)
-    return replace(evidence, hazard_ratio=ratio)
-
-
-def _calibrated(
-    evidence: Evidence, data: Dataset, rows: np.ndarray, happened: np.ndarray, chances: np.ndarray
-) -> Evidence:
-    """With several classes or labels, each one's probability counts as a prediction."""
-    sample = sample_rows(len(rows), MOST_ROWS, np.random.default_rng(0))
-    subjects = (rows if data.groups is None else data.groups[rows])[sample]
-    slope = calibration_slope(
-        happened[sample].ravel(), chances[sample].ravel(), subjects.repeat(chances.shape[1])
+def _at_cutoffs(point: CurvePoint, data: Dataset, settings: Settings, result: Result) -> CurvePoint:
+    """The curve was scored before the folds had set their cut-offs."""
+    if not result.fold_cutoffs:
+        return point
+    scores = (
+        score(settings.metric, data, fold.rows, outputs_at_size(fold, point.size), cutoff)
+        for fold, cutoff in zip(result.folds, result.fold_cutoffs, strict=True)
     )
-    return replace(evidence, calibration=slope, brier=float(np.square(chances - happened).mean()))
+    return replace(point, score=Score.of(point.score.metric, scores))
+
+
+def outputs_at_size(fold: Fold, size: int | None) -> np.ndarray:
+    """A fold stands for a size with its largest panel that is no larger. None is its own size."""
+    if size is None or not fold.curve:
+        return fold.outputs[PANEL]
+    point = next((point for point in fold.curve if point.size <= size), fold.curve[-1])
+    return fold.outputs[sized(point.size)]
+
+
+def _beats_chance(data: Dataset, result: Result, chance: Baseline) -> bool:
+    metric = data.target.ranking_metric
+    own, lead = next(s for s in result.scores if s.metric == metric), chance.differences[metric]
+    if data.time is None:
+        return lead.interval[0] > 0 and own.interval[0] > chance.scores[metric].mean
+    # Under drift the past's mean is a poor guess, which any model of the recent level would beat.
+    if lead.interval[0] > 0 and own.interval[0] > by_chance(metric):
+        return True
+    rows, outputs = zip(*((fold.rows, fold.outputs[PANEL]) for fold in result.folds), strict=True)
+    return lead.mean > 0 and follows_changes(data, rows, outputs)
+
+
+def _held_out(data: Dataset, result: Result, card: ModelCard) -> HeldOut:
+    (rows, outputs), folds = result.held_out(), result.folds
+    held = replace(HeldOut.of(data, rows, outputs), is_cross_validated=True)
+    if result.fold_cutoffs:
+        return replace(held, cutoffs=np.repeat(result.fold_cutoffs, [len(f.rows) for f in folds]))
+    if not isinstance(data.target, Survival):
+        return held
+    # Each fold's risks have their own zero, so each is read with its own training rows' hazard.
+    survival = np.concatenate([_survival(fold, card) for fold in folds])
+    is_high = [
+        f.outputs[PANEL][:, 0] > (f.hazard.median_risk if f.hazard else np.inf) for f in folds
+    ]
+    horizons = tuple(card.horizons)
+    return replace(held, horizons=horizons, survival=survival, is_high_risk=np.concatenate(is_high))
+
+
+def _survival(fold: Fold, card: ModelCard) -> np.ndarray:
+    """At the final model's horizons."""
+    if not (card.horizons and fold.hazard and len(fold.hazard.times)):
+        return np.full((len(fold.rows), len(card.horizons)), np.nan)
+    own = card.with_hazard(fold.hazard.times, fold.hazard.cumulative)
+    return own.survival(fold.outputs[PANEL][:, 0], card.horizons)
+
+
+def _hazard_ratio(held: HeldOut) -> Estimate | None:
+    held = held.take(sample_rows(len(held), MOST_ROWS, np.random.default_rng(0)))
+    if held.is_high_risk is None:
+        return None
+    return hazard_ratio(held.truth, held.is_high_risk, held.subjects)

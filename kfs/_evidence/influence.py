@@ -7,13 +7,12 @@ then squared and summed, influences give the cluster-robust variance.
 import numpy as np
 from scipy.special import ndtri
 
-from kfs._core.evidence import Estimate
+from kfs._core.evidence import UNDEFINED, Estimate
 from kfs._core.held_out import HeldOut
 from kfs._core.result import NO_INTERVAL
 from kfs._evidence import intervals
 from kfs._evidence.intervals import quantile, wilson
 
-UNDEFINED = Estimate(np.nan, NO_INTERVAL)
 TIME_BLOCKS = 10
 
 

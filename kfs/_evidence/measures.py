@@ -5,15 +5,13 @@ from functools import singledispatch
 import numpy as np
 from scipy.special import expit, logit
 
-from kfs._core.evidence import Estimate
+from kfs._core.evidence import UNDEFINED, Estimate, Measures
 from kfs._core.held_out import HeldOut
 from kfs._core.targets import Classification, Multilabel, Regression, Survival, Target
 from kfs._evidence.calibration import calibration
 from kfs._evidence.censoring import censoring_weights
-from kfs._evidence.influence import UNDEFINED, Intervals
+from kfs._evidence.influence import Intervals
 from kfs._evidence.intervals import quantile
-
-Measures = dict[str, Estimate]  # by the names in result.json. An undefined one is NaN
 
 
 def measures(held: HeldOut, prevalence: float | None = None) -> Measures:

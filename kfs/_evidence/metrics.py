@@ -20,6 +20,11 @@ def metric_name(metric: Metric) -> str:
     return metric if isinstance(metric, str) else getattr(metric, "__name__", "score")
 
 
+def by_chance(ranking_metric: str) -> float:
+    """The score of a constant guess. The other such metrics are shares explained."""
+    return 0.5 if ranking_metric in ("roc_auc", "concordance") else 0.0
+
+
 def reported_metrics(main: Metric, target: Target) -> dict[str, Metric]:
     """By name: the main metric, then the others that every run on such a target reports."""
     return {metric_name(metric): metric for metric in (main, *target.reported)}

@@ -1,5 +1,1 @@
-"""A run as one self-contained HTML page."""
-
-from kfs._report.page import render
-
-__all__ = ["render"]
+"""A run or a validation as one self-contained HTML page."""

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from kfs._core.evidence import Effect
 from kfs._core.matrix import read, sample_rows
 from kfs._core.run import Run
-from kfs._core.targets import Classification, Multilabel, Survival, Target
+from kfs._core.targets import Classification, Multilabel, Regression, Survival, Target
 from kfs._report.drawing import BLUE, GREY, ORANGE, SMALL, short, svg
 
 DRAWN_COLUMNS, DRAWN_ROWS, DRAWN_CLASSES = 8, 300, 5
@@ -56,7 +56,8 @@ def _figure(run: Run, column: int, rows: np.ndarray, values: np.ndarray) -> str:
             below.set_yticks(range(len(view.classes)), [name for name, *_ in view.classes])
             below.set_ylim(-0.6, len(view.classes) - 0.4)
         else:
-            below.plot(values, data.target.values[rows, 0], ".", color=GREY, ms=4, mew=0)
+            assert isinstance(data.target, Regression)
+            below.plot(values, data.target.inliers[rows, 0], ".", color=GREY, ms=4, mew=0)
             below.set_ylabel("actual", fontsize=8)
         if levels:
             names = [short(levels[int(code)], 10) for code in effect.values]

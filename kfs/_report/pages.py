@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from kfs._evidence.cohort import CohortEvidence, spelled
+from kfs._evidence.cohort import CohortEvidence
 from kfs._report.outcome_figures import outcome_figures
 from kfs._report.threshold_figures import decision_figure
 
@@ -40,7 +40,7 @@ def fill(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"spelled": spelled, "meaning": _meaning, "zip": zip}
+    environment.filters |= {"meaning": _meaning, "zip": zip}
     environment.filters["to_precision_of"] = _to_precision_of
     environment.tests["known"] = math.isfinite
     return environment.get_template(template).render(values)
@@ -53,9 +53,12 @@ def in_frame(page: str) -> str:
 
 
 def render_validation(evidence: CohortEvidence) -> str:
+    return fill("validation.html", evidence=evidence, figures=cohort_figures(evidence))
+
+
+def cohort_figures(evidence: CohortEvidence) -> dict[str, str]:
     held = evidence.held
-    figures = outcome_figures(held.target, held) | decision_figure(evidence.decisions)
-    return fill("validation.html", evidence=evidence, card=evidence.card, figures=figures)
+    return outcome_figures(held.target, held) | decision_figure(evidence.decisions)
 
 
 def _meaning(name: str) -> str:

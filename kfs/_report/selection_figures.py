@@ -21,7 +21,7 @@ def score_curve(run: Run, against_cost: bool = False) -> str:
 
     def draw(axes: Axes) -> None:
         axes.fill_between(x, means - spreads, means + spreads, color=BLUE, alpha=0.15, lw=0)
-        kind = "linear models" if run.is_unsupervised else "briefly trained panels"
+        kind = "linear models" if run.is_unsupervised else "quick fits"
         axes.plot(x, means, "o-", color=BLUE, ms=3, label=f"{kind}, ± spread")
         for name in result.curve[0].baselines:
             label, style = _RIVALS[name]
@@ -38,6 +38,33 @@ def score_curve(run: Run, against_cost: bool = False) -> str:
             axes.set_xlabel("cost of the panel")
         else:
             _size_axis(axes, [point.size for point in result.curve])
+
+    return svg(draw)
+
+
+def deciding_curve(run: Run) -> str:
+    curve, size = run.result.curve, run.result.panel.size
+    sizes = [point.size for point in curve]
+    means, errors = np.array([(p.deciding.mean, p.deciding.standard_error) for p in curve]).T
+
+    def draw(axes: Axes) -> None:
+        axes.fill_between(sizes, means - errors, means + errors, color=BLUE, alpha=0.15, lw=0)
+        axes.plot(sizes, means, "o-", color=BLUE, ms=3, label="quick fits, ± standard error")
+        axes.axvline(size, color=ORANGE, lw=1.5, label=f"chosen: {size}")
+        axes.set_ylabel(f"{curve[0].deciding.metric} (higher is better)")
+        axes.legend(loc="best")
+        _size_axis(axes, sizes)
+
+    return svg(draw)
+
+
+def rebuilt_columns(run: Run) -> str:
+    shares = np.clip(list(run.worst_rebuilt.values()), 0, 1)
+
+    def draw(axes: Axes) -> None:
+        axes.hist(shares, 20, range=(0, 1), color=BLUE, rwidth=0.9)
+        axes.set(xlabel="share of a column's variance explained", ylabel="columns")
+        axes.locator_params("y", integer=True)
 
     return svg(draw)
 

@@ -3,9 +3,10 @@
 import json
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from kfs._core.evidence import Baseline, Estimate, Rate
+from kfs._core.evidence import Baseline, Rate, records
 from kfs._core.result import Arm, Score, Stability
 from kfs._core.run import Run
 from kfs._core.verdict import conclusion, remarks, verdict
@@ -13,9 +14,9 @@ from kfs._store.files import without_nan
 from kfs._store.run_folder import FORMAT
 
 
-def record_of(run: Run) -> dict[str, Any]:
+def record_of(run: Run, test: dict[str, Any] | None) -> dict[str, Any]:
     """In JSON's own types, so that it is the same fresh and read back."""
-    return json.loads(json.dumps(without_nan(_record(run))))
+    return json.loads(json.dumps(without_nan(_record(run) | ({"test": test} if test else {}))))
 
 
 def _record(run: Run) -> dict[str, Any]:
@@ -93,18 +94,24 @@ def _evidence(run: Run) -> dict[str, Any]:
         "measure": evidence.ranking_metric,
         "compared_in": evidence.metric,
         "baselines": {name: _baseline(each, main) for name, each in evidence.baselines.items()},
+        "scores": records(run.all_scores),
         "positive": run.positive,
         "calibration": None,
     }
-    if evidence.brier is not None:
-        record["calibration"] = _estimate("slope", evidence.calibration) | {"brier": evidence.brier}
-    if evidence.sensitivity and evidence.specificity:
-        record["sensitivity"] = _rate(evidence.sensitivity)
-        record["specificity"] = _rate(evidence.specificity)
+    if "brier" in (measures := evidence.measures):
+        slope, brier = measures["calibration_slope"], measures["brier"].value
+        ends = slope.interval if np.isfinite(slope.value) else None
+        record["calibration"] = {"slope": slope.value, "interval": ends, "brier": brier}
+        if intercept := measures.get("calibration_intercept"):
+            record["calibration"]["intercept"] = intercept.value
+    record |= {name: _rate(rate) for name, rate in evidence.rates.items()} | evidence.curves
+    if run.settings.prevalence:
+        record["prevalence"] = run.settings.prevalence
     if run.settings.sensitivity:
         record |= {"cutoff": run.card.cutoff, "fold_cutoffs": run.result.fold_cutoffs}
     if run.card.times:
-        record["hazard_ratio"] = _estimate("value", evidence.hazard_ratio)
+        ratio = evidence.hazard_ratio
+        record["hazard_ratio"] = ratio.to_record() if ratio else {"value": None, "interval": None}
     if run.confounders:
         record["confounders"] = [name.strip("'") for name in run.confounders]
     return record | ({"covariates": run.covariates} if run.covariates else {})
@@ -118,12 +125,8 @@ def _baseline(baseline: Baseline, main: str) -> dict[str, Any]:
     return by_metric.pop(main) | {"other_scores": by_metric}
 
 
-def _estimate(name: str, estimate: Estimate | None) -> dict[str, Any]:
-    return {name: estimate and estimate.value, "interval": estimate and estimate.interval}
-
-
 def _rate(rate: Rate) -> dict[str, Any]:
-    return {"value": rate.value, "interval": rate.interval, "hits": rate.hits, "of": rate.total}
+    return rate.estimate.to_record() | {"hits": rate.hits, "of": rate.total}
 
 
 def _arm(arm: Arm) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from kfs._core.dataset import Dataset
 from kfs._core.equation import equation
 from kfs._core.result import CONFOUNDERS, PANEL, Result
 from kfs._core.run import Run, Source
+from kfs._evidence.cohort import CohortEvidence
 from kfs._evidence.evidence import gather_evidence
 from kfs._store import checkpoints
 from kfs._store.checkpoints import Checkpoints, Identity
@@ -74,10 +75,10 @@ def conduct(problem: Problem, source: Source, extras: Extras, execution: Executi
     with execution.workers(problem.data) as workers, execution.store() as store:
         execution.begin()
         search = problem.search(Runner(workers, store, execution.progress))
-        run = _with_evidence(problem, source, _cross_validate(search, extras), extras.cohort)
+        run, test = _with_evidence(problem, source, _cross_validate(search, extras), extras.cohort)
         for warning in run.result.warnings:
             execution.warn(warning)
-        study = Study(_contents(run), execution.identity)
+        study = Study(_contents(run, test), execution.identity)
         if execution.folder is not None:
             study._write(execution.folder)
     return study
@@ -113,21 +114,20 @@ def _cross_validate(search: Search, extras: Extras) -> Result:
 
 def _with_evidence(
     problem: Problem, source: Source, result: Result, cohort: Scorable | None
-) -> Run:
+) -> tuple[Run, CohortEvidence | None]:
     data, settings = problem.data, problem.settings
     result, confounders, adds = _with_confounders(problem, result)
-    result, evidence = gather_evidence(data, settings, result)
     card, *other_cards = result_cards(data, settings, result, source.reader)
+    result, evidence = gather_evidence(data, settings, result, card)
     claim = next(score for score in result.scores if score.metric == evidence.ranking_metric)
     card, by_size = with_claim(card, claim), {point.size: point.score for point in result.curve}
     other_cards = [
         with_claim(other, by_size[panel.size]) if panel.size in by_size else other
         for other, panel in zip(other_cards, result.other_panels, strict=True)
     ]
-    if cohort:
-        result = with_test_scores(result, card, problem, cohort)
+    result, test = with_test_scores(result, card, problem, cohort) if cohort else (result, None)
     chosen = settings if result.alpha is None else replace(settings, alpha=result.alpha)
-    return Run(
+    run = Run(
         data,
         settings,
         result,
@@ -143,6 +143,7 @@ def _with_evidence(
         confounders=confounders,
         adds_to_confounders=adds,
     )
+    return run, test
 
 
 def _with_confounders(problem: Problem, result: Result) -> tuple[Result, tuple[str, ...], bool]:
@@ -160,25 +161,28 @@ def _with_confounders(problem: Problem, result: Result) -> tuple[Result, tuple[s
     return replace(result, folds=folds), names, found.adds
 
 
-def _contents(run: Run) -> Contents:
+def _contents(run: Run, test: CohortEvidence | None) -> Contents:
     is_linear = run.settings.model == "linear"
     others = zip(run.other_cards, run.result.other_panels, strict=True)
+    record = record_of(run, test.to_record() if test else None)
+    if test and test.falls_short:
+        record["remarks"] += test.verdict
     return Contents(
-        record_of(run),
+        record,
         run.card,
         run.result.panel if run.card.features else None,
         [(card, panel) for card, panel in others if panel.size != run.result.panel.size],
         features_table(run),
         held_out_predictions(run),
         equation(run.result.panel.model, run.card) if is_linear and run.card.features else None,
-        partial(_report, run),
+        partial(_report, run, test),
     )
 
 
-def _report(run: Run) -> str:
-    from kfs._report import render
+def _report(run: Run, test: CohortEvidence | None) -> str:
+    from kfs._report.page import render
 
-    return render(run)
+    return render(run, test)
 
 
 def _versions() -> dict[str, str]:

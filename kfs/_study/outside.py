@@ -12,6 +12,7 @@ from kfs._core.model import Model
 from kfs._core.result import PANEL, Result, Score
 from kfs._core.targets import Reconstruction
 from kfs._encoding.standardise import learn_schema
+from kfs._evidence.cohort import CohortEvidence
 from kfs._evidence.jackknife import Jackknife
 from kfs._readers.cohort import Cohort
 from kfs._reconstruction import misses
@@ -34,18 +35,22 @@ def checked_cohort(cohort: Cohort, problem: Problem) -> Scorable:
     return scorable(cohort, data)
 
 
-def with_test_scores(result: Result, card: ModelCard, problem: Problem, test: Scorable) -> Result:
-    model, warnings = result.panel.model, [*test.cohort.warnings, *test.warnings]
+def with_test_scores(
+    result: Result, card: ModelCard, problem: Problem, test: Scorable
+) -> tuple[Result, CohortEvidence | None]:
+    """The evidence is None unless there is a model with a target."""
+    model, warnings, found = result.panel.model, [*test.cohort.warnings, *test.warnings], None
     if not card.features:
         scores = {}
         warnings.append(f"No column was selected, so {test.cohort.source} can't be scored.")
     elif isinstance(problem.data.target, Reconstruction):
         scores = {card.score["metric"]: _variance_explained(model, problem, test)}
     else:
-        found = validate_test(card, model, test, problem.settings.metric).evidence
+        settings = problem.settings
+        found = validate_test(card, model, test, settings.metric, settings.prevalence).evidence
         scores = {name: Score(name, (e.value,), e.interval) for name, e in found.scores.items()}
         warnings = found.warnings
-    return replace(result, test_scores=scores, warnings=(*result.warnings, *warnings))
+    return replace(result, test_scores=scores, warnings=(*result.warnings, *warnings)), found
 
 
 def _variance_explained(model: Model, problem: Problem, test: Scorable) -> Score:

@@ -22,7 +22,7 @@ from kfs._core.ranges import RangeWatch, Tally
 from kfs._core.settings import Metric
 from kfs._core.targets import Classification, Regression, Survival, Target
 from kfs._core.targets.choice import FAMILIES
-from kfs._evidence.cohort import CohortEvidence, spelled
+from kfs._evidence.cohort import CohortEvidence
 from kfs._evidence.shift import shifts
 from kfs._store import ownership
 from kfs._store.files import CsvWriter, without_nan
@@ -113,13 +113,13 @@ class Validation:
         n_rows, n_subjects = len(evidence.held), evidence.n_subjects
         subjects = f" of {n_subjects:,} subjects" * (n_subjects < n_rows)
         lines = [*self.verdict, "", f"Scores on {n_rows:,} rows{subjects}, with 95% intervals:"]
-        lines += _aligned({name: spelled(each) for name, each in evidence.scores.items()})
+        lines += _aligned({name: each.in_full() for name, each in evidence.scores.items()})
         lines += evidence.remarks
         for column, levels in evidence.subgroups.items():
             lines += ["", f"{leading} by {column}:"]
             lines += _aligned(
                 {
-                    level: f"{spelled(each.scores[leading])}, on {each.n_rows:,} rows"
+                    level: f"{each.scores[leading].in_full()}, on {each.n_rows:,} rows"
                     for level, each in levels.items()
                 }
             )
@@ -161,10 +161,16 @@ def validate_cohort(model: Frozen, scorable: Scorable, prevalence: float | None)
     return _validated(model, scorable, columns, model.card.normalised, prevalence=prevalence)
 
 
-def validate_test(card: ModelCard, model: Model, scorable: Scorable, metric: Metric) -> Validation:
+def validate_test(
+    card: ModelCard,
+    model: Model,
+    scorable: Scorable,
+    metric: Metric,
+    prevalence: float | None = None,
+) -> Validation:
     """For `kfs-train --test`, whose cohort has the columns of training, with counts normalised."""
     final = Frozen("the final model", card, lambda rows, _: model.predict(rows))
-    return _validated(final, scorable, model.columns, lambda rows: rows, metric=metric)
+    return _validated(final, scorable, model.columns, lambda rows: rows, prevalence, metric)
 
 
 def _validated(
@@ -222,19 +228,9 @@ def _held_out(model: Frozen, scorable: Scorable, rows: np.ndarray, outputs: np.n
             f"{model.name} has {outputs.shape[1]:,} output(s), which don't match the target "
             f"{listing(target.names)} of {cohort.source}."
         )
-    subjects, time, weights = (
-        None if each is None else each[rows]
-        for each in (cohort.groups, cohort.time, cohort.weights)
-    )
-    held = HeldOut(
-        target,
-        target.values[rows],
-        outputs,
-        np.ones(len(rows)) if weights is None else weights,
-        subjects,
-        time,
-        None if card.cutoff is None else np.full(len(rows), card.cutoff),
-    )
+    held = HeldOut.of(replace(cohort, target=target), rows, outputs)
+    if card.cutoff is not None:
+        return replace(held, cutoffs=np.full(len(rows), card.cutoff))
     if not isinstance(target, Survival):
         return held
     risks, horizons = outputs[:, 0], tuple(card.horizons)

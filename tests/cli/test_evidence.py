@@ -46,13 +46,18 @@ def test_held_out_predictions_give_back_the_scores(screening):
     assert list(table)[:4] == ["sample_id", "fold", "truth", "prediction"]
     assert (list(table.sample_id[:2]), list(table.truth)) == (["s0", "s1"], list(y))
     folds = [part for _, part in table.groupby("fold")]
-    recalls = [metrics.recall_score(f.truth == "case", f.probability_case > 0.5) for f in folds]
+    recalls = [metrics.recall_score(f.truth == "case", f.prediction == "case") for f in folds]
     areas = [metrics.roc_auc_score(f.truth == "case", f.probability_case) for f in folds]
     assert result["positive"] == "case"
     assert result["score"]["folds"] == pytest.approx(recalls)
     assert result["other_scores"]["roc_auc"]["folds"] == pytest.approx(areas)
     brier = metrics.brier_score_loss(table.truth == "case", table.probability_case)
     assert result["calibration"]["brier"] == pytest.approx(brier)
+    ppv = metrics.precision_score(table.truth == "case", table.prediction == "case")
+    assert result["scores"]["ppv"]["value"] == pytest.approx(ppv)
+    right = [(f.truth == f.prediction).mean() for f in folds]
+    assert result["other_scores"]["accuracy"]["folds"] == pytest.approx(right)
+    assert min(point["score"]["mean"] for point in result["curve"][2:]) > 0.7
 
 
 def test_every_score_has_an_interval_and_a_line_cannot_see_a_u(screening):
@@ -99,7 +104,11 @@ def test_directions_and_figures(screening):
 
 
 def test_a_cohort_is_scored_and_its_scale_noticed(screening):
-    *_, output, result = screening
+    folder, *_, output, result = screening
+    X, y = cohort()
+    shipped = bare_session(folder / "panel.onnx")[0](X)["label"]
+    assert result["test_scores"]["accuracy"] == pytest.approx(np.mean(shipped == y))
+    assert result["test"]["shift"]["c4"]["is_shifted"]
     assert "scaled.csv lie far outside the training range in 'c4' (" in output.stderr
     low, high = result["test_intervals"]["roc_auc"]
     assert 0.6 < low < result["test_scores"]["roc_auc"] < high
@@ -158,6 +167,9 @@ def test_survival_by_subject(workdir):
     first = table.filter(like="survival_").columns[0]
     truth = np.exp(-float(first.partition("_")[2]) * np.exp(X.c2))
     assert np.abs(table[first] - truth).mean() < 0.06
+    assert result["scores"][first.replace("survival", "auc_at")]["value"] > 0.7
+    for group in result["risk_groups"].values():
+        assert group["predicted"][0] == pytest.approx(group["observed"][0], abs=0.07)
     run("kfs-export run -o panel.onnx")
     outputs, metadata = bare_session("panel.onnx")
     truth = np.exp(-np.outer(np.exp(X.c2), metadata["kfs.times"]))

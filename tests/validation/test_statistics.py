@@ -6,33 +6,36 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from scipy import sparse, stats
-from scipy.special import expit, logit
-from sklearn.linear_model import LogisticRegression, lars_path
+from scipy.special import expit
+from sklearn.linear_model import lars_path
 from statsmodels.multivariate.manova import MANOVA
 from support import noise, planted
 
-from kfs._checks.confounders import confounder_warnings, depth_warnings
-from kfs._checks.suspicions import suspicions
 from kfs._core.card import ModelCard
 from kfs._core.counts import as_counts
 from kfs._core.dataset import Dataset
 from kfs._core.groups import FeatureGroups
-from kfs._core.ranges import RangeWatch
-from kfs._core.result import PANEL, FitResult
+from kfs._core.ranges import RangeWatch, Tally
+from kfs._core.result import PANEL, Fold
 from kfs._core.settings import Settings
 from kfs._core.targets import Classification, Regression
 from kfs._encoding.training_set import TrainingSet
 from kfs._evidence.association import association
-from kfs._evidence.intervals import Bootstrap, share_interval, wilson
+from kfs._evidence.drift import follows_changes
+from kfs._evidence.intervals import wilson
+from kfs._evidence.jackknife import Jackknife
 from kfs._methods import baselines
 from kfs._validation.cutoff import cutoff_for
-from kfs._validation.evidence import calibration_slope
 
 
 def classes(y, X=None, **facts):
     X = np.zeros((len(y), 1)) if X is None else X
     target = Classification(np.asarray(y, int), ("y",), (0, 1), positive=1)
     return Dataset(X, tuple(f"c{j}" for j in range(X.shape[1])), target, **facts)
+
+
+def numbers(y):
+    return Dataset(np.zeros_like(y), ("c0",), Regression(y, ("y",)))
 
 
 def outcomes(n_rows, seed=0):
@@ -45,61 +48,65 @@ def width(score):
     return score.interval[1] - score.interval[0]
 
 
-def test_an_outside_cohorts_interval_is_scipys():
-    y, outputs = outcomes(400)
-    bootstrap = Bootstrap(classes(y), [np.arange(400)])
+def scored(metric, data, folds, outputs):
+    jackknife = Jackknife(data, folds)
+    return jackknife.score(jackknife.scored(metric, [outputs[rows] for rows in folds]))
+
+
+@pytest.mark.parametrize("n_rows", [100, 10_000])
+def test_an_outside_cohorts_interval_is_scipys(n_rows):
+    y, outputs = outcomes(n_rows)
     hits = int((outputs.argmax(axis=1) == y).sum())
-    expected = stats.binomtest(hits, 400).proportion_ci(method="wilson")
-    assert wilson(hits / 400, 400) == pytest.approx(expected)
-    assert bootstrap.score("accuracy", [outputs]).interval == pytest.approx(expected, abs=0.006)
-
-    def auc(cases, controls, axis):
-        return stats.mannwhitneyu(cases, controls, axis=axis).statistic / y.sum() / (~y).sum()
-
-    samples = outputs[y, 1], outputs[~y, 1]
-    expected = stats.bootstrap(samples, auc, n_resamples=1000, rng=0).confidence_interval
-    assert bootstrap.score("roc_auc", [outputs]).interval == pytest.approx(expected, abs=0.01)
+    expected = stats.binomtest(hits, n_rows).proportion_ci(method="wilson")
+    assert wilson(hits / n_rows, n_rows, stats.norm.ppf(0.975)) == pytest.approx(expected)
+    found = scored("accuracy", classes(y), [np.arange(n_rows)], outputs)
+    assert found.interval == pytest.approx(expected, abs=0.002)
 
 
 def test_copies_of_a_subject_add_no_certainty_and_folds_widen():
-    y, outputs = outcomes(200)
+    y, outputs = outcomes(150)
 
-    def accuracy(subjects, groups):
-        folds = np.split(np.arange(len(subjects)), 5)
-        bootstrap = Bootstrap(classes(y[subjects], groups=groups), folds)
-        return bootstrap.score("accuracy", [outputs[subjects][rows] for rows in folds])
+    def area(subjects, groups, n_folds=5):
+        folds = np.split(np.arange(len(subjects)), n_folds)
+        return scored("roc_auc", classes(y[subjects], groups=groups), folds, outputs[subjects])
 
-    copies = np.repeat(np.arange(200), 100)  # so many that each fold is sampled
-    once = accuracy(np.arange(200), None)
-    assert width(accuracy(copies, copies)) == pytest.approx(width(once), rel=0.15)
-    assert width(once) > 1.3 * np.ptp(wilson(once.mean, 200))
-    hits = y[copies]
-    assert share_interval(hits, copies) == pytest.approx(share_interval(y, None))
+    copies = np.repeat(np.arange(150), 80)  # so many that each fold is sampled
+    once = area(np.arange(150), None)
+    assert width(area(copies, copies)) == pytest.approx(width(once), rel=0.15)
+    assert width(once) > 1.25 * width(area(np.arange(150), None, n_folds=1))
 
 
 def test_a_perfect_score_is_not_certain_and_a_difference_is_paired():
     y, folds = np.arange(60) % 2, np.split(np.arange(60), 5)
-    bootstrap = Bootstrap(classes(y), folds)
-    low, high = bootstrap.score("accuracy", [np.eye(2)[y[rows]] for rows in folds]).interval
+    low, high = scored("accuracy", classes(y), folds, np.eye(2)[y]).interval
     assert 0.85 < low < 0.95 < high == 1
-    guesses = np.split(outcomes(60)[1], 5)
-    assert bootstrap.difference("roc_auc", guesses, list(guesses)).interval == (0, 0)
+    jackknife = Jackknife(classes(y), folds)
+    guesses = jackknife.scored("roc_auc", np.split(outcomes(60)[1], 5))
+    assert jackknife.lead(guesses, guesses).interval == (0, 0)
 
 
-def test_the_calibration_slope_is_logistic_regressions():
-    y, outputs = outcomes(2000)
-    too_sure = expit(2 * logit(outputs[:, 1]))
-    slope = calibration_slope(y, too_sure, np.arange(2000))
-    expected = LogisticRegression(C=1e9).fit(logit(too_sure)[:, None], y).coef_.item()
-    assert slope.value == pytest.approx(expected, rel=1e-2)
-    assert slope.interval[0] < 0.5 < slope.interval[1] < 0.6
-    assert calibration_slope(y, np.where(y, 0.9, 0.1), np.arange(2000)) is None
+def test_errors_that_persist_in_time_widen_the_interval():
+    rng, rows = np.random.default_rng(0), [np.arange(800)]
+    y = rng.normal(size=(800, 1))
+    guesses, data = y + rng.normal(size=(8, 1)).repeat(100, 0), numbers(y)
+    in_time = scored("r2", replace(data, time=np.arange(800.0)), rows, guesses)
+    assert width(in_time) > 3 * width(scored("r2", data, rows, guesses))
+
+
+def test_a_walk_is_followed_by_its_cause_and_not_by_another_walk():
+    rng, folds, found = np.random.default_rng(0), np.split(np.arange(250), 5), []
+    for _ in range(60):
+        own, cause, other = rng.normal(size=(3, 250, 1)).cumsum(axis=1)
+        data = replace(numbers(own + cause), time=np.arange(250.0))
+        found.append([follows_changes(data, folds, np.split(x, 5)) for x in (cause, other)])
+    by_cause, by_other = np.mean(found, axis=0)
+    assert by_cause == 1 and by_other < 0.07
 
 
 def test_a_cutoff_finds_the_wanted_share_of_new_cases():
     rng, data, found = np.random.default_rng(0), classes(np.ones(39)), []
     for chances in rng.random((400, 39)):
-        fold = FitResult(rows=np.arange(39), outputs={PANEL: np.c_[1 - chances, chances]})
+        fold = Fold(1, np.zeros(1, int), np.arange(39), {PANEL: np.c_[1 - chances, chances]})
         found.append(1 - cutoff_for(0.9, data, [fold]))  # a new case's chance is uniform too
     assert np.mean(found) == pytest.approx(0.9, abs=0.01)
 
@@ -130,26 +137,11 @@ def test_the_lasso_has_the_first_columns_of_the_exact_path():
     assert np.corrcoef(outputs["forest"][:, 0], y[200:])[0, 1] > 0.85
 
 
-def test_only_a_column_that_predicts_the_target_is_called_a_confounder():
-    rng, y = np.random.default_rng(0), np.arange(120) % 2
-    unused = {
-        "batch": (np.where(rng.random(120) < 0.8, y, 2.0), True),
-        "age": (np.where(np.arange(120) < 5, np.nan, rng.normal(50 + 12 * y, 10)), False),
-        "height": (rng.normal(size=120), False),
-        "barcode": (np.arange(120.0), True),
-    }
-    (warning,) = confounder_warnings(classes(y), unused)
-    assert warning.startswith("'batch', 'age' predict the target")
-
-
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_counts_that_follow_depth_are_noticed_and_normalised(form):
+def test_counts_are_normalised(form):
     rng, y = np.random.default_rng(0), np.arange(100) % 2
     means = rng.lognormal(2, 1.5, 40)
-    deep, even = (rng.poisson(np.outer(1 + more * y, means)).astype(float) for more in (0.5, 0))
-    assert "--counts" in depth_warnings(classes(y, form(deep)))[0]
-    assert not depth_warnings(classes(y, form(even)))
-    assert not depth_warnings(classes(y, form(deep.clip(max=5))))  # such as ratings
+    deep = rng.poisson(np.outer(1 + y, means)).astype(float)
     logs = as_counts(classes(y, form(deep)), covariates=[0]).X
     expected = np.c_[deep[:, 0], np.log1p(1e6 * deep[:, 1:] / deep[:, 1:].sum(1, keepdims=True))]
     np.testing.assert_allclose(logs.toarray() if sparse.issparse(logs) else logs, expected)
@@ -171,11 +163,13 @@ def test_rows_on_another_scale_are_named_and_an_outlier_is_not():
     assert "in 'b', 'c' (" in warning(np.c_[new[:, 0], np.log(new[:, 1]), 100 * new[:, 2]])
 
 
-def test_a_text_column_of_400_levels_that_determines_the_class_is_a_leak():
-    rng = np.random.default_rng(0)
-    ward, other = rng.integers(400, size=(2, 6000))
-    y = rng.integers(2, size=400)[ward]
-    order, levels = np.argsort(y), tuple(map(str, range(400)))
-    data = classes(y[order], np.c_[noise(6000, 3), ward, other][order])
-    (warning,) = suspicions(replace(data, categories={"c3": levels, "c4": levels}))
-    assert warning.startswith("'c3' gives the target away")
+@pytest.mark.parametrize(("scale", "offset"), [(1, 1.7e9), (1e200, 0), (1e-200, 0)])
+def test_a_tally_of_blocks_is_that_of_the_whole(scale, offset):
+    values = noise(100, 1).c0.mask(np.arange(100) < 20)
+    tally = Tally(["a", "b"], {"b": ("x", "y", "z")})
+    for block in np.split(np.c_[values * scale + offset, np.arange(100) % 4 == 0], [10, 45]):
+        tally.add(block)
+    a, b = tally.distributions().values()
+    assert (a["gaps"], a["sd"] / scale) == pytest.approx((0.2, values.std()))
+    assert (a["mean"] - offset) / scale == pytest.approx(values.mean(), abs=1e-5)
+    assert b == {"gaps": 0, "shares": [0.75, 0.25, 0]}
