@@ -4,17 +4,17 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from kfs._checks.depth import depth
 from kfs._checks.names import names_batches
 from kfs._checks.old_confounders import confounder_warnings, depth_warnings  # noqa: F401
-from kfs._checks.profiles import ranks, read_columns
+from kfs._checks.profiles import read_columns
 from kfs._checks.restated import restates
 from kfs._core.dataset import Annotation, Dataset
 from kfs._core.matrix import sample_rows
 from kfs._core.targets import Survival
 from kfs._evidence.association import association
+from kfs._evidence.beyond import p_beyond
 
 TOTALS = "the rows' totals"
 LEVEL = 0.01  # shared among the columns that are tested
@@ -63,59 +63,12 @@ def confounder_outputs(
     """The baseline on the confounders, and whether the panel's held-out outputs add to it."""
     x = np.hstack([*confounders.values(), *_covariate_inputs(data, covariates)])
     outputs = [_baseline(data, x, train, test) for train, test in splits]
-    p_value = _added_p_value(data, x, [test for _, test in splits], panel_outputs)
-    return Confounding(outputs, p_value, p_value < 0.05)
-
-
-def _added_p_value(
-    data: Dataset, x: np.ndarray, tests: list[np.ndarray], outputs: Sequence[np.ndarray]
-) -> float:
-    """The generalised covariance measure of Shah and Peters, by subject.
-
-    It asks whether the panel and the target move together once the confounders are taken out of
-    both. So a weak but independent panel adds, and a finer measure of a confounder does not.
-    """
-    every = np.concatenate(tests)
+    every, sizes = np.concatenate([test for _, test in splits]), [len(test) for _, test in splits]
     kept = sample_rows(len(every), MOST_ROWS, np.random.default_rng(0))
-    rows, fold = every[kept], np.repeat(np.arange(len(tests)), [len(t) for t in tests])[kept]
-    y = data.target.as_numbers(data.target.encode(rows).y).astype(float)
-    scores = _linear_scores(data, np.concatenate(outputs)[kept].astype(float), y.shape[1])
-    known = np.c_[fold[:, None] == np.arange(len(tests)), x[rows], _baseline(data, x, rows, rows)]
-    (left_y, rank), (left_scores, _) = (_residuals(known, each) for each in (y, scores))
-    if left_y.var() < 0.02 * y.var():  # the confounders leave nothing to explain
-        return 1.0
-    spread = scores.std(axis=0) if data.target.activation == "linear" else 1.0
-    products = (left_y * left_scores / np.maximum(spread, 1e-300)).sum(axis=1)
-    subjects = np.unique(_units(data, rows), return_inverse=True)[1]
-    sums = np.bincount(subjects, products)
-    if len(sums) < 3 or len(rows) <= rank + 2 or not sums.std():
-        return 1.0
-    variance = sums.var(ddof=1) / len(sums) * len(rows) / (len(rows) - rank)
-    # Each row also trains the other folds, which can double the variance.
-    return float(stats.t.sf(sums.mean() / np.sqrt(2 * variance), len(sums) - 1))
-
-
-def _units(data: Dataset, rows: np.ndarray) -> np.ndarray:
-    if data.time is not None:
-        return (ranks(data.time[rows, None])[:, 0] * 20).astype(int)
-    return rows if data.groups is None else data.groups[rows]
-
-
-def _linear_scores(data: Dataset, outputs: np.ndarray, width: int) -> np.ndarray:
-    """Log odds in place of probabilities, in the columns of the target as numbers."""
-    if data.target.activation == "linear":
-        return outputs if data.target.family in (None, "gaussian") else ranks(outputs).astype(float)
-    if outputs.shape[1] != width:  # grades are one number
-        return outputs @ np.arange(outputs.shape[1])[:, None]
-    chances = outputs.clip(1e-4, 1 - 1e-4)
-    return np.log(chances / (1 - chances))
-
-
-def _residuals(known: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, int]:
-    known, y = known - known.mean(axis=0), y - y.mean(axis=0)
-    known = known / np.maximum(known.std(axis=0), 1e-12)
-    weights, _, rank, _ = np.linalg.lstsq(known, y, rcond=1e-6)
-    return y - known @ weights, int(rank) + 1
+    rows, folds = every[kept], np.eye(len(splits))[np.repeat(np.arange(len(splits)), sizes)[kept]]
+    known = np.c_[folds, x[rows], _baseline(data, x, rows, rows)]
+    p_value = p_beyond(data, rows, np.concatenate(panel_outputs)[kept], known)
+    return Confounding(outputs, p_value, p_value < 0.05)
 
 
 def _baseline(data: Dataset, x: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
