@@ -7,7 +7,6 @@ import numpy as np
 
 from kfs._checks.depth import depth
 from kfs._checks.names import names_batches
-from kfs._checks.old_confounders import confounder_warnings, depth_warnings  # noqa: F401
 from kfs._checks.profiles import read_columns
 from kfs._checks.restated import restates
 from kfs._core.dataset import Annotation, Dataset
