@@ -1,9 +1,13 @@
-"""Measure the reader: a wide CSV against pandas, and the memory that streamed Parquet takes.
+"""Measure the reader: a wide CSV against pandas, streamed Parquet's memory, and time to refuse.
 
 python tools/bench_reading.py csv
 python tools/bench_reading.py parquet
+python tools/bench_reading.py limits
 """
 
+import bz2
+import gzip
+import lzma
 import multiprocessing
 import resource
 import tempfile
@@ -19,6 +23,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from kfs._core.errors import InputError
 from kfs._readers.load import load_dataset
 from kfs._readers.options import ReadOptions
 
@@ -69,6 +74,30 @@ def parquet(rows: int, columns: int) -> None:
             size = path.stat().st_size / 1e6
             print(f"{n_rows:,} × {columns:,}, {size:,.0f} MB: peak {peaks[-1]:,.0f} MB")
         print(f"ratio {peaks[1] / peaks[0]:.2f}")
+
+
+@main.command()
+def limits() -> None:
+    """Processor time to refuse packed text that is just past each limit."""
+    long_numbers = b"0.123456789012345678,0.223456789012345678,1\n" * 100_000
+    files: dict[str, tuple[Callable[[bytes], bytes], bytes, bytes, int]] = {
+        "size, gzip": (gzip.compress, b"a,b,class\n", long_numbers, 1000),
+        "size, bzip2": (bz2.compress, b"a,b,class\n", long_numbers, 1000),
+        "size, xz": (lzma.compress, b"a,b,class\n", long_numbers, 1000),
+        "values": (gzip.compress, b"a,b,c,d,e,f,g,h,i,class\n", (b"0," * 9 + b"1\n") * 10**5, 520),
+        "rows": (gzip.compress, b"a,class\n", b"0,1\n" * 10**6, 102),
+        "columns": (gzip.compress, b"a," * 5_100_000 + b"class\n", b"1," * 5_100_000 + b"1\n", 2),
+        "line": (gzip.compress, b"", b"a" * 2**20, 140),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "large.csv.z")
+        for limit, (pack, header, rows, repeats) in files.items():
+            path.write_bytes(pack(header) + pack(rows) * repeats)
+            start = time.process_time()
+            try:
+                load_dataset(path, OPTIONS)
+            except InputError as error:
+                print(f"{limit}: {time.process_time() - start:.1f} s. {error}")
 
 
 def _seconds(function: Callable[..., object], *arguments: object) -> float:
