@@ -1,6 +1,6 @@
 """Labelled rows for a model: a `--test` file, or a cohort to validate on."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -38,18 +38,8 @@ class Cohort(Dataset):
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def require(self, names: Iterable[str]) -> None:
-        """Refuse a test cohort that has no values for one of these columns."""
-        wanted = set(names)
-        for problem, found in (("lacks", self.absent), ("has no values in", self.blank)):
-            if missing := [name for name in found if name in wanted]:
-                raise InputError(
-                    f"{self.source} {problem} {len(missing):,} of the columns that may be "
-                    f"selected: {listing(missing, 20)}. Add them to it, or --drop them."
-                )
-
     def require_candidates(self, training: Dataset) -> None:
-        """Before training: `require` every column but those that are excluded or never vary."""
+        """Refuse a test cohort with no values for a column that training may select."""
         lacking = np.flatnonzero(np.isin(self.names, [*self.absent, *self.blank]))
         columns = np.setdiff1d(lacking, training.excluded).astype(np.int64)
         if not len(columns):
@@ -61,7 +51,13 @@ class Cohort(Dataset):
             gap_shares += np.isnan(block).sum(axis=0) / training.n_rows
         is_chance = gap_shares**self.n_rows > BY_CHANCE  # it was seldom measured in training either
         is_chance &= np.isin(np.take(self.names, columns), self.blank)
-        self.require(self.names[column] for column in columns[(low < high) & ~is_chance])
+        needed = {self.names[column] for column in columns[(low < high) & ~is_chance]}
+        for problem, found in (("lacks", self.absent), ("has no values in", self.blank)):
+            if missing := [name for name in found if name in needed]:
+                raise InputError(
+                    f"{self.source} {problem} {len(missing):,} of the columns that may be "
+                    f"selected: {listing(missing, 20)}. Add them to it, or --drop them."
+                )
 
 
 def load_labelled(

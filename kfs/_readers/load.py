@@ -35,15 +35,6 @@ class Loaded:
     covariates: tuple[int, ...] = ()  # positions among the dataset's columns
     subjects: tuple[str, ...] = ()  # what the dataset's groups stand for
 
-    @property
-    def unused(self) -> dict[str, tuple[np.ndarray, bool]]:
-        found = self.dataset.annotations.items()
-        return {
-            n: (a.values, a.kind == "category")
-            for n, a in found
-            if a.kind in ("category", "number")
-        }
-
 
 def load_dataset(path: Path, options: ReadOptions) -> Loaded:
     files = read_files(path, options)
@@ -117,17 +108,14 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
 def load_cohort(
     path: Path, options: ReadOptions, like: Loaded, labels: Path | None = None
 ) -> Cohort:
-    """Read a `--test` file for any model that is trained on `like`, and add to its notes.
+    """Read a `--test` file for any model that is trained on `like`.
 
     It may lack columns, so call `require_candidates` once it is known which are excluded.
     """
     trained = like.dataset
     card = ModelCard.of(trained, range(len(trained.names)), like.reader)
     layout = ReadOptions(labels=labels, **options.layout_flags)
-    cohort = load_labelled(path, layout, card, subjects=like.subjects, may_lack=True)
-    like.notes.extend(cohort.notes)
-    like.warnings.extend(cohort.warnings)
-    return cohort
+    return load_labelled(path, layout, card, subjects=like.subjects, may_lack=True)
 
 
 def load_example(options: ReadOptions) -> Loaded:

@@ -398,7 +398,7 @@ def test_a_cohort_gets_the_columns_codes_and_classes_of_training(write):
     cohort = load_cohort(write("Y;site;extra;a\nv;S;?;5\nu;E;x;6\n", "t.csv"), options, like, None)
     assert_array_equal(cohort.X, [[5, 1], [6, np.nan]])
     assert (cohort.target.classes, cohort.target.values.tolist()) == (("u", "v"), [1, 0])
-    assert "'E'" in like.warnings[-1]
+    assert "'E'" in cohort.warnings[-1]
     with pytest.raises(InputError, match="labels 'sick', 'v', and training had 'u', 'v'"):
         load_cohort(write("y,a\nsick,1\nv,2\n", "t.csv"), options, like)
     with pytest.raises(InputError, match=r"lacks 2 of the 2.*'site'"):
@@ -422,16 +422,14 @@ def test_a_cohort_may_lack_columns(write, tmp_path, monkeypatch, name):
     np.testing.assert_allclose(
         matrix.read(cohort.X, np.arange(4), np.array([0, 2])), test[["a", "c"]]
     )
-    cohort.require(["a", "c"])
     with pytest.raises(InputError, match="lacks 1 of the columns that may be selected: 'b'"):
-        cohort.require(["a", "b"])
+        cohort.require_candidates(like.dataset)
 
 
 def test_a_cohort_keeps_the_units_of_training(write):
     options = ReadOptions(target=("y",))
     like = load_dataset(write("a,y\n1 mg,u\n2 mg,v\n"), options)
     assert load_cohort(write("a,y\n3 mg,u\n4,v\n"), options, like).X.tolist() == [[3], [4]]
-    assert not like.warnings
     with pytest.raises(InputError, match=r"line 2, column 'a'.*was in mg"):
         load_cohort(write("a,y\n3 g,u\n4 g,v\n"), options, like)
 
