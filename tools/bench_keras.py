@@ -1,7 +1,10 @@
-"""`select` on each shape of model and against permutation importance; the C header's cost.
+"""`select` on each shape of model, on real tables and against peers; the C header's cost.
 
 python tools/bench_keras.py shapes
+python tools/bench_keras.py arena ARENA
+python tools/bench_keras.py weights
 python tools/bench_keras.py permutation DATA
+python tools/bench_keras.py time DATA
 python tools/bench_keras.py header DATA
 """
 
@@ -11,8 +14,9 @@ import subprocess
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +26,25 @@ import keras
 import numpy as np
 import onnxruntime
 import tensorflow as tf
+from bench_arena import has_classes, tables, verdicts
 from keras_shapes import SHAPES, part
-from sklearn.metrics import r2_score
-from sklearn.model_selection import train_test_split
+from scipy.stats import sem
+from sklearn.impute import SimpleImputer
+from sklearn.metrics import balanced_accuracy_score, precision_score, r2_score, recall_score
+from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from kfs import KFSClassifier
+from kfs import KFSClassifier, KFSRegressor
 from kfs.keras import export, select
 
 SIZES = {"USPS": 25, "Isolet": 50, "MNIST": 50, "COIL20": 10, "madelon": 5}
+ARENA_SIZE = 10
+ARENA_TABLES = (
+    *("alon-colon", "metab-gastric", "metab-plasma-sex", "mice-protein", "microbiome-cirrhosis"),
+    *("sorlie-breast", "aquatic-toxicity", "communities-crime", "permeability", "tecator-fat"),
+    *("lsvt-voice", "optdigits", "cell-segmentation", "musk", "spambase", "wdbc"),
+)
 MOST_ROWS, STEPS, REPEATS = 10_000, 2000, 5  # scikit-learn shuffles a column 5 times too
 ROWS_IN_C = """
 #include "panel.h"
@@ -75,6 +90,99 @@ def shapes(seeds: int) -> None:
         sizes = f"{model.count_params():,} → {compact.count_params():,}"
         share = f"{round(found * seeds)} of {seeds}"
         print_row([name, share, f"{score:.2f}", sizes, f"{spent:.1f}", f"{difference:.0e}"])
+
+
+def two_layers(n_columns: int, y: np.ndarray) -> keras.Model:
+    last = keras.layers.Dense(y.max() + 1, "softmax") if has_classes(y) else keras.layers.Dense(1)
+    hidden = [keras.layers.Dense(width, "relu") for width in (64, 32)]
+    model = keras.Sequential([keras.Input((n_columns,)), *hidden, last])
+    loss = "sparse_categorical_crossentropy" if has_classes(y) else "mse"
+    model.compile("adam", loss, steps_per_execution=100)
+    return model
+
+
+def stopped_early(X: np.ndarray, y: np.ndarray, seed: int) -> keras.Model:
+    X, held_X, y, held_y = train_test_split(X, y, test_size=0.2, random_state=seed)
+    stopping = keras.callbacks.EarlyStopping(patience=10, restore_best_weights=True)
+    model = two_layers(X.shape[1], y)
+    model.fit(X, y, epochs=200, validation_data=(held_X, held_y), callbacks=[stopping], verbose=0)
+    return model
+
+
+def arena_folds(X: np.ndarray, y: np.ndarray, seed: int) -> Iterator[tuple[np.ndarray, ...]]:
+    """Filled and standardised. Of four folds, as many as give 150 test rows."""
+    folds = (StratifiedKFold if has_classes(y) else KFold)(4, shuffle=True, random_state=seed)
+    for train, test in islice(folds.split(X, y), -(-600 // len(y))):
+        scaling = make_pipeline(SimpleImputer(strategy="median"), StandardScaler()).fit(X[train])
+        target = y if has_classes(y) else (y - y[train].mean()) / y[train].std()
+        rows = (scaling.transform(X[each]).astype("f4") for each in (train, test))
+        yield *rows, target[train], target[test]
+
+
+def points(y: np.ndarray, predicted: np.ndarray) -> float:
+    return 100 * (balanced_accuracy_score if has_classes(y) else r2_score)(y, predicted)
+
+
+def arena_fold(X: np.ndarray, new_X: np.ndarray, y: np.ndarray, seed: int) -> list[np.ndarray]:
+    """The predictions of the three networks, then of the two judges on each set of columns."""
+    keras.utils.clear_session()
+    keras.utils.set_random_seed(seed)
+    model = two_layers(X.shape[1], y)
+    batches = tf.data.Dataset.from_tensor_slices((X, y)).shuffle(len(X)).batch(32).repeat(30)
+    model.fit(batches, shuffle=False, verbose=0)
+    compact, kept = select(model, X, y, ARENA_SIZE, random_state=seed, verbose=0)
+    kind = KFSClassifier if has_classes(y) else KFSRegressor
+    theirs = kind(ARENA_SIZE, random_state=seed).fit(X, y).get_support()
+    afresh = stopped_early(X[:, kept], y, seed)
+    outputs = map(np.array, (model(new_X), compact(new_X[:, kept]), afresh(new_X[:, kept])))
+    return [
+        *(each.argmax(axis=1) if has_classes(y) else each[:, 0] for each in outputs),
+        *(
+            each
+            for columns in (kept, theirs)
+            for each in verdicts(X[:, columns], y, new_X[:, columns])
+        ),
+    ]
+
+
+def arena(folder: Path, seed: int) -> None:
+    print_header("Table", "Given", "Compact", "Afresh", "`select`'s columns", "The estimators'")
+    lines = []
+    for name, _, table, target in tables(folder):
+        if name in ARENA_TABLES:
+            folds = list(arena_folds(table, target, seed))
+            truth = np.concatenate([new_y for *_, new_y in folds])
+            predicted = np.hstack([arena_fold(X, new_X, y, seed) for X, new_X, y, _ in folds])
+            scores = [points(truth, each) for each in predicted]
+            lines.append([*scores[:3], np.mean(scores[3:5]), np.mean(scores[5:])])
+            print_row([name, *(f"{value:.1f}" for value in lines[-1])])
+    print_row(["Mean", *(f"{value:.1f}" for value in np.mean(lines, axis=0))])
+    _, compact, afresh, ours, theirs = np.transpose(lines)
+    for name, lead in (("The compact model", compact - afresh), ("Its columns", ours - theirs)):
+        print(f"{name}: {lead.mean():+.1f} ± {sem(lead):.1f}, at worst {lead.min():+.1f}")
+
+
+def weights(seed: int) -> None:
+    """A rare class, and a model that was trained to find it."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(24_000, 20)).astype("f4")
+    y = (X[:, :3].sum(axis=1) + 1.2 * rng.normal(size=len(X)) > 3.4).astype(int)
+    X, new_X, y, new_y = train_test_split(X, y, train_size=4000, random_state=seed)
+    given = dict(enumerate(0.5 * len(y) / np.bincount(y)))
+    keras.utils.set_random_seed(seed)
+    model = two_layers(20, y)
+    model.fit(X, y, epochs=5, class_weight=given, verbose=0)
+    results = {"Given": (model, np.arange(20))}
+    for name, value in (("with", given), ("without", None)):
+        results[f"Compact, {name} `class_weight`"] = select(
+            model, X, y, 3, class_weight=value, verbose=0
+        )
+    print_header("Model", "Recall", "Precision")
+    for name, (each, kept) in results.items():
+        found = np.argmax(each(new_X[:, kept]), axis=1)
+        print_row(
+            [name, *(f"{score(new_y, found):.2f}" for score in (recall_score, precision_score))]
+        )
 
 
 def network(X: np.ndarray, y: np.ndarray) -> keras.Model:
@@ -138,6 +246,15 @@ def permutation(folder: Path, names: list[str], seeds: int) -> None:
         print_row([name, SIZES[name], *(f"{value:.1f}" for value in np.mean(results, axis=0))])
 
 
+def on_mnist(folder: Path) -> None:
+    X, y = arrays(folder, "MNIST")
+    keras.utils.set_random_seed(0)
+    model = network(X[:50_000], y[:50_000])
+    (compact, kept), spent = timed(select, model, X[:50_000], y[:50_000], 50, verbose=0)
+    accuracy = 100 * np.mean(np.argmax(compact(X[50_000:, kept]), axis=1) == y[50_000:])
+    print(f"50 of 50,000 × {X.shape[1]}: {spent:.1f} processor seconds, accuracy {accuracy:.2f}")
+
+
 def header(folder: Path) -> None:
     X, new_X, y, new_y = split(folder, "USPS", 0)
     estimator = KFSClassifier(SIZES["USPS"], random_state=0).fit(X, y)
@@ -179,17 +296,26 @@ def compiled(folder: Path, name: str) -> tuple[ctypes.CDLL, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["shapes", "permutation", "header"])
+    parser.add_argument(
+        "part", choices=["shapes", "arena", "weights", "permutation", "time", "header"]
+    )
     parser.add_argument("data", type=Path, nargs="?", help="the folder of data sets")
     parser.add_argument("--sets", default=",".join(SIZES))
     parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=0, help="for arena and weights")
     given = parser.parse_args()
     warnings.filterwarnings("ignore", "Can't cut")
     tf.get_logger().setLevel("ERROR")  # each new model counts as a retracing
     if given.part == "shapes":
         shapes(given.seeds)
+    elif given.part == "weights":
+        weights(given.seed)
     elif given.data is None:
         parser.error(f"{given.part} needs the folder of data sets")
+    elif given.part == "arena":
+        arena(given.data, given.seed)
+    elif given.part == "time":
+        on_mnist(given.data)
     elif given.part == "permutation":
         permutation(given.data, given.sets.split(","), given.seeds)
     else:

@@ -19,12 +19,12 @@ ROWS_FOR_A_WARM_PATH = 10_000
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 4096
 FEW_ROWS = 10_000  # a model may have memorised so few, and a new one learns them in seconds
-TOLERANCE = (0.01, 0.05)  # bounds "as good", as shares of the loss that the features remove
+TOLERANCE = (0.01, 0.03)  # bounds "as good", as shares of the loss that the features remove
 
 # The refit
 
 FIRST_GAIN = 0.5  # small new weights in the first and last layers, so that chance counts for less
-REFIT_EPOCHS, REFIT_STEPS = 30, (1500, 6000)  # unless it stops early
+REFIT_EPOCHS, REFIT_STEPS = 10, (1500, 6000)  # unless it stops early
 REFIT_DECAY = 3.0  # over √rows. It is tried after none, as it ruins a table with little noise
 FIRST_CHECK, CHECK_GROWTH, MOST_BETWEEN_CHECKS = 24, 1.3, 200  # in steps
 AVERAGED = 3  # the weights of so many checks, which evens the batches' noise out
