@@ -33,7 +33,7 @@ def as_matrix(model: keras.Model, y: Any) -> np.ndarray | None:
 def strata(model: keras.Model, y: Any) -> np.ndarray:
     """Values by which to sort the rows, so that a sample at even steps is typical of y."""
     first = tree.flatten(y)[0]
-    return _classes(y) if _are_classes(as_matrix(model, y)) else first.reshape(len(first), -1)[:, 0]
+    return _classes(y) if are_classes(as_matrix(model, y)) else first.reshape(len(first), -1)[:, 0]
 
 
 def class_weights(model: keras.Model, given: Any, rows: Rows) -> dict[int, float]:
@@ -79,7 +79,7 @@ def _classes(y: Any) -> np.ndarray:
     return columns.argmax(axis=1) if columns.shape[1] > 1 else columns[:, 0].round().astype(int)
 
 
-def _are_classes(matrix: np.ndarray | None) -> bool:
+def are_classes(matrix: np.ndarray | None) -> bool:
     if matrix is None or matrix.shape[1] < 2:
         return False
     return bool(np.isin(matrix, (0, 1)).all() and (matrix.sum(axis=1) == 1).all())
@@ -114,7 +114,7 @@ def _trained_with(model: keras.Model, rows: Rows) -> dict[int, float]:
     that predicts a rare class more often than it occurs tells by how much that class counted.
     """
     matrix = as_matrix(model, rows.y)
-    if matrix is None or not _are_classes(matrix):
+    if matrix is None or not are_classes(matrix):
         return {}
     parts = [_logit_gradients(model, batch) for batch in rows.batches()]
     logits, gradients = (np.concatenate(each).astype(float) for each in zip(*parts, strict=True))

@@ -21,6 +21,7 @@ from kfs.keras._selection.layout import Layout
 from kfs.keras._selection.rows import Batch, Rows
 from kfs.keras._selection.scores import data_loss, mean_loss
 from kfs.keras._selection.standardized import Standardized
+from kfs.keras._selection.targets import are_classes, as_matrix
 from kfs.keras._surgery.graph import all_layers
 from kfs.keras._surgery.kinds import as_rows, from_rows
 from kfs.keras._surgery.lanes import Port
@@ -72,7 +73,7 @@ class Tuner:
         ]
         sensitivity = sparse.diags_array(np.concatenate(weights))
         sample = self._net.sample[:, self._live]
-        return Trained(np.hstack(parts), sensitivity, sample, noisiness=0.7)
+        return Trained(np.hstack(parts), sensitivity, sample, self._noisiness())
 
     def narrow(self, staying: np.ndarray, kernel: np.ndarray) -> None:
         self._live, units = self._live[staying], self._typical_weights()
@@ -181,6 +182,17 @@ class Tuner:
                 "The loss's gradient became NaN or infinite while fine-tuning. "
                 "Check that y suits the loss, and that the loss is finite for any prediction."
             )
+
+    def _noisiness(self) -> float:
+        """As the estimators have it: 1 for classes, and for numbers thrice the residuals' share."""
+        rows = self.rows.spread(self.rows.n_at_once)
+        y = as_matrix(self._net.model, rows.y)
+        if y is None or are_classes(y):
+            return recipe.UNKNOWN_NOISINESS if y is None else 1.0
+        (outputs,) = tree.flatten(self.evaluate(rows.everything())[1])
+        y, outputs = (each - each.mean(axis=0) for each in (y, np.asarray(outputs, float)))
+        explained = np.vdot(y, outputs) ** 2 / (np.vdot(y, y) * np.vdot(outputs, outputs) + 1e-300)
+        return min(1.0, 3 * math.sqrt(max(1 - explained, 0)))
 
     def _is_live(self) -> np.ndarray:
         """For each lane, and last for `NO_LANE`."""
