@@ -76,8 +76,6 @@ class Search:
 
         kept = np.unique(root.feature_of_lane[candidates.inputs])
         self._latest = bench = root.narrowed(kept)
-        if bench is not root:
-            candidates.recode(bench.feature_of_lane)
         rows = bench.split.everything if on_everything else bench.split.training
         afresh = self._afresh and (len(rows) < recipe.ROWS_FOR_A_WARM_PATH)
         bench.start(kept, rows, afresh)
