@@ -1,11 +1,12 @@
-"""kfs on many real tables, beside the recorded scores of its peers.
+"""The score, stability and validity of kfs and its peers on many real tables.
 
-FOLDER holds `index.csv` (name, family, task), `peers.csv` (name, selector, score) and, for each
-name, an .npz file with `X` and `y`. docs/benchmarks.md describes the protocol.
+FOLDER holds `index.csv` (name, family, task) and, for each name, an .npz file with `X` and `y`.
+docs/benchmarks.md describes the protocol. Try an idea on one seed, and believe it on a new one.
 """
 
+import secrets
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from time import process_time
 from typing import Any
@@ -13,10 +14,10 @@ from typing import Any
 import click
 import numpy as np
 import pandas as pd
+from arena_peers import PEERS, SIZES, Panels, Selector, filling, forest, has_classes
 from common import print_header, print_row
+from joblib import Memory
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
-from sklearn.impute import SimpleImputer
 from sklearn.metrics import balanced_accuracy_score, log_loss, r2_score
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
@@ -25,7 +26,7 @@ from sklearn.svm import SVC, SVR
 
 from kfs import KFSClassifier, KFSRegressor
 
-SIZES = (5, 10, 25)
+MEASURES = ["score", "stability", "validity"]
 
 
 def tables(folder: Path) -> Iterator[tuple[str, str, np.ndarray, np.ndarray]]:
@@ -35,93 +36,122 @@ def tables(folder: Path) -> Iterator[tuple[str, str, np.ndarray, np.ndarray]]:
         yield str(row.name), str(row.family), arrays["X"], arrays["y"]
 
 
-def has_classes(y: np.ndarray) -> bool:
-    return y.dtype.kind in "iu"
-
-
-def splits(y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    folds = (StratifiedKFold if has_classes(y) else KFold)(5, shuffle=True, random_state=0)
-    return list(folds.split(y, y))[: 5 if len(y) <= 500 else 2]
+def splits(y: np.ndarray, count: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    kind = StratifiedKFold if has_classes(y) else KFold
+    return list(kind(count, shuffle=True, random_state=seed).split(y, y))
 
 
 def verdicts(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> list[np.ndarray]:
     """The predictions of the two judges."""
-    trees: Any = ExtraTreesRegressor(50, random_state=0)
+    trees = forest(y, 50, min_samples_leaf=1 + has_classes(y) * (len(y) // 400))
     kernel: Any = TransformedTargetRegressor(SVR(C=3), transformer=StandardScaler())
     if has_classes(y):
-        leaves = 1 + len(y) // 400
-        trees = ExtraTreesClassifier(
-            50, min_samples_leaf=leaves, class_weight="balanced", random_state=0
-        )
         kernel = SVC(class_weight="balanced")
     ranks = QuantileTransformer(n_quantiles=min(len(y), 200))
-    filling = SimpleImputer(strategy="median", keep_empty_features=True)
-    judges = (make_pipeline(filling, trees), make_pipeline(filling, ranks, kernel))
+    judges = (make_pipeline(filling(), trees), make_pipeline(filling(), ranks, kernel))
     return [judge.fit(X, y).predict(X_test) for judge in judges]
 
 
-def points(y: np.ndarray, by_fold: list[Any]) -> np.ndarray:
-    """The score of each predictor, from its predictions pooled over the folds."""
-    truth = np.concatenate([y[test] for _, test in splits(y)])
+def with_kfs(X: np.ndarray, y: np.ndarray) -> Panels:
+    if has_classes(y):  # the judges weigh the classes evenly too
+        return {
+            k: KFSClassifier(k, class_weight="balanced", random_state=0).fit(X, y) for k in SIZES
+        }
+    return {k: KFSRegressor(k, random_state=0).fit(X, y) for k in SIZES}
+
+
+def measure(select: Selector, X: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
+    return _on_folds(select, X, y, seed) | _on_halves(select, X, y, seed)
+
+
+def _on_folds(select: Selector, X: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
+    folds = splits(y, 5, seed)[: 5 if len(y) <= 500 else 2]
+    predictions, losses, seconds = [], [], []
+    for train, test in folds:
+        start = process_time()
+        panels = select(X[train], y[train])
+        seconds.append(process_time() - start)
+        by_size = []
+        for panel in panels.values():
+            kept = X[:, _columns(panel)]
+            by_size.append(verdicts(kept[train], y[train], kept[test]))
+            if hasattr(panel, "predict"):
+                by_size[-1].append(panel.predict(X[test]))
+            if hasattr(panel, "predict_proba"):
+                even = {"sample_weight": 1 / np.bincount(y[test])[y[test]]}
+                loss = log_loss(y[test], panel.predict_proba(X[test]), labels=np.unique(y), **even)
+                losses.append(loss / np.log(len(panel.classes_)))
+        predictions.append(by_size)
+    truth = np.concatenate([y[test] for _, test in folds])
     metric = balanced_accuracy_score if has_classes(y) else r2_score
-    return np.array([100 * max(0, metric(truth, each)) for each in np.hstack(by_fold)])
-
-
-def measure(X: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
-    by_size, losses, seconds = [], [], []
-    for k in SIZES:
-        by_fold = []
-        for train, test in splits(y):
-            model: Any = KFSRegressor(k, random_state=seed)
-            if has_classes(y):
-                model = KFSClassifier(k, class_weight="balanced", random_state=seed)
-            start = process_time()
-            kept = model.fit(X[train], y[train]).get_support()
-            seconds.append(process_time() - start)
-            judged = verdicts(X[train][:, kept], y[train], X[test][:, kept])
-            by_fold.append([*judged, model.predict(X[test])])
-            if has_classes(y):
-                even = {
-                    "sample_weight": 1 / np.bincount(y[test])[y[test]],
-                    "labels": model.classes_,
-                }
-                loss = log_loss(y[test], model.predict_proba(X[test]), **even)
-                losses.append(loss / np.log(len(model.classes_)))
-        by_size.append(points(y, by_fold))
-    *judges, own = np.mean(by_size, axis=0)
+    scores = np.apply_along_axis(lambda each: metric(truth, each), 2, np.dstack(predictions))
+    judges, own = np.split(100 * scores.clip(0).mean(axis=0), [2])
     return {
-        "score": np.mean(judges),
-        "own": own - max(judges),
+        "score": judges.mean(),
+        "own model": own[0] - judges.max() if len(own) else np.nan,
         "log loss": np.mean(losses) if losses else np.nan,
-        "seconds": np.mean(seconds),
+        "seconds": float(np.mean(seconds)),
     }
+
+
+def _on_halves(select: Selector, X: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
+    """Every column gets a shuffled copy. They are mixed, so that no tie favours the real ones."""
+    rng, n_real, halves = np.random.default_rng(seed), X.shape[1], []
+    origin = rng.permutation(2 * n_real)
+    for rows, _ in splits(y, 2, seed):
+        panels = select(np.c_[X[rows], rng.permuted(X[rows], axis=0)][:, origin], y[rows])
+        halves.append([origin[_columns(panels[k])] for k in SIZES])
+    overlap = np.array([np.isin(*both).mean() for both in zip(*halves, strict=True)])
+    expected = np.divide(SIZES, len(origin))
+    real = [np.mean(columns < n_real) for half in halves for columns in half]
+    return {
+        "stability": 100 * np.mean((overlap - expected) / (1 - expected)),
+        "validity": 100 * np.mean(real),
+    }
+
+
+def _columns(panel: Any) -> np.ndarray:
+    return panel.get_support(indices=True) if hasattr(panel, "predict") else np.sort(panel)
+
+
+def with_errors(differences: Iterable[pd.Series]) -> list[str]:
+    return [f"{each.mean():+.1f} ± {each.sem():.1f}" for each in differences]
+
+
+def _print_leads(results: pd.DataFrame) -> None:
+    for name in MEASURES:
+        values = results[name].unstack("selector")
+        leads = values.drop(columns="kfs").rsub(values.kfs, axis=0)
+        print_header(f"Lead in {name}", *leads)
+        for family, part in [*leads.groupby("family"), ("All", leads)]:
+            print_row([family, *with_errors(part[peer] for peer in part)])
+    ours = results.xs("kfs", level="selector")
+    print(f"\nOwn model at worst {ours['own model'].min():+.1f}")
+    print(f"Log loss at worst {ours['log loss'].max():.2f}")
 
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(exists=True, path_type=Path))
-@click.option("--seed", default=0)
-def main(folder: Path, seed: int) -> None:
+@click.argument("selectors", nargs=-1, type=click.Choice(["kfs", *PEERS]))
+@click.option("--seed", default=secrets.randbelow(10**6), help="By default, a new one.")
+@click.option("--cache", help="A folder that keeps the peers' results.")
+def main(folder: Path, selectors: tuple[str, ...], seed: int, cache: str | None) -> None:
     warnings.simplefilter("ignore")
-    lines, families = {}, {}
-    print_header("Table", "Score", "Own model", "Log loss", "Seconds")
+    selectors, remembered = selectors or ("kfs", *PEERS), Memory(cache, verbose=0).cache(measure)
+    lines = {}
+    print_header(f"Seed {seed}", "Selector", *MEASURES)
     for name, family, X, y in tables(folder):
-        families[name] = family
-        lines[name] = measure(X, y, seed)
-        print_row([name, *(f"{value:.2f}" for value in lines[name].values())])
-    ours = pd.DataFrame(lines).T
-    peers = pd.read_csv(folder / "peers.csv").pivot(
-        index="name", columns="selector", values="score"
-    )
-    margins = peers.loc[ours.index].rsub(ours.score, axis=0).assign(own=ours.own)
-    print_header("Points ahead", *margins)
-    for family, part in [*margins.groupby(families), ("All", margins)]:
-        print_row(
-            [family, *(f"{part[peer].mean():+.1f} ± {part[peer].sem():.1f}" for peer in part)]
-        )
-    print(
-        f"Own model at worst {ours.own.min():+.1f}, log loss at worst {ours['log loss'].max():.2f}"
-    )
-    print(f"A fit takes {ours.seconds.mean():.2f} s")
+        for selector in selectors:
+            peer = PEERS.get(selector)
+            line = remembered(peer, X, y, seed) if peer else measure(with_kfs, X, y, seed)
+            print_row([name, selector, *(f"{line[each]:.1f}" for each in MEASURES)])
+            lines[family, name, selector] = line
+    results = pd.DataFrame(lines).T.rename_axis(["family", "table", "selector"])
+    print_header("Mean", *results)
+    for selector, means in results.groupby("selector").mean().iterrows():
+        print_row([selector, *(f"{mean:.2f}" for mean in means)])
+    if "kfs" in selectors:
+        _print_leads(results)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import numpy as np
 
 from kfs._core import recipe
 from kfs._core.groups import FeatureGroups
+from kfs._core.order import content_order
 from kfs._core.selection import Selection
 from kfs._elimination.budget import Gains, best_basket, value_for_money
 from kfs._elimination.copies import correlated_pairs
@@ -68,6 +69,15 @@ class Candidates:
     def recode(self, column_of_input: np.ndarray) -> None:
         """Go on with other inputs for the same columns."""
         self._column_of_input, self.inputs = column_of_input, np.arange(len(column_of_input))
+
+    def sort_by_content(self, x: np.ndarray) -> np.ndarray:
+        """Go on in an order that follows from these rows of the inputs, or else from the names."""
+        by_name = np.argsort(self._name_ranks[self.group_of_input], kind="stable")
+        order = by_name[
+            content_order(x[:: len(x) // 1000 + 1, by_name], self.column_of_input[by_name])
+        ]
+        self.reorder(order)
+        return order
 
     def reorder(self, order: np.ndarray) -> None:
         """Permute the inputs, and the members with them. Ties go to the earlier member."""
@@ -176,6 +186,11 @@ class Candidates:
         return choices[np.argsort(worth[choices], kind="stable")[:count]]
 
     @property
+    def _name_ranks(self) -> np.ndarray:
+        names = np.array([self._groups.names[member] for member in self.members])
+        return np.argsort(np.lexsort((names, np.strings.str_len(names))))
+
+    @property
     def _costs(self) -> np.ndarray:
         costs = self._groups.costs
         return np.zeros(self.size) if costs is None else costs[self.members]
@@ -183,8 +198,7 @@ class Candidates:
     def _copies(self, x: np.ndarray, group_of: np.ndarray) -> np.ndarray:
         """The members of which one preferred member repeats every input that varies in `x`."""
         costs, required = self._costs, self.required
-        names = np.array([self._groups.names[member] for member in self.members])
-        rank = np.argsort(np.lexsort((names, np.strings.str_len(names), costs, ~required)))
+        rank = np.argsort(np.lexsort((self._name_ranks, costs, ~required)))
         least = recipe.NEAR_COPY if costs.any() else recipe.SAME_COLUMN
         pairs, correlations = correlated_pairs(x, least)
         preferred, other = np.take_along_axis(pairs, np.argsort(rank[group_of[pairs]]), axis=1).T

@@ -9,7 +9,9 @@ from kfs._core.model import Panel
 from kfs._core.result import Final, Fold, SizeScore
 from kfs._core.selection import Selection
 from kfs._core.settings import Settings
+from kfs._core.targets import Reconstruction
 from kfs._encoding.training_set import TrainingSet
+from kfs._network.screening import above_noise
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,17 @@ class Models:
         raise NotImplementedError
 
     def final(self) -> Final:
-        above_noise = self.chosen.above_noise
-        if above_noise is None:
-            above_noise = np.ones(len(self.chosen.columns), bool)
-        return Final(self.panel(), tuple(self.curve_panels()), self.sparse_rate, above_noise)
+        return Final(self.panel(), tuple(self.curve_panels()), self.sparse_rate, self._marks())
 
     @property
     def sparse_rate(self) -> float:
         return 1 - float(np.isin(self.training.schema.varying, self.chosen.columns).mean())
+
+    def _marks(self) -> np.ndarray:
+        """Which of the chosen columns can be told from noise."""
+        columns = self.chosen.columns
+        if self.chosen.above_noise is not None:
+            return self.chosen.above_noise
+        if isinstance(self.training.data.target, Reconstruction) or not len(columns):
+            return np.ones(len(columns), bool)
+        return above_noise(self.training, columns)

@@ -30,6 +30,7 @@ class Orthogonal(Method):
         if not isinstance(training.data.X, np.ndarray):  # it needs dense rows
             candidates.screen(np.maximum(*training.relevance(candidates.inputs)))
         rows = training.encode(candidates.inputs, np.random.default_rng(seed))
+        rows = rows.narrowed(candidates.sort_by_content(rows.x))
         y = training.signal[rows.positions]
         scores = column_importance(rows.x, y, settings.alpha, rows.weights, **self.solver_options)
         return by_ranking(candidates, scores)

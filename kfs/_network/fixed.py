@@ -27,16 +27,20 @@ def train_at_fixed_strength(
     settings = replace(settings, batch_size=settings.batch_size or recipe.THESIS_BATCH_SIZE)
     widths = (*(settings.hidden or recipe.THESIS_HIDDEN), training.data.target.network_width)
     network = initial_network(len(candidates.inputs), widths, rng)
-    trainer = Trainer(training, settings, candidates.inputs, network, rng)
+    rows = training.encode(candidates.inputs, rng)
+    order = candidates.sort_by_content(rows.x)
+    trainer = Trainer(training, settings, candidates.inputs, network, rng, rows.narrowed(order))
     steps = trainer.steps_for(settings.epochs or recipe.THESIS_EPOCHS)
     steps = steps if settings.epochs else int(np.clip(steps, *recipe.THESIS_STEPS))
-    alpha, group_of_input = settings.alpha or 0.0, candidates.group_of_input
+    alpha = settings.alpha or 0.0
     trainer.train(
         falling_rates(recipe.THESIS_ADAM_RATE, steps),
         penalties_of(settings, alpha, decay=alpha),
-        RowGroups.of(group_of_input, exempt=candidates.required),
+        RowGroups.of(candidates.group_of_input, exempt=candidates.required),
     )
-    network = trainer.network
+    candidates.reorder(back := np.argsort(order))
+    network = trainer.network.with_first_kernel(trainer.network.kernels[0][back])
+    group_of_input = candidates.group_of_input
     unpruned = training.model(training.schema.take(candidates.inputs), network)
 
     # Proximal steps make exact zeros. Subgradient steps only hover around them.
@@ -46,7 +50,7 @@ def train_at_fixed_strength(
     alive = (norms > threshold * len(first.bias)) | candidates.required
     alive[np.argmax(norms)] = True  # a model needs an input, even where ℓ2,1 left none
     first.rows = alive[group_of_input]
-    rows = trainer.rows.narrowed(candidates.retain(alive))
+    rows = rows.narrowed(candidates.retain(alive))
     if settings.penalize_hidden:
         for layer in later:
             layer.kernel[np.linalg.norm(layer.kernel, axis=1) <= threshold * len(layer.bias)] = 0

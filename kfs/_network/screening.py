@@ -91,9 +91,7 @@ def _encoded(
     variances = np.einsum("ij,ij->j", x, x) / len(x)
     factors = np.bincount(schema.source, variances).clip(0.01)[schema.source] ** -0.5
     x *= factors.astype("f4")
-    order = content_order(x, schema.source)
-    candidates.reorder(order)
-    return schema.scaled(factors), rows.narrowed(order)
+    return schema.scaled(factors), rows.narrowed(candidates.sort_by_content(x))
 
 
 def _sample(

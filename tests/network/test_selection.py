@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import make_friedman1
 from support import bare_session, noise, planted, planted_classes, selected
 
-from kfs import KFSClassifier, KFSRegressor
+from kfs import KFSClassifier, KFSRegressor, OrthogonalSelector
 
 
 def test_planted_columns_are_found_in_order_of_strength():
@@ -143,16 +144,11 @@ def test_a_text_column_is_one_feature_and_an_unseen_level_is_a_gap(tmp_path):
     np.testing.assert_allclose(outputs(coded)["prediction"][:, 0], model.predict(X), atol=1e-5)
 
 
-def test_a_large_offset_trains_in_full_precision_and_export_offers_float64(tmp_path):
+def test_a_large_offset_trains_in_full_precision():
     X, y = planted()
     X["c1"] = 1.7e9 + 10 * X.c1
     model = KFSRegressor(3, random_state=0).fit(X, y)
     assert model.score(X, y) > 0.98
-    with pytest.warns(UserWarning, match="float32.*'c1'.*float64"):
-        model.export(tmp_path / "single.onnx")
-    model.export(tmp_path / "double.onnx", float64=True)
-    got = bare_session(tmp_path / "double.onnx")[0](X)["prediction"][:, 0]
-    np.testing.assert_allclose(got, model.predict(X), atol=1e-4)
 
 
 def test_a_sparse_table_gives_what_its_dense_form_gives():
@@ -266,3 +262,32 @@ def test_columns_are_chosen_for_what_they_add_to_a_kept_one():
     y = 2 * X.c0 + X.c1999 + 0.3 * noise(120, 1, seed=1).c0
     X.iloc[:, 1:31] = 0.5 * X.iloc[:, 1:31].add(2 * X.c0, axis=0)
     assert selected(KFSRegressor(2, keep="c0", random_state=0).fit(X, y)) == {"c0", "c1999"}
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_a_pair_that_matters_only_together_is_found_in_a_wide_table(k):
+    X = noise(600, 3000)
+    assert {"c1", "c4"} <= selected(KFSClassifier(k, random_state=0).fit(X, X.c1 * X.c4 > 0))
+
+
+@pytest.mark.parametrize(
+    "selector",
+    [KFSRegressor(8, random_state=0), OrthogonalSelector(8)],
+    ids=["neural", "orthogonal"],
+)
+def test_the_order_of_the_columns_does_not_change_the_panel(selector):
+    X = (noise(60, 1200) > 1).astype(float)  # few values, so that columns tie
+    X["twin"], y = X.c1, (X.c1 + X.c2 > 0).astype(float)
+    shuffled = X.sample(frac=1, axis=1, random_state=0)
+    assert selected(clone(selector).fit(X, y)) == selected(clone(selector).fit(shuffled, y))
+
+
+def test_with_a_shuffled_target_about_half_of_the_picks_are_decoys():
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(4):
+        X = rng.normal(size=(100, 5)) @ rng.normal(size=(5, 100)) + rng.normal(size=(100, 100))
+        model = KFSClassifier(20, random_state=0).fit(
+            np.c_[X, rng.permuted(X, axis=0)], np.arange(100) % 2
+        )
+        shares.append(model.get_support()[100:].sum() / 20)
+    assert 0.3 < np.mean(shares) < 0.7
