@@ -1,5 +1,7 @@
 """An order of columns that follows from what they hold, and not from where they stand."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 
@@ -15,3 +17,9 @@ def content_order(x: np.ndarray, column_of_input: np.ndarray | None = None) -> n
     if column_of_input is not None:
         marks = np.bincount(column_of_input, marks)[column_of_input]
     return np.argsort(marks.astype("f4"), kind="stable")
+
+
+def name_order(names: Sequence[str]) -> np.ndarray:
+    """For columns that hold the same. Short names come first, so x2 is before x10."""
+    texts = np.array(names, str)
+    return np.lexsort((texts, np.strings.str_len(texts)))

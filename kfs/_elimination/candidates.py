@@ -6,7 +6,7 @@ import numpy as np
 
 from kfs._core import recipe
 from kfs._core.groups import FeatureGroups
-from kfs._core.order import content_order
+from kfs._core.order import content_order, name_order
 from kfs._core.selection import Selection
 from kfs._elimination.budget import Gains, best_basket, value_for_money
 from kfs._elimination.copies import correlated_pairs
@@ -187,8 +187,7 @@ class Candidates:
 
     @property
     def _name_ranks(self) -> np.ndarray:
-        names = np.array([self._groups.names[member] for member in self.members])
-        return np.argsort(np.lexsort((names, np.strings.str_len(names))))
+        return np.argsort(name_order([self._groups.names[member] for member in self.members]))
 
     @property
     def _costs(self) -> np.ndarray:

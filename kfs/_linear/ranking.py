@@ -1,5 +1,6 @@
 """From a table and its targets to one importance a column."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy.linalg import orth
 
 from kfs._core.errors import InputError
+from kfs._core.order import content_order, name_order
 from kfs._elimination.copies import correlated_pairs
 from kfs._linear.problem import Problem, row_norms
 from kfs._linear.solve import StopReason, solve
@@ -26,7 +28,7 @@ class Ranking:
     objective: np.ndarray
     stop_reason: StopReason
     importances: np.ndarray
-    order: np.ndarray  # the columns that vary, best first; a tie goes to the earlier one
+    order: np.ndarray  # the columns that vary, best first
 
 
 def column_importance(
@@ -54,12 +56,16 @@ def rank_columns(
     Y: np.ndarray,
     alpha: float | None,
     *,
+    names: Sequence[str] | None = None,
     fit_scale: bool = True,
     solver: str = "auto",
     tol: float = TOL,
     max_iter: int = MAX_ITER,
 ) -> Ranking:
-    """Solve on the centred columns that vary and aren't copies. `alpha=None` is automatic."""
+    """Solve on the centred columns that vary and aren't copies. `alpha=None` is automatic.
+
+    Of copies, the first by name counts, or else the earliest.
+    """
     if alpha is not None and not 0 <= alpha < np.inf:
         raise InputError(f"alpha is {alpha}. Give a finite number of 0 or more.")
     Y = np.asarray(Y, dtype=float).reshape(len(Y), -1)
@@ -69,7 +75,12 @@ def rank_columns(
     varying = varying_columns(X)
     means = X.mean(axis=0, dtype=float)
     # Columns that differ only in units or sign would share their weight.
-    distinct = np.setdiff1d(varying, correlated_pairs(X, 1 - 1e-9)[0][:, 1])
+    by_name = np.arange(X.shape[1]) if names is None else name_order(names)
+    copies = by_name[np.argsort(by_name)[correlated_pairs(X, 1 - 1e-9)[0]].max(axis=1)]
+    varying = by_name[np.isin(by_name, varying)]
+    varying = varying[content_order(X[:, varying])]
+    is_copy = np.isin(varying, copies)
+    distinct = varying[~is_copy]
     _require_enough_columns(X.shape[1], len(distinct), Y.shape[1])
 
     centred = np.ascontiguousarray(X[:, distinct] - means[distinct])
@@ -82,7 +93,7 @@ def rank_columns(
     # W has a spare direction wherever Y has none, and it lands on columns that predict nothing.
     # For one-hot Y, leaving it out is the same as taking each row's mean off.
     importances = row_norms(components @ orth(targets.T))
-    candidates = np.concatenate([distinct, np.setdiff1d(varying, distinct)])
+    candidates = np.concatenate([distinct, varying[is_copy]])
     return Ranking(
         components=components,
         scale=solution.scale,

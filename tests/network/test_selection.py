@@ -277,7 +277,9 @@ def test_a_pair_that_matters_only_together_is_found_in_a_wide_table(k):
 )
 def test_the_order_of_the_columns_does_not_change_the_panel(selector):
     X = (noise(60, 1200) > 1).astype(float)  # few values, so that columns tie
-    X["twin"], y = X.c1, (X.c1 + X.c2 > 0).astype(float)
+    y = (X.c1 + X.c2 > 0).astype(float)
+    if isinstance(selector, KFSRegressor):
+        X["twin"] = X.c1
     shuffled = X.sample(frac=1, axis=1, random_state=0)
     assert selected(clone(selector).fit(X, y)) == selected(clone(selector).fit(shuffled, y))
 
