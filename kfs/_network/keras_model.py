@@ -10,9 +10,9 @@ import numpy as np
 
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError
-from kfs._core.model import Model, Network
+from kfs._core.model import Model
 from kfs._core.targets import KINDS
-from kfs._core.targets.links import ACTIVATIONS, LinkName, grade_layer
+from kfs._core.targets.links import ACTIVATIONS, grade_layer
 from kfs._deploy.c_header import is_header, write_panel_header
 from kfs._deploy.onnx_file import write_onnx
 from kfs._deploy.precision import has_imprecise_outputs, imprecise_columns, probe, probe_inputs
@@ -63,32 +63,6 @@ def _dense(
     outputs = layer(x)
     layer.set_weights([kernel, bias])
     return outputs
-
-
-def from_keras(network: keras.Model, task: str) -> Model:
-    """The inverse of `to_keras`. The model's columns count from 0."""
-    if not any(isinstance(layer, Encode) for layer in network.layers):
-        raise InputError("The run's model.keras isn't one that kfs-train wrote. Train again.")
-    layers, weights = {layer.name: layer for layer in network.layers}, network.get_weights()
-    schema, skip = layers["encode"].schema, None
-    grades: tuple[int, ...] = ()
-    if "grades" in layers:
-        *weights, steps, lowest = weights
-        grades = (int(lowest.argmax()), *steps.argmax(axis=1).tolist())
-    if "skip" in layers:
-        weights[-2], skip = np.split(weights[-2], [-len(schema.column)])
-    is_log = layers["head"].get_config()["activation"] == ACTIVATIONS["log"]
-    link: LinkName = "cumulative_logit" if grades else "log" if is_log else ""
-    model = Model(
-        task, schema, Network(tuple(weights[::2]), tuple(weights[1::2]), skip), link, grades
-    )
-    if (layer := layers.get("fallback")) is None:
-        return model
-    kernel = np.zeros((len(schema.column), len(weights[-1])))
-    kernel[layer.read] = layer.slopes
-    return replace(
-        model, fallback=Network((kernel,), (layer.level[0],)), needs_one_of=layer.columns
-    )
 
 
 def drop_small_rows(model: Model, threshold: float) -> tuple[Model, np.ndarray, float]:

@@ -62,10 +62,14 @@ def test_the_hazard_ratio_is_efrons_and_survives_a_subject_censored_first():
     np.testing.assert_allclose(twice.interval, once.interval, rtol=0.08)
 
 
-@given(seed=st.integers(0, 1000), n=st.sampled_from([2, 30, 900]))
+@given(seed=st.integers(0, 1000), n=st.sampled_from([2, 30, 1200]))
 def test_concordance_matches_its_definition(seed, n):
     rng = np.random.default_rng(seed)
-    event, time, risk = rng.integers(2, size=n), rng.integers(12, size=n), rng.integers(9, size=n)
+    event, time, risk = (
+        rng.integers(2, size=n),
+        rng.integers(2 + seed % 12, size=n),
+        rng.integers(9, size=n),
+    )
     outlives = (time > time[:, None]) | ((time == time[:, None]) & (event == 0))
     known = outlives & (event[:, None] == 1)
     right = (risk[:, None] > risk) + 0.5 * (risk[:, None] == risk)

@@ -10,6 +10,7 @@ from kfs._core import recipe
 from kfs._core.errors import InputError
 from kfs._core.targets.base import Encoded, Target, Weights
 
+BLOCK = 256  # events whose pairs are compared at once
 LEAST_SHRINKAGE = 0.25
 
 
@@ -22,10 +23,13 @@ def concordance(event: np.ndarray, time: np.ndarray, risk: np.ndarray, weights: 
     when, event, risk, weights = when[order], event[order], risk[order], weights[order]
     right = pairs = 0.0
     events = np.flatnonzero(event)
-    for first in np.array_split(events, len(events) // 256 + 1) if len(events) else ():
+    # Blocks of events hold whole ties, and many tied events make a block of their own.
+    _, starts, n_tied = np.unique(when[events], return_index=True, return_counts=True)
+    cuts = starts[1:][(np.diff(starts // BLOCK) > 0) | (n_tied[1:] > BLOCK)]
+    for first in np.split(events, cuts) if len(events) else ():
         # Rows after all these events are counted by sorting, and those among them pair by pair.
-        end = np.searchsorted(when, when[first[-1]], side="right")
-        near, by_risk = slice(first[0], end), end + np.argsort(risk[end:])
+        start, end = np.searchsorted(when, when[first[[0, -1]]], side="right")
+        near, by_risk = slice(start, end), end + np.argsort(risk[end:])
         later = (when[near] > when[first, None]) * weights[near]
         agreement = (later * (1 + np.sign(risk[first, None] - risk[near])) / 2).sum(axis=1)
         below = np.r_[0, np.cumsum(weights[by_risk])]
