@@ -1,5 +1,6 @@
 """Writing a Keras model as an ONNX file, once onnxruntime agrees with Keras."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -38,7 +39,12 @@ def write_onnx(
         name: part.astype(object if given.dtype == "string" else given.dtype)
         for name, part, given in zip(names, parts, model.inputs, strict=True)
     }
-    proto, outputs = to_onnx(model, card, names)
+    # tf2onnx tells the root logger of float64 layers, which Python would print.
+    logging.root.addHandler(quiet := logging.NullHandler())
+    try:
+        proto, outputs = to_onnx(model, card, names)
+    finally:
+        logging.root.removeHandler(quiet)
     content = proto.SerializeToString(deterministic=True)
     if expected is None:
         expected = outputs_of(model, list(feed.values()))

@@ -17,7 +17,7 @@ from kfs._core.targets.base import (
     known_mean,
     without_gaps,
 )
-from kfs._core.targets.regression import Regression, r2, share_explained, standardised
+from kfs._core.targets.regression import Regression, r2_of_one, share_explained, standardised
 
 HUBER = 1.345  # in standard deviations of the residuals: 95% efficient if they are normal
 FAR = 3.0  # in robust standard deviations of the target
@@ -51,7 +51,7 @@ def explained_log_variance(y: np.ndarray, outputs: np.ndarray, weights: Weights)
         return np.nan
     floor = y[y > 0].min() / 2
     truth, guess = np.log(y.clip(floor)), np.log(outputs.clip(floor))
-    return r2(truth, guess + np.average(truth - guess, weights=weights), weights)
+    return r2_of_one(truth, guess + np.average(truth - guess, weights=weights), weights)
 
 
 def d2_poisson(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:

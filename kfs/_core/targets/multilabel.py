@@ -17,7 +17,10 @@ def log_likelihood(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> floa
 
 def accuracy(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
     """The share of the rows in which every known label is right."""
-    return np.average(((y == (outputs > 0.5)) | np.isnan(y)).all(axis=1), weights=weights)
+    is_gap = np.isnan(y)
+    weights = ~is_gap.all(axis=1) * (1.0 if weights is None else weights)
+    is_right = ((y == (outputs > 0.5)) | is_gap).all(axis=1)
+    return np.average(is_right, weights=weights) if np.any(weights) else np.nan
 
 
 @dataclass(frozen=True)

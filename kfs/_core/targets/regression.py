@@ -26,17 +26,22 @@ def share_explained(error: float, spread: float) -> float:
     return 1 - error / spread if spread else float(not error)
 
 
-def r2(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
+def r2_of_one(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
     unit = np.abs(y).max() or 1.0  # squares of 1e200 overflow
     deviations = (y - outputs, y - np.average(y, weights=weights))
     error, spread = (np.average(np.square(each / unit), weights=weights) for each in deviations)
     return share_explained(error, spread * (np.ptp(y) > 0)) if len(y) > 1 else np.nan
 
 
+r2 = by_target(r2_of_one)
+
+
+@by_target
 def neg_mean_absolute_error(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
     return -np.average(np.abs(y - outputs), weights=weights)
 
 
+@by_target
 def neg_root_mean_squared_error(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
     return -np.sqrt(np.average(np.square(y - outputs), weights=weights))
 
@@ -67,8 +72,9 @@ class Regression(Target):
     family = "gaussian"
     families = ("gaussian", "robust", "positive", "count")
     metrics: ClassVar = {
-        metric.__name__: by_target(metric)
-        for metric in (r2, neg_mean_absolute_error, neg_root_mean_squared_error)
+        "r2": r2,
+        "neg_mean_absolute_error": neg_mean_absolute_error,
+        "neg_root_mean_squared_error": neg_root_mean_squared_error,
     }
     reported: ClassVar[tuple[str, ...]] = ("r2",)
     proper_metric = "r2"
