@@ -1,16 +1,21 @@
 """Whether the evidence can be believed: coverage, false discoveries, and the baselines' time.
 
-python tools/bench_evidence.py coverage [COHORTS]
+python tools/bench_evidence.py coverage [kfs|stand-in] [COHORTS] [CACHE]
+python tools/bench_evidence.py validate [ROWS]
 python tools/bench_evidence.py fdr DATA [REPEATS]     DATA holds the gene tables; needs ipss
 python tools/bench_evidence.py time DATA
 """
 
+import os
+import subprocess
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
+from collections.abc import Callable
+from contextlib import chdir, redirect_stdout
+from dataclasses import replace
 from io import StringIO
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,26 +23,33 @@ from unittest.mock import patch
 
 import common
 import numpy as np
+import pandas as pd
+from joblib import Memory
 from scipy.signal import lfilter
+from sklearn.feature_selection import r_regression
+from sklearn.linear_model import LogisticRegression, Ridge
 
-from kfs import StabilitySelector
+from kfs import KFSClassifier, KFSRegressor, KFSSurvival, StabilitySelector
 from kfs._cli import train
 from kfs._core.dataset import Dataset
 from kfs._core.groups import FeatureGroups
 from kfs._core.result import PANEL
 from kfs._core.settings import Settings
-from kfs._core.targets import Classification, Regression
-from kfs._evidence.intervals import Bootstrap
+from kfs._core.targets import Classification, Regression, Target
+from kfs._evidence.jackknife import Jackknife
 from kfs._evidence.metrics import score
-from kfs._validation import fits
+from kfs._methods import predictors
+from kfs._methods.network import ShrinkingPath
 from kfs._validation.folds import Folds
-from kfs._validation.runner import Runner, joblib_workers
+from kfs._validation.runner import Runner
 from kfs._validation.search import Search
+from kfs._validation.workers import joblib_workers
 
 NEW_ROWS, WIDTH, SIZE = 10_000, 30, 3
 STRENGTHS = (0.0, 0.5, 1.0, 2.0)  # of the signal, beside noise of 1
 LEVEL = 0.1
 GENE_TABLES = ("alon-colon", "golub-leukemia", "Prostate-GE")
+Predicted = tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray]  # the folds, and the new rows
 Problem = tuple[np.ndarray, np.ndarray, np.ndarray]  # X, y and the true columns
 
 
@@ -48,51 +60,123 @@ def correlated(n_rows: int, n_columns: int, rho: float, rng: np.random.Generator
     return lfilter([1], [1, -rho], noise, axis=1)
 
 
-def cohort(n_rows: int, number: int) -> Dataset:
-    """`n_rows`, then the new rows. Cohorts take turns in strength, and in what is predicted."""
+def cohort(n_rows: int, number: int) -> tuple[Dataset, Dataset]:
+    """The rows, and new ones. Cohorts take turns in strength, and in what is predicted."""
     rng, total = np.random.default_rng([n_rows, number]), n_rows + NEW_ROWS
     X = correlated(total, WIDTH, 0.5, rng)
     signal = X[:, rng.choice(WIDTH, 4, replace=False)] @ rng.uniform(0.5, 1, 4)
     y = STRENGTHS[number % 4] * signal / signal.std() + rng.standard_normal(total)
-    kind, names = number // 4 % 5, tuple(map(str, range(WIDTH)))
-    if kind == 4:
-        return Dataset(X, names, Regression(y[:, None], ("y",)))
-    is_case = y > np.quantile(y, 0.5 if kind < 2 else 0.7)
-    return Dataset(X, names, Classification(is_case.astype(int), ("y",), (0, 1)))
+    kind, names = number // 4 % 4, tuple(map(str, range(WIDTH)))
+    target: Target = Regression(y[:, None], ("y",))
+    if kind % 2 == 0:
+        is_case = y > np.quantile(y, 0.7 if kind else 0.5)
+        target = Classification(is_case.astype(int), ("y",), (0, 1), positive=1)
+    old, new = (
+        Dataset(X[rows], names, replace(target, values=target.values[rows]))
+        for rows in (slice(n_rows), slice(n_rows, None))
+    )
+    return old, new
 
 
-def coverage(count: str = "200") -> None:
-    common.print_header("Rows", "Metric", "Cohorts", "Covered", "Too high", "Too low", "Width")
-    for n_rows in (60, 300):
-        found: dict[str, list[tuple[float, float, float]]] = {}
-        for number in range(int(count)):
-            for metric, *values in _intervals_and_truths(cohort(n_rows, number), n_rows, number):
-                found.setdefault(metric, []).append(tuple(values))  # type: ignore[arg-type]
-        for metric, rows in found.items():
-            low, high, truth = np.array(rows).T
-            shares = (low <= truth) & (truth <= high), truth < low, truth > high
-            cells = [f"{share.mean():.1%}" for share in shares]
-            common.print_row([n_rows, metric, len(rows), *cells, f"{np.median(high - low):.2f}"])
-
-
-def _intervals_and_truths(
-    data: Dataset, n_rows: int, seed: int
-) -> Iterator[tuple[str, float, float, float]]:
+def by_kfs(data: Dataset, new: np.ndarray, seed: int) -> Predicted:
     """The folds and the final model of `kfs-train -k 3`, without the curve and the baselines."""
-    rows, new = np.arange(n_rows), np.arange(n_rows, data.n_rows)
-    groups, metrics = FeatureGroups.resolve(data.names), data.target.reported
-    settings = Settings(groups, metrics[0], SIZE, seed=seed)
+    groups = FeatureGroups.resolve(data.names)
+    settings = Settings(groups, data.target.reported[0], SIZE, seed=seed)
     with joblib_workers(data, 1) as workers:
-        search = Search(data, settings, Folds(seed=seed), Runner(workers))
-        splits = search.folds.split(data, rows)
-        folds = search.trials("Folds", [search.given], splits)[search.given]
-        (final,) = search.runner.run("Final", [search.fit(fits.FINAL, search.given, rows, None)])
-    assert final.chosen is not None
-    outputs = final.chosen.model.predict_rows(data.X, new)
-    bootstrap = Bootstrap(data, [fold.rows for fold in folds], seed)
-    for metric in metrics:
-        low, high = bootstrap.score(metric, [fold.outputs[PANEL] for fold in folds]).interval
-        yield metric, low, high, score(metric, data, new, outputs)
+        search = Search(data, settings, ShrinkingPath(), Folds(seed=seed), Runner(workers))
+        folds = search.trials("Folds", [search.given])[search.given]
+        (final,) = search.runner.run("Final", [search.refit(search.given, curve=False)])
+    model = final.panel.model
+    return [(fold.rows, fold.outputs[PANEL]) for fold in folds], model.predict(
+        new[:, model.columns]
+    )
+
+
+def by_stand_in(data: Dataset, new: np.ndarray, seed: int) -> Predicted:
+    """The columns that correlate most, and a linear model. It affords many more cohorts."""
+    X, y = np.asarray(data.X), data.target.values
+
+    def outputs(train: np.ndarray | slice, rows: np.ndarray) -> np.ndarray:
+        best = np.argsort(-np.abs(r_regression(X[train], y[train].ravel())))[:SIZE]
+        if not data.target.classes:
+            return Ridge().fit(X[train][:, best], y[train]).predict(rows[:, best]).reshape(-1, 1)
+        return LogisticRegression().fit(X[train][:, best], y[train]).predict_proba(rows[:, best])
+
+    folds = [(test, outputs(train, X[test])) for train, test in Folds(seed=seed).outer(data)]
+    return folds, outputs(slice(None), new)
+
+
+def coverage(model: str = "kfs", count: str = "200", cache: str | None = None) -> None:
+    """With a cache, a changed formula is scored again without training."""
+    predicted = Memory(cache, verbose=0).cache(_predicted)
+    found: dict[tuple[int, str], list[tuple[float, ...]]] = {}
+    for number, n_rows in product(range(int(count)), (60, 300)):
+        data, new = cohort(n_rows, number)
+        folds, final = predicted(model, n_rows, number)
+        rows, outputs = zip(*folds, strict=True)
+        jackknife, target = Jackknife(data, rows), data.target
+        for metric in target.reported:
+            own = jackknife.scored(metric, outputs)
+            truth = score(metric, new, np.arange(NEW_ROWS), final)
+            claims = np.nan
+            if metric == target.ranking_metric and not STRENGTHS[number % 4]:
+                guess = jackknife.scored(metric, [_guess(data, test) for test in rows])
+                claims = jackknife.lead(own, guess).interval[0] > 0
+                claims &= jackknife.score(own).interval[0] > np.nanmean(guess.folds)
+            row = *jackknife.score(own).interval, truth, claims
+            found.setdefault((n_rows, metric), []).append(row)
+    common.print_header(
+        "Rows", "Metric", "Cohorts", "Covered", "Too high", "Too low", "Width", "False signals"
+    )
+    for key, values in sorted(found.items()):
+        low, high, truths, false = np.array(values).T
+        shares = (low <= truths) & (truths <= high), truths < low, truths > high
+        cells = [*(f"{share.mean():.1%}" for share in shares), f"{np.median(high - low):.2f}"]
+        cells.append(f"{np.nansum(false):.0f} of {np.isfinite(false).sum()}")
+        common.print_row([*key, len(values), *cells])
+
+
+def _predicted(model: str, n_rows: int, number: int) -> Predicted:
+    data, new = cohort(n_rows, number)
+    return {"kfs": by_kfs, "stand-in": by_stand_in}[model](data, np.asarray(new.X), number)
+
+
+def _guess(data: Dataset, test: np.ndarray) -> np.ndarray:
+    others = np.delete(data.target.values, test, axis=0)
+    mean = np.bincount(others) / len(others) if data.target.classes else others.mean(axis=0)
+    return np.tile(mean, (len(test), 1))
+
+
+def validation_time(n_rows: str = "100000") -> None:
+    """Processor time of the two commands on a narrow table, where predicting is quickest."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.standard_normal((int(n_rows), 10))).add_prefix("c").round(4)
+    risk = X.c0 + X.c1 - X.c2 + rng.standard_normal(len(X))
+    times = {"event": rng.integers(2, size=len(X)), "time": np.exp(-risk).round(3) + 0.01}
+    cases = {
+        "Two classes": (KFSClassifier, pd.DataFrame({"y": np.where(risk > 0, "case", "control")})),
+        "Numbers": (KFSRegressor, pd.DataFrame({"y": risk.round(3)})),
+        "Survival": (KFSSurvival, pd.DataFrame(times)),
+    }
+    common.print_header("Target", "kfs-predict, s", "kfs-validate, s", "Ratio")
+    for name, (kind, y) in cases.items():
+        with TemporaryDirectory() as folder, chdir(folder):
+            kind(SIZE, random_state=0).fit(X[:200], y[:200].squeeze()).export("model.onnx")
+            X.join(y).rename(index="s{}".format).to_csv("rows.csv", index_label="id")
+            seconds = [
+                min(_seconds(command, "model.onnx", "rows.csv", "-o", command) for _ in range(2))
+                for command in ("kfs-predict", "kfs-validate")
+            ]
+        cells = (f"{value:.1f}" for value in (*seconds, seconds[1] / seconds[0]))
+        common.print_row([name, *cells])
+
+
+def _seconds(command: str, *arguments: str) -> float:
+    before = os.times()
+    line = [Path(sys.executable).with_name(command), *arguments]
+    subprocess.run(line, check=True, capture_output=True)
+    after = os.times()
+    return after.children_user + after.children_system - sum(before[2:4])
 
 
 def planted(X: np.ndarray, n_true: int, shape: str, rng: np.random.Generator) -> Problem:
@@ -153,7 +237,7 @@ def baselines_time(folder: str) -> None:
     """Of a default run in this process, so the start of TensorFlow doesn't dilute the share."""
     import tensorflow  # noqa: F401
 
-    spent, outputs = [0.0], fits.baseline_outputs
+    spent, outputs = [0.0], predictors.baseline_outputs
 
     def timed(*arguments: Any) -> dict[str, np.ndarray]:
         start = time.process_time()
@@ -166,7 +250,7 @@ def baselines_time(folder: str) -> None:
     sources |= {name: [str(common.data_file(Path(folder), name))] for name in GENE_TABLES[:1]}
     for name, source in sources.items():
         spent[0], start = 0.0, time.process_time()
-        with TemporaryDirectory() as run, patch.object(fits, "baseline_outputs", timed):
+        with TemporaryDirectory() as run, patch.object(predictors, "baseline_outputs", timed):
             arguments = [*source, "--jobs", "1", "--quiet", "-o", run]
             with redirect_stdout(StringIO()):
                 train.main(arguments, standalone_mode=False)
@@ -180,6 +264,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     commands: dict[str, Callable[..., None]] = {
         "coverage": coverage,
+        "validate": validation_time,
         "fdr": fdr,
         "time": baselines_time,
     }

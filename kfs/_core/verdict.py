@@ -17,6 +17,7 @@ from kfs._core.result import (
 from kfs._core.run import Run
 
 Conclusion: TypeAlias = Literal["signal", "no signal", "confounded"]
+_UNDECIDED = ", as far as these rows can tell."
 
 
 def conclusion(run: Run) -> Conclusion:
@@ -108,6 +109,8 @@ def _comparisons(run: Run) -> list[str]:
         sentences.append(_standing(run, LINEAR, "a linear model on the same columns"))
     if evidence.loses_to(FOREST):
         sentences.append("A forest on all the columns is better.")
+    if sum(sentence.endswith(_UNDECIDED) for sentence in sentences) > 1:
+        sentences[1] = sentences[1].replace(_UNDECIDED, " too.")
     return sentences
 
 
@@ -115,11 +118,11 @@ def _standing(run: Run, name: str, rival: str) -> str:
     """Of a baseline that the panel doesn't beat."""
     evidence, rival = run.evidence, rival.capitalize()
     lead = evidence.baselines[name].differences[evidence.metric].mean
-    if evidence.loses_to(name):
+    if evidence.loses_to(name) and round(lead, 3) < 0:
         return f"{rival} is better, by {-lead:.3f}."
     if round(lead, 3) < 0:
         return f"{rival} is ahead by {-lead:.3f}, which may be chance."
-    return f"{rival} is as good, as far as these rows can tell."
+    return f"{rival} is as good{_UNDECIDED}"
 
 
 def _unsupervised_verdict(run: Run) -> list[str]:

@@ -41,7 +41,9 @@ def gather_evidence(
     result, baselines = _with_intervals(data, settings, result)
     target, held = data.target, _held_out(data, result, card)
     ranking = target.ranking_metric
-    shown = metric_name(settings.metric) if settings.metric_is_given else ranking
+    # A cut-off suits only the model that it was set for, so it can't rank the others.
+    is_comparable = settings.metric_is_given and not result.fold_cutoffs
+    shown = metric_name(settings.metric) if is_comparable else ranking
     evidence = Evidence(shown, ranking, baselines, False, held)
     if isinstance(target, Reconstruction):  # any columns explain themselves
         return result, replace(evidence, beats_chance=evidence.beats(RANDOM))

@@ -32,7 +32,9 @@ def probability_figures(held: HeldOut, labels: Sequence[object]) -> dict[str, st
             _curve(axes, false / false[-1], true / true[-1], label)
         if held.positive is not None:
             is_called, is_case = held.decisions == held.positive, happened[:, 0]
-            point = (np.average(is_called, weights=held.weights * x) for x in (1 - is_case, is_case))
+            point = (
+                np.average(is_called, weights=held.weights * x) for x in (1 - is_case, is_case)
+            )
             axes.plot(*point, "D", color=ORANGE, label="at the cut-off", clip_on=False)
         _square(axes, "1 − specificity", "sensitivity")
         axes.legend(loc="lower right", ncols=1 + (len(curves) > 5), fontsize=8)
@@ -44,7 +46,7 @@ def probability_figures(held: HeldOut, labels: Sequence[object]) -> dict[str, st
         if is_single:
             share = np.average(happened, weights=weights)
             axes.axhline(share, color=GREY, ls="--", lw=1, label="chance")
-            axes.legend(loc="best", fontsize=8)
+            axes.legend(loc="lower left", fontsize=8)
         _square(axes, "recall, or sensitivity", "precision")
 
     def calibration(axes: Axes) -> None:
