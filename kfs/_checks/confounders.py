@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kfs._checks.depth import depth
-from kfs._checks.names import names_batches
+from kfs._checks.names import names_designs
 from kfs._checks.profiles import read_columns
 from kfs._checks.restated import restates
 from kfs._core.dataset import Annotation, Dataset
@@ -45,8 +45,8 @@ def find_confounders(data: Dataset, covariates: Collection[int] = ()) -> dict[st
         if test.p_value > level or test.explained < LEAST_EXPLAINED:
             continue
         # A batch that holds one class is the worst confounder, and no restatement.
-        is_design = name == TOTALS or column.kind == "date" or names_batches(name)
-        if is_design or not restates(data, name, column.values, column.kind == "category"):
+        is_design = name == TOTALS or column.kind == "date" or names_designs(name)
+        if is_design or not restates(data, name, column):
             found.append((not is_design, -test.explained, name))
     every = np.arange(data.n_rows)
     return {name: _inputs(candidates[name], every) for *_, name in sorted(found)[:MOST_CONFOUNDERS]}

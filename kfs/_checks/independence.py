@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from kfs._checks import order
-from kfs._checks.marks import column_keys, naming_columns
+from kfs._checks.marks import column_keys
 from kfs._checks.names import names_times
+from kfs._checks.naming import naming_columns
 from kfs._checks.profiles import Profiles, named_columns, open_columns, ranks, standardised, without
 from kfs._checks.subjects import Subjects, find_subjects, subjects_per_class
 from kfs._core.dataset import Dataset

@@ -1,6 +1,5 @@
 """Subjects that the table marks: by an id, by part of one, or by a column's repeated values."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -8,9 +7,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from kfs._checks.id_parts import id_cuts
 from kfs._checks.names import names_batches, names_subjects
+from kfs._checks.naming import is_numbering, is_whole
 from kfs._checks.profiles import (
     HELD_CELLS,
+    SURE,
     Profiles,
     named_columns,
     open_columns,
@@ -23,8 +25,6 @@ from kfs._core.matrix import read
 FEWEST_SUBJECTS = 10  # fewer levels are sites or subtypes, unless a name or an id says otherwise
 FEWEST_IN_IDS = 6
 SCREENED_ROWS, MOST_SCREENED = 1000, 4
-_PART = re.compile(r"[^\W\d_]+|\d+")
-_FIELD = re.compile(r"[^\W_]+")
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Mark:
     source: str
     keys: Callable[[int], np.ndarray]  # of so many first rows: text with "", or numbers with NaN
     is_id: bool = False
-    is_named: bool = False  # as a subject is, so that no other evidence is needed
+    is_named: bool = False  # as a subject is, so that little other evidence is needed
     is_batch: bool = False
     is_measured: bool = False  # numbers that are no numbering, so that more evidence is needed
 
@@ -44,43 +44,19 @@ def candidate_marks(data: Dataset, profiles: Profiles) -> Iterator[Mark]:
         is_id, values = annotation.kind == "id", annotation.values
         keys = partial(_first, values)
         yield Mark(f"column {name!r}", keys, is_id, names_subjects(name), names_batches(name))
-        if is_id:
-            yield from id_parts(name, values)
-    for column in screened_columns(data, profiles):
+        for cut in id_cuts(values) if is_id else ():
+            example = next(filter(None, values))
+            source = f"part of column {name!r} ({cut(example)!r} of {example!r})"
+            yield Mark(source, partial(_cut_ids, values, cut), is_id=True)
+    for column in _screened_columns(data, profiles):
         name, keys = data.names[column], partial(column_keys, data, column)
         distinct = np.unique(np.nan_to_num(keys(len(profiles))))
         is_named = names_subjects(name) and is_whole(distinct)
-        is_measured = name not in data.categories and not _is_numbering(distinct)
+        is_measured = name not in data.categories and not is_numbering(distinct)
         yield Mark(f"column {name!r}", keys, False, is_named, names_batches(name), is_measured)
     if data.target.values.ndim == 2 and data.target.values.shape[1]:
         keys = partial(_first, data.target.values[:, -1])
         yield Mark("equal values of the target", keys, is_measured=True)
-
-
-def id_parts(name: str, ids: np.ndarray) -> Iterator[Mark]:
-    """`P07_v2` gives `P07`, `v2` and so on, and `100712` gives `1007`."""
-    sample = [text for text in ids[:: max(len(ids) // 200, 1)] if text]
-    if not sample:
-        return
-    cuts: list[Callable[[str], str]] = []
-    for pattern in (_FIELD, _PART):
-        most = min(max(len(pattern.findall(text)) for text in sample), 7)
-        spans: list[tuple[int | None, int | None]] = [(None, -1), (1, None), (-1, None)]
-        spans += [(None, end) for end in range(1, most)] + [(at, at + 1) for at in range(1, most)]
-        cuts += [partial(_fields, pattern, slice(*span)) for span in spans if most > 1]
-    if len({text[-1] for text in ids[:2000] if text}) < 10:  # or it is a plain counter
-        cuts += [lambda text: text[:-1], lambda text: text[:-2]]
-    seen = {tuple(pd.factorize(np.array(sample))[0]), (0,) * len(sample)}
-    spelled: set[tuple[str, ...]] = set()
-    for cut in cuts:
-        parts = tuple(map(cut, sample))
-        pattern_of_repeats = tuple(pd.factorize(np.array(parts))[0])
-        is_sampled = len(sample) < len(ids) and len(set(parts)) == len(parts)
-        if parts not in spelled and (is_sampled or pattern_of_repeats not in seen):
-            seen.add(pattern_of_repeats)
-            spelled.add(parts)
-            source = f"part of column {name!r} ({parts[0]!r} of {sample[0]!r})"
-            yield Mark(source, partial(_cut_ids, ids, cut), is_id=True)
 
 
 def levels(keys: np.ndarray) -> np.ndarray:
@@ -95,42 +71,50 @@ def levels(keys: np.ndarray) -> np.ndarray:
 def strength(mark: Mark, codes: np.ndarray, profiles: Profiles, known: np.ndarray) -> float:
     """How surely the rows of a level are one subject's, beyond the `known` subjects; or 0."""
     sizes, n_rows = np.bincount(codes), len(codes)
-    if len(sizes) in (1, n_rows):
+    fewest = 3 if mark.is_named else FEWEST_IN_IDS if mark.is_id else FEWEST_SUBJECTS
+    if not fewest <= len(sizes) < n_rows or sizes.max() > n_rows / (2 if mark.is_named else 3):
         return 0.0
-    if mark.is_named and len(sizes) > 2 and 2 * sizes.max() <= n_rows:
+    if mark.is_named and len(sizes) >= FEWEST_IN_IDS:
         return np.inf
-    if len(sizes) < (FEWEST_IN_IDS if mark.is_id else FEWEST_SUBJECTS) or 3 * sizes.max() > n_rows:
+    rows, siblings, strangers = _pairs(codes, known)
+    if len(rows) < 3:
         return 0.0
-    order = np.lexsort((np.random.default_rng(0).random(n_rows), codes))
-    first, second = order[:-1], order[1:]
-    is_new = (codes[first] == codes[second]) & (known[first] != known[second])
-    first, second = first[is_new], second[is_new]
-    if len(first) < 3:
-        return 0.0
-    # Close values of a measurement mark rows that are alike too, so the next level is the control.
-    starts = np.cumsum(sizes) - sizes
-    beside = np.where(codes[first] + 1 < len(sizes), codes[first] + 1, codes[first] - 1)
-    others = order[starts[beside] + np.arange(len(first)) % sizes[beside]]
-    within, between = profiles.likeness(first, second), profiles.likeness(first, others)
+    within, between = profiles.likeness(rows, siblings), profiles.likeness(rows, strangers)
     lead, z = within.mean() - max(between.mean(), 0), z_score(within, between)
-    agreeing, nearby = profiles.agreement(first, second), profiles.agreement(first, others)
-    agreement, is_alike = agreeing.mean(), z > 4 and lead > 0.02
+    agreeing, nearby = profiles.agreement(rows, siblings), profiles.agreement(rows, strangers)
+    agreement, is_alike = agreeing.mean(), z > SURE and lead > 0.02
     shares_target = agreement - max(nearby.mean(), 0) > 0.25
-    is_large = len(sizes) ** 2 < n_rows or mark.is_batch  # like sites, which do no harm alone
-    if mark.is_id:
-        if is_alike and (agreement > 0.3 or not is_large):
-            return z
-        is_sure = shares_target and agreement > 0.9 and z_score(agreeing, nearby) > 5
-        return 1.0 if is_sure and not is_large else 0.0
-    is_common = sizes[sizes > 1].sum() > 0.4 * n_rows and between.mean() < lead / 2
-    least_agreement, least_lead = (0.95, 0.5) if mark.is_measured else (0.6, 0.25)
-    is_subject = (shares_target and agreement > least_agreement) or (
-        lead > least_lead and not is_large
-    )
-    return z if is_alike and is_common and is_subject else 0.0
+    # Large levels, such as sites, flatter a score only if they also share the target.
+    are_small = len(sizes) ** 2 >= n_rows and not mark.is_batch
+    if mark.is_named:
+        holds = is_alike or (shares_target and agreement > 0.9)
+    elif mark.is_id:
+        fixes_target = shares_target and agreement > 0.9 and z_score(agreeing, nearby) > SURE + 1
+        holds = (is_alike or fixes_target) if are_small else (is_alike and agreement > 0.3)
+    else:
+        least_agreement, least_lead = (0.95, 0.5) if mark.is_measured else (0.6, 0.25)
+        is_common = sizes[sizes > 1].sum() > 0.4 * n_rows and between.mean() < lead / 2
+        is_harmful = shares_target and agreement > least_agreement
+        holds = is_alike and is_common and (is_harmful or (are_small and lead > least_lead))
+    return max(z, 1.0) if holds else 0.0
 
 
-def screened_columns(data: Dataset, profiles: Profiles) -> list[int]:
+def _pairs(codes: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Rows, each with another of its level that isn't known to be its subject's, and a control.
+
+    The control is of the next level, since close values of a measurement mark alike rows too.
+    """
+    sizes = np.bincount(codes)
+    order = np.lexsort((np.random.default_rng(0).random(len(codes)), codes))
+    rows, siblings = order[:-1], order[1:]
+    is_new = (codes[rows] == codes[siblings]) & (known[rows] != known[siblings])
+    rows, siblings = rows[is_new], siblings[is_new]
+    beside = np.where(codes[rows] + 1 < len(sizes), codes[rows] + 1, codes[rows] - 1)
+    starts = np.cumsum(sizes) - sizes
+    return rows, siblings, order[starts[beside] + np.arange(len(rows)) % sizes[beside]]
+
+
+def _screened_columns(data: Dataset, profiles: Profiles) -> list[int]:
     """Columns named like subjects, and the few whose equal values best mark rows that are alike."""
     columns = open_columns(data)
     named = named_columns(data, names_subjects)
@@ -154,53 +138,12 @@ def screened_columns(data: Dataset, profiles: Profiles) -> list[int]:
     return list(dict.fromkeys([*named, *columns[best[leads[best] > 0]].tolist()]))
 
 
-def naming_columns(data: Dataset, groups: np.ndarray) -> list[int]:
-    """The columns that name these subjects. What was measured once a subject is no name."""
-    n_rows = min(len(groups), int(np.clip(HELD_CELLS // len(data.names), 100, 5000)))
-    rows = np.sort(np.argsort(groups, kind="stable")[:n_rows])
-    _, first, subject = np.unique(groups[rows], return_index=True, return_inverse=True)
-    if not 2 < len(first) < n_rows:
-        return []
-    columns, x = wide_sample(data.X, rows, open_columns(data))
-    is_steady = (np.abs(x - x[first[subject]]) > 0).sum(axis=0) <= 0.2 * (n_rows - len(first))
-    unique = {}
-    for column, values in zip(columns[is_steady].tolist(), x[first].T[is_steady], strict=True):
-        distinct = np.unique(values[~np.isnan(values)])
-        is_named = names_subjects(data.names[column])
-        if is_whole(distinct) and len(distinct) >= (3 if is_named else 0.9 * len(first)):
-            unique[column] = distinct
-    return [
-        column
-        for column, distinct in unique.items()
-        if names_subjects(data.names[column])
-        or data.names[column] in data.categories
-        or (len(unique) <= 3 and _is_numbering(distinct))
-    ]
-
-
 def column_keys(data: Dataset, column: int, n_rows: int) -> np.ndarray:
     return read(data.X, np.arange(n_rows), np.array([column]))[:, 0]
 
 
-def is_whole(values: np.ndarray) -> bool:
-    return not (values % 1 > 0).any()
-
-
-def _is_numbering(distinct: np.ndarray) -> bool:
-    """Long numbers, or a run with few holes that starts where no age does."""
-    if len(distinct) < 2 or not is_whole(distinct):
-        return False
-    steps = np.diff(distinct)
-    is_run = np.mean(steps == steps.min()) > 0.7 and not 5 < distinct[0] < 100
-    return bool(is_run or np.median(distinct) >= 1000)
-
-
 def _first(values: np.ndarray, n_rows: int) -> np.ndarray:
     return values[:n_rows]
-
-
-def _fields(pattern: re.Pattern[str], span: slice, text: str) -> str:
-    return "_".join(pattern.findall(text)[span]) or text
 
 
 def _cut_ids(ids: np.ndarray, cut: Callable[[str], str], n_rows: int) -> np.ndarray:

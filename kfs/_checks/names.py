@@ -2,11 +2,10 @@
 
 import re
 
-_SUBJECT = re.compile(
-    r"(patient|pat|pt|u?subj(ect)?|participant|person|individual|donor|volunteer|respondent|child|"
-    r"twin|mouse|rat|animal|family|household|speaker|user|customer|student|specimen|sample|mrn)"
-    r" ?(id|identifier|no|nr|num|number|code|name|barcode)?|pid|case id|eid|iid"
-)
+_SURELY = r"patient|u?subj(ect)?|participant|person|individual|donor|volunteer|respondent|mouse|mrn"
+_WITH_ID = r"pat|pt|child|twin|rat|animal|family|household|speaker|user|customer|student|sample"
+_ID = r" ?(id|identifier|no|nr|number|barcode)"
+_SUBJECT = re.compile(rf"({_SURELY})({_ID})?|({_WITH_ID}){_ID}|case id|eid|iid")
 _BATCH = re.compile(
     r"\b(batch|plate|chip|slide|run|lane|flow ?cell|site|cent(er|re)|hospital|clinic|lab|cohort|"
     r"study|scanner|instrument|machine|platform|operator|technician|kit|lot|country|date|year)"
@@ -28,16 +27,20 @@ def words(name: str) -> str:
 
 
 def names_subjects(name: str) -> bool:
-    # `sample_1` to `sample_500` are a way of naming features.
-    return not name[-1:].isdigit() and bool(_SUBJECT.fullmatch(words(name)))
+    return bool(_SUBJECT.fullmatch(words(name)))
 
 
 def names_batches(name: str) -> bool:
     return bool(_BATCH.search(words(name)))
 
 
+def names_designs(name: str) -> bool:
+    """Of how the samples were chosen or run, which can't follow from the target."""
+    return names_batches(name) or bool({"age", "sex", "gender"} & set(words(name).split()))
+
+
 def names_times(name: str) -> bool:
-    return not name[-1:].isdigit() and bool(_TIME.fullmatch(words(name)))
+    return bool(_TIME.fullmatch(words(name)))
 
 
 def names_outcomes(name: str) -> bool:

@@ -1,6 +1,7 @@
 """Subjects that nothing marks: many small sets of rows, each far from all the other rows."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,13 +10,22 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
 from kfs._checks.marks import FEWEST_SUBJECTS
-from kfs._checks.profiles import Profiles, directions, whitened, z_score
+from kfs._checks.profiles import SURE, Profiles, directions, whitened, z_score
 from kfs._core.matrix import sample_rows
 
 LEAF_ROWS = 3000  # are clustered at once, which takes their square in time
 PASSES = 3  # over a larger table, each with other leaves
 QUERIES = 200
 NEAREST = 0.03  # of the usual distance: closer rows count as equal
+
+
+class _Surroundings(NamedTuple):
+    """Of some rows."""
+
+    sibling: np.ndarray  # the nearest row of its own group
+    stranger: np.ndarray  # the nearest of the others
+    gap: np.ndarray  # the log of the stranger's distance over the mean distance of its own group
+    isolation: np.ndarray  # that gap, over the one between the nearest strangers
 
 
 def near_copies(profiles: Profiles) -> np.ndarray | None:
@@ -28,8 +38,8 @@ def near_copies(profiles: Profiles) -> np.ndarray | None:
         if not _is_worth_clustering(points, profiles, is_white):
             continue
         for groups in _clusterings(points, profiles):
-            if (found := _verified(points, groups, profiles, is_white)) is not None:
-                return found
+            if _are_subjects(points, groups, profiles, is_white):
+                return groups
     return None
 
 
@@ -55,14 +65,14 @@ def distances(some: np.ndarray, points: np.ndarray) -> np.ndarray:
 def joined(n_rows: int, *groupings: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     """Rows that share a code in any grouping, which is some rows and their codes."""
     rows = np.concatenate([rows for rows, _ in groupings])
-    leaders = np.concatenate(
-        [
-            rows[np.unique(codes, True, True)[1]][np.unique(codes, False, True)[1]]
-            for rows, codes in groupings
-        ]
-    )
+    leaders = np.concatenate([_leaders(*grouping) for grouping in groupings])
     links = sparse.coo_array((np.ones(len(rows), bool), (rows, leaders)), (n_rows, n_rows))
     return connected_components(links, directed=False)[1]
+
+
+def _leaders(rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    _, firsts, code = np.unique(codes, return_index=True, return_inverse=True)
+    return rows[firsts[code]]
 
 
 def _is_worth_clustering(points: np.ndarray, profiles: Profiles, is_white: bool) -> bool:
@@ -73,7 +83,8 @@ def _is_worth_clustering(points: np.ndarray, profiles: Profiles, is_white: bool)
     depth = min(len(points) // 4, 100)
     nearest = apart.argmin(axis=1)
     ordered = np.log(np.sort(np.partition(apart, 2 * depth, axis=1)[:, : 2 * depth + 1], axis=1))
-    # Among evenly spread rows, the log of the distance grows as the log of the rank does.
+    # Among evenly spread rows, the log of the distance grows as the log of the rank does, and
+    # `excess` is about 1.
     growth = (ordered[:, -1] - ordered[:, depth]) / np.log(2)
     excess = (ordered[:, depth] - ordered[:, 0]) / np.log(depth + 1) / np.maximum(growth, 1e-4)
     if not is_white:
@@ -109,6 +120,7 @@ def _tree(points: np.ndarray) -> np.ndarray:
 
 
 def _heights(tree: np.ndarray, profiles: Profiles, rows: np.ndarray) -> list[float]:
+    """A cluster is worth its rows, times the log of how much further it lasts unmerged."""
     n_rows, heights, children = len(rows), np.log(tree[:, 2]), tree[:, :2].astype(int)
     parents = np.full(2 * n_rows - 1, n_rows - 2)
     parents[children] = np.arange(n_rows - 1)[:, None]
@@ -133,44 +145,46 @@ def _heights(tree: np.ndarray, profiles: Profiles, rows: np.ndarray) -> list[flo
     return [tree[at, 2] for at in ([lull, best] if is_one_target else [best])]
 
 
-def _verified(
+def _are_subjects(
     points: np.ndarray, groups: np.ndarray, profiles: Profiles, is_white: bool
-) -> np.ndarray | None:
-    """The groups, if each row's own are much nearer than strangers, or alone share its target."""
-    n_rows, sizes = len(groups), np.bincount(groups)
-    repeated = np.flatnonzero(sizes[groups] > 1)
-    if (sizes > 1).sum() < FEWEST_SUBJECTS / 2 or len(sizes) < FEWEST_SUBJECTS:
-        return None
-    if 4 * sizes.max() > n_rows:
-        return None
-    queries = repeated[sample_rows(len(repeated), 2 * QUERIES, np.random.default_rng(0))]
-    apart, each = distances(points[queries], points), np.arange(len(queries))
-    is_own, size = groups[queries, None] == groups, sizes[groups[queries]]
-    apart[each, queries] = 0
-    own_distance = (apart * is_own).sum(axis=1) / (size - 1)
-    apart[each, queries] = np.inf
-    sibling = np.where(is_own, apart, np.inf).argmin(axis=1)
-    apart[is_own] = np.inf
-    stranger, depth = (
-        apart.argmin(axis=1),
-        np.minimum(np.maximum(10, 3 * size), (n_rows - size) // 2),
-    )
-    ordered = np.sort(np.partition(apart, depth.max(), axis=1)[:, : depth.max() + 1], axis=1)
-    gap = np.log(ordered[:, 0] / own_distance)
-    isolation = gap / np.maximum(np.log(ordered[each, depth] / ordered[:, 0]), 1e-3)
+) -> bool:
+    sizes = np.bincount(groups)
+    repeated, n_sets = np.flatnonzero(sizes[groups] > 1), np.count_nonzero(sizes > 1)
+    if (
+        2 * n_sets < FEWEST_SUBJECTS
+        or len(sizes) < FEWEST_SUBJECTS
+        or 4 * sizes.max() > len(groups)
+    ):
+        return False
+    rows = repeated[sample_rows(len(repeated), 2 * QUERIES, np.random.default_rng(0))]
+    siblings, strangers, gap, isolation = _surroundings(points, groups, rows)
 
     def share(is_counted: np.ndarray) -> float:
-        return float(is_counted.mean()) * len(repeated) / n_rows
+        return float(is_counted.mean()) * len(repeated) / len(groups)
 
-    within, between = profiles.agreement(queries, sibling), profiles.agreement(queries, stranger)
-    lead, z = within.mean() - between.mean(), z_score(within, between)
     if not is_white:
-        return (
-            groups if share(isolation > 2) > 0.8 and (sizes > 1).sum() >= FEWEST_SUBJECTS else None
-        )
-    if share(isolation > 1) > 0.6:
-        return groups
-    if z > 4 and lead > 0.4 and within.mean() > 0.8 and share(isolation > 0.3) > 0.35:
-        return groups
+        return share(isolation > 2) > 0.8 and n_sets >= FEWEST_SUBJECTS
+    within, between = profiles.agreement(rows, siblings), profiles.agreement(rows, strangers)
+    # A real signal would fade smoothly with the distance.
+    alone_agree = within.mean() > max(0.8, between.mean() + 0.4) and z_score(within, between) > SURE
     is_copy = (gap > 1) & (isolation > 2)
-    return groups if share(is_copy) > 0.15 and within[is_copy].mean() > 0.9 else None
+    return bool(
+        share(isolation > 1) > 0.6
+        or (share(isolation > 0.3) > 0.35 and alone_agree)
+        or (share(is_copy) > 0.15 and within[is_copy].mean() > 0.9)
+    )
+
+
+def _surroundings(points: np.ndarray, groups: np.ndarray, rows: np.ndarray) -> _Surroundings:
+    apart, each = distances(points[rows], points), np.arange(len(rows))
+    is_own = groups[rows, None] == groups
+    sizes = is_own.sum(axis=1)
+    apart[each, rows] = 0
+    own_distance = (apart * is_own).sum(axis=1) / (sizes - 1)
+    apart[each, rows] = np.inf
+    siblings = np.where(is_own, apart, np.inf).argmin(axis=1)
+    apart[is_own] = np.inf
+    depth = np.minimum(np.maximum(10, 3 * sizes), (len(points) - sizes) // 2)
+    ordered = np.sort(np.partition(apart, depth.max(), axis=1)[:, : depth.max() + 1], axis=1)
+    gap, spread = np.log(ordered[:, 0] / own_distance), np.log(ordered[each, depth] / ordered[:, 0])
+    return _Surroundings(siblings, apart.argmin(axis=1), gap, gap / np.maximum(spread, 1e-3))

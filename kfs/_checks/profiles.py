@@ -17,6 +17,7 @@ MOST_ROWS = 100_000  # the first ones, so that neighbours in the file stay neigh
 HELD_CELLS = 4_000_000
 PROFILE_CELLS, PROFILE_WIDTH = 150_000, (64, 1000)
 MOST_COMPONENTS = 30
+SURE = 4  # standard errors
 
 
 def wide_sample(X: Matrix, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -68,6 +68,7 @@ def test_a_batch_confounds_where_a_coding_only_restates(rng):
         "sequencing_batch": Annotation("category", ill * 1.0),
         "diagnosis": Annotation("category", 1.0 - ill),
         "stage": Annotation("number", ill * rng.integers(1, 4, 100).astype(float)),
+        "score": Annotation("number", (2 * ill - 1) * np.abs(rng.normal(size=100))),
         "height": Annotation("number", rng.normal(size=100)),
     }
     data = dataset(noise(rng, 100, 20).add(ill, axis=0), ill, annotations=beside)

@@ -231,6 +231,12 @@ def strong_category(rng):
     return X, rng.normal(size=25)[level] + 0.2 * X.m1
 
 
+def misleading_names(rng):
+    X = noise(rng, 200, 20)
+    X["sample"], X["subject"] = (rng.choice(list("abcd"), 200) for _ in range(2))
+    return X.assign(PT=rng.integers(10, 30, 200), week=rng.integers(40, size=200)), X.m1 > 0
+
+
 def deep_counts(rng):
     y = np.arange(120) // 60
     return counts(rng, (1 + y) * rng.lognormal(0, 0.3, 120), level=1), y
@@ -248,7 +254,7 @@ def two_columns(rng):
 @pytest.mark.parametrize(
     "make",
     [subtypes, factors, sorted_by_class, sorted_by_number, sorted_by_age, few_binary_columns, ratings,
-     wells_and_dates, doses, sites, strong_category, deep_counts, tiny, two_columns],
+     wells_and_dates, doses, sites, strong_category, misleading_names, deep_counts, tiny, two_columns],
 )  # fmt: skip
 def test_independent_rows_are_left_alone(rng, make):
     assert find_units(dataset(*make(rng))).reason == ""

@@ -1,0 +1,58 @@
+"""Columns that restate the target, as against measurements that predict it well."""
+
+import numpy as np
+
+from kfs._checks.profiles import HELD_CELLS, open_columns, wide_sample
+from kfs._checks.restated.classes import restating_classes
+from kfs._checks.restated.numbers import is_cut_from, restating_numbers
+from kfs._checks.restated.sample import FEW_VALUES, FEWEST_ROWS, Sample
+from kfs._core.dataset import Annotation, Dataset
+from kfs._core.matrix import sample_rows
+
+MOST_ROWS = 1000
+
+
+def restating_columns(data: Dataset) -> dict[int, str]:
+    """Why each such column is no measurement. Nothing, if that would leave no column."""
+    if data.n_rows < FEWEST_ROWS or not data.target.values.size:
+        return {}
+    rows = _rows_of_each_class(data)
+    columns, x = wide_sample(data.X, rows, open_columns(data, data.counted))
+    names = [data.names[column] for column in columns]
+    found = _restating(data, rows, Sample(x, names, data.categories))
+    if len(found) == len(open_columns(data)):
+        return {}
+    return {int(columns[at]): why for at, why in sorted(found.items())}
+
+
+def restates(data: Dataset, name: str, column: Annotation) -> bool:
+    """Of a column from beside the table, which may also be the score that a class was cut from."""
+    rows = _rows_of_each_class(data)
+    x, is_text = column.values[rows], column.kind == "category"
+    if _restating(data, rows, Sample(x[:, None], [name], {name: ()} if is_text else {})):
+        return True
+    return bool(data.target.classes) and not is_text and is_cut_from(data.target.values[rows], x)
+
+
+def _restating(data: Dataset, rows: np.ndarray, sample: Sample) -> dict[int, str]:
+    found: dict[int, str] = {}
+    values = data.target.values[rows].reshape(len(rows), -1).astype(float)
+    for name, y in zip(data.target.names, values.T, strict=False):
+        x, y = sample.x[~np.isnan(y)], y[~np.isnan(y)]
+        distinct, codes = np.unique(y, return_inverse=True)
+        if not data.target.classes and len(distinct) > FEW_VALUES // 2:
+            found = dict(restating_numbers(sample, x, y, name)) | found
+        if len(distinct) > 1 and (data.target.classes or len(distinct) <= FEW_VALUES):
+            found = dict(restating_classes(sample, x, codes, name)) | found
+    return found
+
+
+def _rows_of_each_class(data: Dataset) -> np.ndarray:
+    rng, every = np.random.default_rng(0), np.arange(data.n_rows)
+    most = int(np.clip(HELD_CELLS // len(data.names), 200, MOST_ROWS))
+    if data.n_rows <= most:
+        return every
+    strata = data.target.strata(every)
+    classes = [every[strata == stratum] for stratum in np.unique(strata)]
+    each = max(most // len(classes), 5)
+    return np.sort(np.concatenate([rows[sample_rows(len(rows), each, rng)] for rows in classes]))
