@@ -86,9 +86,14 @@ def test_agrees_with_a_general_constrained_minimiser(alpha, fit_scale):
     ]
     lowest = min(run.fun for run in runs if run.success)
     fit = OrthogonalSelector(2, alpha=alpha, fit_scale=fit_scale, tol=1e-9, max_iter=5000)
-    for solver in "auto", "peb":
-        reached = fit.set_params(solver=solver).fit(X, y).objective_[-1]
-        assert reached == pytest.approx(lowest, rel=1e-3), solver
+    assert fit.fit(X, y).objective_[-1] == pytest.approx(lowest, rel=1e-3)
+
+    # The problem isn't convex, and PEB can end in another local minimum.
+    fit.set_params(solver="peb").fit(X, y)
+    start = np.append(fit.scale_, fit.components_)
+    nearby = minimize(value, start, method="SLSQP", constraints=constraint, tol=1e-5)
+    assert fit.objective_[-1] == pytest.approx(nearby.fun, rel=1e-3)
+    assert fit.objective_[-1] == pytest.approx(lowest, rel=0.02)
 
 
 def test_the_default_solver_gets_as_low_as_peb():
