@@ -1,13 +1,19 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import inspect
 import re
 import shutil
 
+import nbformat
 import numpy as np
 import pytest
+from nbclient import NotebookClient
 from support import COMMANDS, ROOT, noise, run
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+import kfs
+import kfs.keras
+
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -40,14 +46,51 @@ def test_examples_run(page, workdir):
             assert [run(command) for command in commands]
 
 
+def test_the_tutorial_runs_as_a_notebook(workdir):
+    notebook = nbformat.read(ROOT / "docs/tutorial.ipynb", as_version=4)
+    NotebookClient(notebook, timeout=600, kernel_name="python3").execute()
+    shown = [
+        output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())
+    ]
+    reports = [each["text/html"] for each in shown if "<iframe" in each.get("text/html", "")]
+    assert len(reports) == 2 and all("beats chance" in report for report in reports)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", text(page))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, section in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text(page)):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        assert not section or section in sections(path), f"{target}#{section}"
+
+
+def sections(page):
+    headings = re.findall(r"^#+ (.*)", text(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def manual_words():
+    return set(re.findall(r"[\w-]+", " ".join(map(text, PAGES))))
+
+
+def flags_of(command):
+    return [{*each.opts, *each.secondary_opts} for each in command.params if each.opts[0][0] == "-"]
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_flag_is_in_the_manual(name):
-    manual = "".join(map(text, PAGES))
-    options = [option.opts for option in COMMANDS[name].params if option.opts[0].startswith("-")]
-    assert [flags for flags in options if not any(flag in manual for flag in flags)] == []
+    words = manual_words()
+    assert [flags for flags in flags_of(COMMANDS[name]) if not flags & words] == []
+
+
+def test_every_flag_in_the_manual_exists():
+    known = set().union(*(flags for command in COMMANDS.values() for flags in flags_of(command)))
+    of_other_programs = {"--help", "--host", "--nthreads", "--nworkers"}
+    assert {w for w in manual_words() if re.match(r"--\w", w)} - known <= of_other_programs
+
+
+def test_every_public_name_and_parameter_is_in_the_manual():
+    names = {*kfs.__all__, *kfs.keras.__all__, *(n for n in dir(kfs.Study) if n[0] != "_")}
+    for each in (kfs.evaluate, kfs.validate, kfs.KFSClassifier, kfs.StabilitySelector):
+        names |= set(inspect.signature(each).parameters)
+    assert names - manual_words() == set()
