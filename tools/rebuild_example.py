@@ -54,11 +54,15 @@ def estimators(table: pd.DataFrame) -> None:
     X, numbers = table.iloc[:, :5], table[list("abd")]
     small: dict[str, Any] = {"hidden_layer_sizes": 4, "random_state": 0}
     outcome = np.c_[table.b > -1, np.exp(-table.amount)]
+    grades = pd.qcut(table.amount, 4, labels=False)
     stable = kfs.StabilitySelector(kfs.KFSRegressor(2, **small), n_resamples=3, random_state=0)
     cases: list[tuple[Any, pd.DataFrame, Any, str]] = [
         (kfs.KFSClassifier(3, **small), X, table.label, "predict_proba"),
         (kfs.KFSClassifier(2, **small), X, table[["a", "b"]] > 0, "predict"),
         (kfs.KFSRegressor(cv=2, **small), X, table.amount, "predict"),
+        (kfs.KFSRegressor(2, family="positive", **small), X, np.exp(table.amount), "predict"),
+        (kfs.KFSClassifier(2, family="ordered", **small), X, grades, "predict_proba"),
+        (kfs.KFSClassifier(3, model="linear", random_state=0), X, table.label, "predict_proba"),
         (kfs.KFSSurvival(2, **small), X, outcome, "predict"),
         (kfs.OrthogonalSelector(2), numbers, table.label, "transform"),
         (stable, numbers, table.amount, "transform"),

@@ -92,8 +92,9 @@ def _with_gaps(y: Any, **options: Any) -> np.ndarray:
 
 
 def _refuse_gaps(values: np.ndarray) -> None:
-    """Of several targets, a row needs only one."""
-    if len(values) and pd.isna(values).reshape(len(values), -1).all(axis=1).any():
+    """Several targets may have gaps, since each is learned from its own rows."""
+    is_gap = pd.isna(values)
+    if is_gap.any() and (values.ndim == 1 or values.shape[1] == 1 or is_gap.all(axis=0).any()):
         raise InputError("y has gaps: it contains NaN. Leave out the rows that have no target.")
 
 

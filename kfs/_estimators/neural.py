@@ -173,6 +173,15 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
         """The probability of each of `classes_`."""
         return self._outputs(X)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy. Of several labels, a row's known ones must all be right."""
+        check_is_fitted(self)
+        if self._model.task != Multilabel.task:
+            return super().score(X, y, sample_weight)
+        truth = inputs.class_target(y)[0].values
+        weights = inputs.row_weights(sample_weight, len(truth))
+        return float(Multilabel.metrics["accuracy"](truth, self._outputs(X), weights))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True

@@ -1,7 +1,7 @@
 """The linear selector as a scikit-learn transformer."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
@@ -150,7 +150,7 @@ class OrthogonalSelector(Selector):
             )
 
         self._warn_of(found.set_aside)
-        ranking = self._rank(table, Y)
+        ranking = self._rank(table, Y, found.names)
         self._warn_of_doubts(table.std(axis=0)[varying], ranking)
         if size == "auto":
             size = self._best_size(table, found.names, target, classes)
@@ -167,9 +167,9 @@ class OrthogonalSelector(Selector):
         self.support_ = np.isin(np.arange(table.shape[1]), ranking.order[:size])
         return self
 
-    def _rank(self, X: np.ndarray, Y: np.ndarray) -> Ranking:
+    def _rank(self, X: np.ndarray, Y: np.ndarray, names: Sequence[str]) -> Ranking:
         alpha = None if self.alpha == "auto" else float(self.alpha)
-        return rank_columns(X, Y, alpha, **self._solver_options)
+        return rank_columns(X, Y, alpha, names=names, **self._solver_options)
 
     @property
     def _solver_options(self) -> dict[str, Any]:
@@ -247,7 +247,7 @@ class OrthogonalSelector(Selector):
 class _Unscaled(Method):
     """Ranks the columns as they came, where `Orthogonal` would standardise them."""
 
-    rank: Callable[[np.ndarray, np.ndarray], Ranking]
+    rank: Callable[[np.ndarray, np.ndarray, Sequence[str]], Ranking]
 
     def selections(
         self, training: TrainingSet, settings: Settings, seed: int, sizes: Sizes
@@ -256,7 +256,7 @@ class _Unscaled(Method):
         X = read(data.X, training.rows, np.arange(len(data.names)))
         y = data.target.values[training.rows]
         Y = y[:, None] == np.arange(data.target.n_outputs) if data.target.classes else y
-        return by_ranking(candidates, self.rank(X, Y).importances[candidates.inputs])
+        return by_ranking(candidates, self.rank(X, Y, data.names).importances[candidates.inputs])
 
 
 def _target(y: np.ndarray, classes: np.ndarray | None) -> Target:

@@ -1,24 +1,23 @@
 """What a finished run suggests doing differently."""
 
-from kfs._core.dataset import Dataset
 from kfs._core.errors import listing
+from kfs._core.held_out import HeldOut
 from kfs._core.result import Result
 from kfs._core.settings import Settings
 
 
-def result_warnings(data: Dataset, settings: Settings, result: Result) -> list[str]:
-    return _unpredicted_classes(data, result) + _strength_warnings(settings, result)
+def advice(settings: Settings, result: Result, held: HeldOut) -> list[str]:
+    return _unpredicted_classes(result, held) + _strength_warnings(settings, result)
 
 
-def _unpredicted_classes(data: Dataset, result: Result) -> list[str]:
-    target = data.target
-    if not all(len(fold.columns) for fold in result.folds):
+def _unpredicted_classes(result: Result, held: HeldOut) -> list[str]:
+    if not held.target.classes or not all(len(fold.columns) for fold in result.folds):
         return []
-    predicted = set(result.decisions(target).tolist()) if target.classes else set()
-    missed = [label for code, label in enumerate(target.classes) if code not in predicted]
+    predicted = set(held.decisions.tolist())
+    missed = [label for code, label in enumerate(held.target.classes) if code not in predicted]
     message = (
-        f"No held-out row was predicted as {listing(missed)}, so accuracy says little. Judge by "
-        "AUC and use the probabilities, or set --sensitivity or --class-weight balanced."
+        f"No held-out row was predicted as {listing(missed)}. Use the probabilities, or move the "
+        "cut-off with --sensitivity or --class-weight balanced."
     )
     return [message] if missed else []
 

@@ -22,7 +22,7 @@ from kfs._store.checkpoints import Checkpoints, Identity
 from kfs._store.predictions import held_out_predictions
 from kfs._store.record import features_table, record_of
 from kfs._store.run_folder import Contents
-from kfs._study.advice import result_warnings
+from kfs._study.advice import advice
 from kfs._study.outside import with_test_scores
 from kfs._study.study import Study
 from kfs._study.validation_rows import Scorable
@@ -101,8 +101,6 @@ def _cross_validate(search: Search, extras: Extras) -> Result:
     else:
         is_unpenalised = settings.penalty == "none" and search.method.has_strength
         result = search.run([0.0] if is_unpenalised else extras.alphas)
-    warnings = (*result_warnings(search.data, settings, result), *result.warnings)
-    result = replace(result, warnings=warnings)
     if extras.stability and result.panel.size:
         alpha = settings.alpha if result.alpha is None else result.alpha
         choice = search.given._replace(size=result.panel.size, alpha=alpha)
@@ -119,6 +117,7 @@ def _with_evidence(
     result, confounders, adds = _with_confounders(problem, result)
     card, *other_cards = result_cards(data, settings, result, source.reader)
     result, evidence = gather_evidence(data, settings, result, card)
+    result = replace(result, warnings=(*advice(settings, result, evidence.held), *result.warnings))
     claim = next(score for score in result.scores if score.metric == evidence.ranking_metric)
     card, by_size = with_claim(card, claim), {point.size: point.score for point in result.curve}
     other_cards = [

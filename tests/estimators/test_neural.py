@@ -128,7 +128,7 @@ def test_dates_and_ids_in_a_frame_are_set_aside_by_name():
 
 def test_several_numeric_targets_share_a_panel(tmp_path):
     X = noise(300, 15)
-    y = pd.DataFrame({"a": 1000 * X.c2 + 5000, "b": X.c8 - X.c11})
+    y = pd.DataFrame({"a": 1000 * X.c2 + 5000 + 100 * noise(300, 1, seed=1).c0, "b": X.c8 - X.c11})
     model = KFSRegressor(3, random_state=0).fit(X, y)
     assert selected(model) == {"c2", "c8", "c11"}
     assert model.score(X, y) > 0.98

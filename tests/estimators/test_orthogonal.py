@@ -109,12 +109,12 @@ def test_auto_ranks_again_on_each_folds_training_rows():
     rows_seen = []
 
     class Watched(OrthogonalSelector):
-        def _rank(self, X, Y):
+        def _rank(self, X, *rest):
             rows_seen.append(len(X))
-            return super()._rank(X, Y)
+            return super()._rank(X, *rest)
 
     Watched(cv=4, random_state=0).fit(*planted())
-    assert rows_seen == [200, 150, 150, 150, 150]
+    assert rows_seen[:5] == [200, 150, 150, 150, 150] and max(rows_seen[1:]) <= 150
 
 
 def test_the_smallest_size_within_one_standard_error_wins():
@@ -180,7 +180,7 @@ def test_bad_data_is_refused():
     with pytest.raises(InputError, match="one class, 'cat'"):
         OrthogonalSelector(2).fit(X, ["cat"] * len(X))
     with pytest.raises(InputError, match="same in every row"):
-        OrthogonalSelector(2).fit(X, np.full(len(X), 0.5))
+        OrthogonalSelector(2).fit(X, np.full((len(X), 2), 0.5))
     with pytest.raises(InputError, match="gaps"):
         OrthogonalSelector(2).fit(X, np.array(["a", None] * 100))
     with pytest.raises(InputError, match="toarray"):

@@ -5,7 +5,7 @@ import pytest
 from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.feature_selection import SelectFromModel, SelectKBest, f_regression
+from sklearn.feature_selection import SelectFromModel, SelectKBest, VarianceThreshold, f_regression
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
@@ -56,12 +56,17 @@ def test_kept_columns_do_not_count_in_the_index():
 
 def test_a_pipelines_selection_is_traced_back_to_the_columns():
     X, y = planted()
-    X.loc[::9, "c4"], X["c0"] = np.nan, np.nan  # the imputer drops c0, which shifts the rest
+    X.loc[::9, "c4"], X["c0"] = np.nan, 1.0  # the threshold drops c0, which shifts the rest
     shuffle = make_column_transformer((StandardScaler(), [6, 3]), remainder="passthrough")
-    steps = SimpleImputer(), shuffle, SelectKBest(f_regression, k=3), LinearRegression()
+    steps = (
+        SimpleImputer(),
+        VarianceThreshold(),
+        shuffle,
+        SelectKBest(f_regression, k=3),
+        LinearRegression(),
+    )
     stable = StabilitySelector(make_pipeline(*steps), n_resamples=4, random_state=0)
-    with pytest.warns(UserWarning, match="Skipping features"):
-        assert selected(stable.fit(X, y)) == {"c1", "c4", "c7"}
+    assert selected(stable.fit(X, y)) == {"c1", "c4", "c7"}
     stable.set_params(estimator=make_pipeline(PCA(), SelectKBest(f_regression, k=1)))
     with pytest.raises(ValueError, match="makes itself"):
         stable.fit(*planted())
