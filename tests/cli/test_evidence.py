@@ -160,7 +160,11 @@ def test_survival_by_subject(workdir):
     lifetime, follow_up = rng.exponential(np.exp(-X.c2)), rng.exponential(3, 400)
     died, years = (lifetime < follow_up) * 1, np.minimum(lifetime, follow_up)
     X.assign(died=died, years=years, family=np.arange(400) // 2).to_csv("t.csv", index=False)
-    result = trained("t.csv --event died --duration years --group family -k 1 --cv 2")
+    result = trained(
+        "t.csv --event died --duration years --group family -k 1 --cv 2 --model linear"
+    )
+    ratio = pd.read_csv("run/coefficients.csv").hazard_ratio.item()
+    assert f">{ratio:.4g}<" in Path("run/report.html").read_text("utf-8")
     assert 2 < result["hazard_ratio"]["interval"][0] < result["hazard_ratio"]["value"] < 6
     assert pd.read_csv("run/features.csv").direction.item() == "up"
     table = pd.read_csv("run/predictions.csv")
