@@ -2,14 +2,17 @@
 """Targets that are mistyped, skewed, counted, graded, incomplete or tied: 20 seeds of each.
 
     python tools/bench_targets.py [TABLE ...] [--seeds 20] [--first-seed 0] [--model linear]
+    python tools/bench_targets.py --real FOLDER
 
 Every table has its signal in the same three columns, and kfs is asked for three. Each line gives
 the families chosen, how often the columns were the true ones, and scores on 2,000 new rows.
+`--real` lists the families that random training parts of the arena's .npz tables get.
 """
 
 import argparse
 from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +23,9 @@ from sklearn.metrics import mean_poisson_deviance, r2_score
 from statsmodels.duration.survfunc import SurvfuncRight
 
 from kfs import KFSClassifier, KFSRegressor, KFSSurvival
+from kfs._core.dataset import Dataset
+from kfs._core.targets import Classification, Regression, Target
+from kfs._encoding.training_set import with_family
 
 TRUE, NEW_ROWS = [1, 4, 7], 2000
 Fitted = tuple[Any, dict[str, float]]
@@ -104,6 +110,19 @@ TABLES: dict[str, Callable[..., Fitted]] = {
 }
 
 
+def list_families(folder: Path, seeds: range) -> None:
+    for path in sorted(folder.glob("*.npz")):
+        X, y = (np.load(path)[key] for key in "Xy")
+        if "survival" in path.name:
+            continue
+        target: Target = Regression(y[:, None], ("y",))
+        if y.dtype.kind in "iu":
+            target = Classification(y, ("y",), tuple(range(y.max() + 1)))
+        data = Dataset(X, tuple(map(str, range(X.shape[1]))), target)
+        parts = (np.random.default_rng(n).permutation(len(y))[len(y) // 5 :] for n in seeds)
+        print(path.stem, dict(Counter(with_family(data, rows).target.family for rows in parts)))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", nargs="*", default=list(TABLES))
@@ -111,13 +130,16 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--model")
     parser.add_argument("--family")
+    parser.add_argument("--real", type=Path)
     given = parser.parse_args()
+    seeds = range(given.first_seed, given.first_seed + given.seeds)
+    if given.real:
+        return list_families(given.real, seeds)
     options = {name: value for name in ("model", "family") if (value := getattr(given, name))}
     for name in given.tables:
-        seeds = range(given.first_seed, given.first_seed + given.seeds)
         fits = [TABLES[name](np.random.default_rng(n), random_state=n, **options) for n in seeds]
         found = sum(model.get_support(indices=True).tolist() == TRUE for model, _ in fits)
-        families = Counter(getattr(model, "family_", None) for model, _ in fits)
+        families = Counter(model.family_ for model, _ in fits)
         scores = pd.DataFrame([figures for _, figures in fits])
         shown = (
             f"{key} {s.mean():.3f} ({s.min():.3f} to {s.max():.3f})" for key, s in scores.items()

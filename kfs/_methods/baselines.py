@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-from sklearn.ensemble import RandomForestRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lasso_path
+from sklearn.tree import DecisionTreeRegressor
 
 from kfs._core.matrix import sample_rows
 from kfs._core.result import CHANCE, FOREST, LASSO, baseline_rows
@@ -60,24 +60,33 @@ def _linear(sample: TrainingSet, x: np.ndarray) -> Predict:
 
 
 def _forest(sample: TrainingSet, x: np.ndarray, seed: int) -> Predict:
-    """On indicators of classes, squared error is Gini's impurity, and a mean is a probability."""
-    target, encoded = sample.data.target, sample.targets
-    y = target.as_numbers(encoded.y).astype(float)
-    # With a link or with filled gaps, its out-of-bag predictions show what its outputs mean.
-    is_indirect = bool(target.link) or bool(np.isnan(encoded.y).any())
+    """On indicators of classes, squared error is Gini's impurity, and a mean is a probability.
+
+    The trees are bagged here, as scikit-learn's forest resets the warning filters of every thread.
+    """
+    target, encoded, rng = sample.data.target, sample.targets, np.random.default_rng(seed)
+    y, n_rows = target.as_numbers(encoded.y).astype(float), len(x)
     tried = max(min(x.shape[1] // 3, TRIED_INPUTS), round(x.shape[1] ** 0.5))
-    forest = RandomForestRegressor(
-        int(np.clip(TREE_ROWS // len(x), *TREES)),
-        min_samples_leaf=1 + (len(x) >= MANY_ROWS),
-        max_features=tried,
-        oob_score=is_indirect,
-        random_state=seed,
-    )
-    forest.fit(x, y[:, 0] if y.shape[1] == 1 else y, sample.weights)
-    if is_indirect:
-        linear = _linear(sample, forest.oob_prediction_.reshape(y.shape))
-        return lambda rows: linear(forest.predict(rows).reshape(len(rows), -1))
-    return lambda rows: forest.predict(rows).reshape(len(rows), -1) * encoded.scale + encoded.offset
+    leaf, n_trees = 1 + (n_rows >= MANY_ROWS), int(np.clip(TREE_ROWS // n_rows, *TREES))
+    draws = rng.multinomial(n_rows, np.full(n_rows, 1 / n_rows), n_trees)
+    trees = [
+        DecisionTreeRegressor(min_samples_leaf=leaf, max_features=tried, random_state=state).fit(
+            x, y, sample.weights * drawn, check_input=False
+        )
+        for drawn, state in zip(draws, rng.integers(2**31, size=n_trees), strict=True)
+    ]
+
+    def mean(rows: np.ndarray, votes: np.ndarray) -> np.ndarray:
+        """`votes` is trees × rows, and says which tree counts for which row."""
+        rows, votes = rows.astype("f4"), votes[:, :, None]
+        each = (tree.predict(rows, check_input=False).reshape(len(rows), -1) for tree in trees)
+        return sum(map(np.multiply, votes, each)) / votes.sum(axis=0).clip(1)
+
+    every = np.ones((n_trees, 1))
+    if target.link or np.isnan(encoded.y).any():  # out-of-bag rows show what its outputs mean
+        linear = _linear(sample, mean(x, draws == 0))
+        return lambda rows: linear(mean(rows, every))
+    return lambda rows: mean(rows, every) * encoded.scale + encoded.offset
 
 
 def _lasso_inputs(

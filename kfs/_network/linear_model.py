@@ -177,7 +177,9 @@ def _quietly(
     """Its slopes, as inputs × outputs."""
     with warnings.catch_warnings(), np.errstate(over="ignore", invalid="ignore"):
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return np.atleast_2d(model.fit(x, y, weights.astype(float)).coef_).T
+        return np.atleast_2d(
+            model.set_params(max_iter=500).fit(x, y, weights.astype(float)).coef_
+        ).T
 
 
 def _bias(on: TrainingSet, outputs: np.ndarray) -> np.ndarray:
