@@ -34,7 +34,8 @@ class Predictors(Models):
         return self.chosen.with_model(self._fit(columns) if len(columns) else self._no_model())
 
     def curve_panels(self) -> list[Panel]:
-        return [each.with_model(self._fit(each.columns, brief=True)) for each in self.on_curve]
+        models = self._fit_all([each.columns for each in self.on_curve], quick=True)
+        return [each.with_model(model) for each, model in zip(self.on_curve, models, strict=True)]
 
     def curve(self, data: Dataset, rows: np.ndarray) -> tuple[SizeScore, ...]:
         return self._scores(self.curve_panels(), data, rows)
@@ -66,13 +67,17 @@ class Predictors(Models):
             )
         return models
 
-    def _fit(self, columns: np.ndarray, brief: bool = False) -> Model:
-        if self.settings.model == "linear":
-            return fit_linear(self.training, columns, self.settings, self.seed, brief)
-        load_tensorflow()
-        from kfs._network.final_model import fit_model
+    def _fit(self, columns: np.ndarray) -> Model:
+        return self._fit_all([columns])[0]
 
-        return fit_model(self.training, columns, self.settings, self.seed, brief)
+    def _fit_all(self, panels: list[np.ndarray], quick: bool = False) -> list[Model]:
+        training, settings, seed = self.training, self.settings, self.seed
+        if settings.model == "linear" or not panels:
+            return [fit_linear(training, columns, settings, seed, quick) for columns in panels]
+        load_tensorflow()
+        from kfs._network.final_model import fit_models
+
+        return fit_models(training, panels, settings, seed, quick)
 
     def _no_model(self) -> Model:
         """Stands in the result of a run that selected nothing. It is never asked to predict."""

@@ -25,6 +25,12 @@ class Ridge(NamedTuple):
     held_out: np.ndarray  # each row's prediction, from all the other rows
     strength: float
 
+    def among(self, own: np.ndarray) -> "Ridge":
+        """With a kernel for more inputs, of which the mask `own` marks those that it reads."""
+        kernel = np.zeros((len(own), self.kernel.shape[1]))
+        kernel[own] = self.kernel
+        return self._replace(kernel=kernel)
+
 
 class RidgeTask(NamedTuple):
     """Centred targets with NaN for a gap, and how rows are held out: by `folds`, or one by one."""
@@ -100,11 +106,8 @@ class RidgeTask(NamedTuple):
 
     def straight_ridge(self, schema: Schema, raw: np.ndarray) -> Ridge:
         """A ridge that reads the columns' values alone."""
-        values = np.flatnonzero(value_inputs(schema))
-        kernel = np.zeros((len(schema.column), self.y.shape[1]))
-        fitted = self.ridge(schema.take(values).encode(raw))
-        kernel[values] = fitted.kernel
-        return fitted._replace(kernel=kernel)
+        is_value = value_inputs(schema)
+        return self.ridge(schema.take(np.flatnonzero(is_value)).encode(raw)).among(is_value)
 
     def blend(self, first: Ridge, second: Ridge) -> Ridge:
         """The mixture of the two whose held-out predictions are best."""

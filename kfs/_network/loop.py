@@ -2,10 +2,13 @@
 
 The loop holds no weights. They go in and come out as tensors, so one trace serves every fold,
 every width of the shrinking path, and several threads at once.
+
+The weights may have a leading axis of models, which then train side by side on the same batches.
+See Gorishniy, Kotelnikov and Babenko, "TabM".
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -16,34 +19,38 @@ import tensorflow as tf
 from kfs._core import recipe
 from kfs._core.targets import Target
 from kfs.keras._regularizers import Penalty, RowGroups, RowPenalty, traced
-from kfs.keras._update_rule import Adam, proximal_step
+from kfs.keras._update_rule import Adam, Moments, Sgd, take_step
 
-ADAM = Adam(recipe.MOMENTUM, recipe.SQUARE_DECAY)
+ADAM = Adam(recipe.MOMENTUM, recipe.SQUARE_DECAY, warms_up=True)
+# On a CPU, scheduling a step's small operations on a thread pool costs more than they do.
+EXECUTOR = "SINGLE_THREADED_EXECUTOR"
 
 
 class Signature(NamedTuple):
     """All that a trace depends on. A `tf.cond` in its place can hang two threads."""
 
     target: type[Target]
-    widths: tuple[int, ...]  # of the hidden layers, then the output
+    n_outputs: int
     penalties: tuple[type[Penalty] | None, ...]  # one a kernel
     optimizer: str  # "adam" takes proximal steps, and "sgd" follows the subgradient
     noisy: bool
+    many: bool  # there is an axis of models
 
 
 class State(NamedTuple):
-    weights: tuple[tf.Tensor, ...]  # kernel, bias, kernel, bias, ...
-    means: tuple[tf.Tensor, ...]
-    squares: tf.Tensor  # one a weight, in one vector, as an operation costs more than its sums
-    count: tf.Tensor
+    weights: tuple[tf.Tensor, ...]  # kernel, bias, kernel, bias, ...; a bias is a row
+    moments: Moments
 
 
 class Rows(NamedTuple):
+    """With many models, all but `x` and `noise` have their axis, where a length of 1 serves all."""
+
     x: tf.Tensor
     y: tf.Tensor
-    weights: tf.Tensor
+    weights: tf.Tensor  # a column, which averages over a batch
     noise: tf.Tensor  # standard normal; each step reads a window, as drawing anew is slow
-    noise_scale: tf.Tensor  # one value an input
+    noise_scale: tf.Tensor  # a row, with one value an input
+    reads: tf.Tensor  # a column, with 0 for an input that a model goes without
 
 
 class Steps(NamedTuple):
@@ -61,33 +68,35 @@ def run_steps(
     signature: Signature, state: State, rows: Rows, steps: Steps, alphas: object, groups: RowGroups
 ) -> State:
     """`alphas` has the strength of each kernel's penalty, and `groups` are the first kernel's."""
-    # On a CPU, scheduling a step's small operations on a thread pool costs more than they do.
-    single_threaded = tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR")
-    with nullcontext() if tf.config.get_visible_devices("GPU") else single_threaded:
+    has_gpu = tf.config.get_visible_devices("GPU")
+    with nullcontext() if has_gpu else tf.experimental.function_executor_type(EXECUTOR):
         with _tracing:
             loop = _trace(signature)  # type: ignore[arg-type]  # mypy takes classes for unhashable
         try:
-            return loop(state, rows, steps, alphas, groups)
+            # Calling `loop` itself checks each argument in Python, which takes as long as 20 steps.
+            flat = tf.raw_ops.StatefulPartitionedCall(
+                args=tf.nest.flatten((state, rows, steps, alphas, groups)),
+                Tout=[tf.float32] * len(loop.outputs),
+                f=loop.name,
+                executor_type="" if has_gpu else EXECUTOR,
+            )
         except tf.errors.ResourceExhaustedError as error:
             raise MemoryError(error.message) from None
+    return tf.nest.pack_sequence_as(state, flat)
 
 
 @lru_cache(maxsize=32)
-def _trace(signature: Signature) -> Callable[..., State]:
-    layers, specs, fan_in = [], [], None
-    for depth, width in enumerate(signature.widths, start=1):
-        activation = "relu" if depth < len(signature.widths) else None
-        layer = keras.layers.Dense(width, activation, kernel_initializer="zeros", dtype="float32")
-        layer.build((None, fan_in or 1))
-        layers.append(layer)
-        specs += [tf.TensorSpec([fan_in, width]), tf.TensorSpec([width])]
-        fan_in = width
-    vector, matrix = tf.TensorSpec([None]), tf.TensorSpec([None, None])
-    return tf.function(partial(_run, signature, layers), autograph=False).get_concrete_function(
-        State(tuple(specs), tuple(specs), tf.TensorSpec([len(specs)]), tf.TensorSpec([])),
-        Rows(matrix, matrix, tf.TensorSpec([None, 1]), vector, vector),
+def _trace(signature: Signature) -> tf.types.experimental.ConcreteFunction:
+    models, depth = [None] * signature.many, len(signature.penalties)
+    vector, matrices = tf.TensorSpec([None]), tf.TensorSpec([*models, None, None])
+    last = tf.TensorSpec([*models, None, signature.n_outputs])
+    weights = (*[matrices] * (2 * depth - 2), last, last)
+    squares = tf.TensorSpec([2 * depth, None, 1, 1] if signature.many else [2 * depth])
+    return tf.function(partial(_run, signature), autograph=False).get_concrete_function(
+        State(weights, Moments(weights, squares, tf.TensorSpec([]))),
+        Rows(tf.TensorSpec([None, None]), matrices, matrices, vector, matrices, matrices),
         Steps(tf.TensorSpec([None, None], tf.int32), vector, tf.TensorSpec([None, 1], tf.int32)),
-        tf.TensorSpec([len(layers)]),
+        tf.TensorSpec([depth]),
         RowGroups(tf.TensorSpec([None], tf.int32), vector, vector),
     )
 
@@ -96,7 +105,8 @@ def batches(rows: Rows, steps: Steps) -> Callable[[], tuple[tf.Tensor, ...]]:
     """A function that gives the next step's x, y, weights, rate and noise offset."""
 
     def take(positions: tf.Tensor, *rest: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        return *(tf.gather(part, positions) for part in (rows.x, rows.y, rows.weights)), *rest
+        parts = (rows.x, rows.y, rows.weights)
+        return *(tf.gather(part, positions, axis=len(part.shape) - 2) for part in parts), *rest
 
     pipeline = without_tuning(tf.data.Dataset.from_tensor_slices(tuple(steps)))
     return lambda: take(*next(pipeline))
@@ -113,7 +123,6 @@ def without_tuning(pipeline: tf.data.Dataset) -> Iterator[tuple[tf.Tensor, ...]]
 
 def _run(
     signature: Signature,
-    layers: list[keras.layers.Dense],
     state: State,
     rows: Rows,
     steps: Steps,
@@ -122,43 +131,70 @@ def _run(
 ) -> State:
     n_steps, batch_size = tf.unstack(tf.shape(steps.batches))
     batch_shape = tf.stack([batch_size, tf.shape(rows.x)[1]])
-    window = tf.reduce_prod(batch_shape, keepdims=True)
-    next_batch = batches(
-        rows._replace(weights=rows.weights / tf.cast(batch_size, "float32")), steps
-    )
+    window, next_batch = tf.reduce_prod(batch_shape, keepdims=True), batches(rows, steps)
     penalties: list[Penalty | None] = [None] * len(state.weights)
     for depth, kind in enumerate(signature.penalties):
         penalties[2 * depth] = (
             traced(kind, alphas[depth], None if depth else groups) if kind else None
         )
-    half_sizes = tf.cast(tf.stack([tf.size(weight) for weight in state.weights]), "float32") / 2
-    is_proximal = signature.optimizer == "adam"
+    is_adam = signature.optimizer == "adam"
+    proximals = [p.proximal if is_adam and isinstance(p, RowPenalty) else None for p in penalties]
+    mean_squares = _mean_squares(state.weights, rows.reads if signature.many else None)
 
     def step(done: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
-        outputs, y, row_weights, rate, offset = next_batch()
+        x, y, row_weights, rate, offset = next_batch()
         if signature.noisy:
-            noise = tf.reshape(tf.slice(rows.noise, offset, window), batch_shape)
-            outputs += noise * rows.noise_scale
-        with tf.GradientTape() as tape, keras.StatelessScope() as scope:
-            tape.watch(state.weights)
-            for depth, layer in enumerate(layers):
-                scope.add_update((layer.kernel, state.weights[2 * depth]))
-                scope.add_update((layer.bias, state.weights[2 * depth + 1]))
-                outputs = layer.call(outputs)
-        backward = signature.target.output_gradient(keras.ops, outputs, y, row_weights)
-        backward.set_shape(outputs.shape)
-        gradients = list(tape.gradient(outputs, state.weights, output_gradients=backward))
-        for at, penalty in enumerate(penalties):
-            if penalty and not (is_proximal and isinstance(penalty, RowPenalty)):
+            x += tf.reshape(tf.slice(rows.noise, offset, window), batch_shape) * rows.noise_scale
+        gradients = _gradients(signature.target, state.weights, x, y, row_weights)
+        if signature.many:
+            gradients[0] *= rows.reads
+        for at, (penalty, proximal) in enumerate(zip(penalties, proximals, strict=True)):
+            if penalty and not proximal:
                 gradients[at] += penalty.gradient(state.weights[at])
-        if not is_proximal:
-            moves = zip(state.weights, gradients, strict=True)
-            return done + 1, state._replace(weights=tuple(w - rate * g for w, g in moves))
-        # The mean starts at zero and isn't corrected for it, which warms the rate up.
-        means, count = tuple(map(ADAM.direction, state.means, gradients)), state.count + 1
-        mean_squares = tf.stack(list(map(tf.nn.l2_loss, gradients))) / half_sizes
-        squares, gains = ADAM.gain(state.squares, mean_squares, count)
-        weights = map(proximal_step, state.weights, means, tf.unstack(rate * gains), penalties)
-        return done + 1, State(tuple(weights), means, squares, count)
+        rule, squares = ADAM if is_adam else Sgd(), mean_squares(gradients)
+        stepped = take_step(rule, state.weights, gradients, state.moments, rate, proximals, squares)
+        return done + 1, State(*stepped)
 
-    return tf.while_loop(lambda done, _: done < n_steps, step, (0, state), parallel_iterations=1)[1]
+    shapes = tf.nest.map_structure(lambda tensor: tensor.shape, (n_steps, state))
+    return tf.while_loop(
+        lambda done, _: done < n_steps, step, (0, state), shapes, parallel_iterations=1
+    )[1]
+
+
+def _gradients(
+    target: type[Target],
+    weights: Sequence[tf.Tensor],
+    x: tf.Tensor,
+    y: tf.Tensor,
+    row_weights: tf.Tensor,
+) -> list[tf.Tensor]:
+    """Backpropagation through ReLU layers, for weights of any shape."""
+    kernels, biases, inputs = weights[::2], weights[1::2], [x]
+    for kernel, bias in zip(kernels[:-1], biases, strict=False):
+        inputs.append(tf.nn.relu(inputs[-1] @ kernel + bias))
+    outputs = inputs[-1] @ kernels[-1] + biases[-1]
+    backward, gradients = target.output_gradient(keras.ops, outputs, y, row_weights), []
+    backward.set_shape(outputs.shape)
+    for depth in reversed(range(len(kernels))):
+        gradients.append(tf.reduce_sum(backward, axis=-2, keepdims=True))
+        gradients.append(tf.matmul(inputs[depth], backward, transpose_a=True))
+        if depth:
+            backward = tf.matmul(backward, kernels[depth], transpose_b=True)
+            backward = tf.raw_ops.ReluGrad(gradients=backward, features=inputs[depth])
+    return gradients[::-1]
+
+
+def _mean_squares(
+    weights: Sequence[tf.Tensor], reads: tf.Tensor | None
+) -> Callable[[Sequence[tf.Tensor]], tf.Tensor]:
+    """A function for Adam's g². Each model has its own, over the entries that it trains."""
+    if reads is None:
+        halves = tf.cast(tf.stack(list(map(tf.size, weights))), "float32") / 2
+        return lambda gradients: tf.stack(list(map(tf.nn.l2_loss, gradients))) / halves
+
+    def sums(parts: Sequence[tf.Tensor]) -> tf.Tensor:
+        return tf.stack([tf.reduce_sum(tf.square(part), (1, 2), keepdims=True) for part in parts])
+
+    first, *others = map(tf.ones_like, weights)
+    counts = sums([first * reads, *others])
+    return lambda gradients: sums(gradients) / counts

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -13,6 +14,7 @@ from kfs._core.settings import Settings
 from kfs._encoding.training_set import EncodedRows, TrainingSet
 from kfs._network.loop import Rows, Signature, State, Steps, run_steps
 from kfs.keras._regularizers import L21, Frobenius, L21m2, Penalty, RowGroups
+from kfs.keras._update_rule import Moments
 
 MOST_STEPS_A_CALL = 2000  # a call can't be interrupted
 EPOCHS_A_SAMPLE = 4  # drawing a sample of a streamed table costs a pass over its file
@@ -22,8 +24,19 @@ ALIGNMENT = 16  # TensorFlow slices without a copy at multiples of this many flo
 _PENALTIES = {"frobenius": Frobenius, "l21": L21, "l21m2": L21m2}
 
 
+class Members(NamedTuple):
+    """What sets the networks of one batch apart. In each, a first axis of 1 serves them all."""
+
+    y: np.ndarray  # models × training rows × targets
+    sees: np.ndarray  # models × training rows
+    reads: np.ndarray  # models × inputs. The other rows of the first kernel must start at zero
+
+
 class Trainer:
-    """Feeds the compiled loop, and carries the optimizer's state from call to call."""
+    """Feeds the compiled loop, and carries the optimizer's state from call to call.
+
+    With `members`, the network's arrays have a leading axis of models, and its biases are rows.
+    """
 
     def __init__(
         self,
@@ -33,25 +46,28 @@ class Trainer:
         network: Network,
         rng: np.random.Generator,
         rows: EncodedRows | None = None,
+        members: Members | None = None,
     ) -> None:
         self._training, self._optimizer, self._rng = training, settings.optimizer, rng
         self._inputs, self.rows = inputs, rows or training.encode(inputs, rng)
         self.batch_size = min(settings.batch_size or recipe.BATCH_SIZE, len(self.rows.x))
         layers = zip(network.kernels, network.biases, strict=True)
-        weights = tuple(np.asarray(array, "f4") for layer in layers for array in layer)
-        zeros = tuple(np.zeros_like(array) for array in weights)
-        self._state = State(weights, zeros, np.zeros(len(weights), "f4"), np.float32(0))
-        self._steps_on_rows = 0
+        weights = tuple(np.atleast_2d(array).astype("f4") for layer in layers for array in layer)
+        squares = np.zeros((len(weights), len(weights[0]), 1, 1) if members else len(weights), "f4")
+        means = tuple(np.zeros_like(array) for array in weights)
+        self._state = State(weights, Moments(means, squares, np.float32(0)))
+        self._members, self._steps_on_rows = members, 0
 
     @property
     def network(self) -> Network:
-        weights = [np.asarray(weight) for weight in self._state.weights]
-        return Network(tuple(weights[::2]), tuple(weights[1::2]))
+        weights = self._state.weights
+        biases = weights[1::2] if self._members else tuple(row[0] for row in weights[1::2])
+        return Network(weights[::2], biases)
 
     @property
     def pull(self) -> np.ndarray:
         """The direction in which the loss has lately pulled the first kernel."""
-        return -np.asarray(self._state.means[0])
+        return -np.asarray(self._state.moments.means[0])
 
     def residual(self) -> float:
         """The typical size of the gradient that one row sends back."""
@@ -71,13 +87,17 @@ class Trainer:
         """Take one step for each of Adam's learning rates. Plain SGD has its own.
 
         `penalties` are those of the first kernel, whose rows come in `groups`, and of each later
-        one. `noise` is the standard deviation added to each input.
+        one. `noise` is the standard deviation added to each input, or to each member's.
         """
-        widths = tuple(bias.shape[0] for bias in self._state.weights[1::2])
-        by_kernel = [penalties[min(depth, 1)] for depth in range(len(widths))]
-        kinds = tuple(type(penalty) if penalty else None for penalty in by_kernel)
-        target = type(self._training.data.target)
-        signature = Signature(target, widths, kinds, self._optimizer, bool(np.any(noise)))
+        by_kernel = [penalties[min(depth, 1)] for depth in range(len(self._state.weights) // 2)]
+        signature = Signature(
+            type(self._training.data.target),
+            self._state.weights[-1].shape[-1],
+            tuple(type(penalty) if penalty else None for penalty in by_kernel),
+            self._optimizer,
+            bool(np.any(noise)),
+            self._members is not None,
+        )
         alphas = np.array([penalty.alpha if penalty else 0 for penalty in by_kernel], "f4")
         groups, rows = groups or RowGroups.of(np.arange(len(self._inputs))), None
         while len(rates):
@@ -88,16 +108,17 @@ class Trainer:
             now, rates = np.split(rates, [self._steps_left_on_rows()])
             self._state = run_steps(signature, self._state, rows, self._steps(now), alphas, groups)
             self._steps_on_rows += len(now)
+        self._state = self._state._replace(weights=tuple(map(np.asarray, self._state.weights)))
         if not all(np.isfinite(weight).all() for weight in self._state.weights):
             fix = "Use --optimizer adam, or" if self._optimizer == "sgd" else "Use"
             raise InputError(f"Training with {self._optimizer} diverged. {fix} a smaller alpha.")
 
     def narrow(self, staying: np.ndarray, kernel: np.ndarray) -> None:
         """Keep only these inputs, and go on from their rows of `kernel`."""
-        weights, means = self._state.weights, self._state.means
-        self._state = self._state._replace(
-            weights=(kernel[staying].astype("f4"), *weights[1:]),
-            means=(np.asarray(means[0])[staying], *means[1:]),
+        weights, moments = self._state
+        self._state = State(
+            (kernel[staying].astype("f4"), *weights[1:]),
+            moments._replace(means=(np.asarray(moments.means[0])[staying], *moments.means[1:])),
         )
         self._inputs, self.rows = self._inputs[staying], self.rows.narrowed(staying)
 
@@ -108,10 +129,17 @@ class Trainer:
         return min(MOST_STEPS_A_CALL, max(allowed, 1) - self._steps_on_rows)
 
     def _tensors(self, noise: np.ndarray | float) -> Rows:
-        x, y = self.rows.x, self.rows.y
+        x, y, weights, reads = self.rows.x, self.rows.y, self.rows.weights, np.ones(1)
+        scale = noise * np.ones(x.shape[1])
+        if members := self._members:
+            y, reads = members.y[:, self.rows.positions], members.reads
+            weights = weights * members.sees[:, self.rows.positions]
+            weights /= weights.mean(axis=1, keepdims=True).clip(1e-30)
+            scale = np.atleast_2d(scale)
         bank = _noise(int(np.ceil(np.log2(self.batch_size * x.shape[1] + NOISE_OFFSETS))))
-        scale = np.broadcast_to(noise, x.shape[1]).astype("f4")
-        return Rows(*map(tf.convert_to_tensor, (x, y, self.rows.weights[:, None], bank, scale)))
+        parts = (x, y, weights[..., None] / self.batch_size, scale[..., None, :], reads[..., None])
+        x, y, weights, scale, reads = (tf.constant(np.asarray(part, "f4")) for part in parts)
+        return Rows(x, y, weights, bank, scale, reads)
 
     def _steps(self, rates: np.ndarray) -> Steps:
         n_rows, needed = len(self.rows.x), len(rates) * self.batch_size

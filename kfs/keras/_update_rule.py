@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from kfs.keras._regularizers import Penalty, RowPenalty, within_a_row
+from kfs.keras._regularizers import RowPenalty, within_a_row
 
 # From a weight after its gradient step, and that step's size, to the new weight.
 Proximal = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
@@ -32,9 +32,6 @@ class Adam(NamedTuple):
     beta_2: float
     epsilon: float = 1e-7
     warms_up: bool = False  # m isn't corrected for having started at zero
-
-    def direction(self, mean: tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
-        return moving_average(mean, gradient, self.beta_1)
 
     def gain(
         self, squares: tf.Tensor, squared_gradients: tf.Tensor, count: tf.Tensor
@@ -114,10 +111,3 @@ def moving_average(old: tf.Tensor, new: tf.Tensor, memory: float) -> tf.Tensor:
 def total_weight(memory: float, count: tf.Tensor) -> tf.Tensor:
     """What a moving average of `count` values is divided by, for having started at zero."""
     return 1 - memory**count
-
-
-def proximal_step(
-    weight: tf.Tensor, direction: tf.Tensor, step_size: tf.Tensor, penalty: Penalty | None
-) -> tf.Tensor:
-    moved = weight - step_size * direction
-    return penalty.proximal(moved, step_size) if isinstance(penalty, RowPenalty) else moved
