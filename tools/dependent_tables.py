@@ -115,7 +115,7 @@ KINDS: dict[str, Callable[[Rng], Table]] = {
 
 
 def simulate(kind: str, target: str, strength: float, rng: Rng) -> tuple[pd.DataFrame, Any]:
-    """At a `strength` of 1, the true columns explain half of what lies behind the target."""
+    """`strength` is the spread of the true columns' effect, over that of the rest of the target."""
     table = KINDS[kind](rng)
     hidden = strength * table.signal[:, None] + table.rest / table.rest.std(axis=0)
     first = (hidden[:, 0] - hidden[:, 0].mean()) / hidden[:, 0].std()

@@ -149,7 +149,7 @@ def _are_subjects(
     points: np.ndarray, groups: np.ndarray, profiles: Profiles, is_white: bool
 ) -> bool:
     sizes = np.bincount(groups)
-    repeated, n_sets = np.flatnonzero(sizes[groups] > 1), np.count_nonzero(sizes > 1)
+    repeated, n_sets = np.flatnonzero(sizes[groups] > 1), int((sizes > 1).sum())
     if (
         2 * n_sets < FEWEST_SUBJECTS
         or len(sizes) < FEWEST_SUBJECTS

@@ -51,7 +51,7 @@ class Sample:
 
     @cached_property
     def has_many_gaps(self) -> bool:
-        return np.count_nonzero(self.gaps > 0.1) > max(MANY_PEERS, 0.3 * len(self.names))
+        return int((self.gaps > 0.1).sum()) > max(MANY_PEERS, 0.3 * len(self.names))
 
     @cached_property
     def _uses(self) -> Counter[str]:
