@@ -253,8 +253,9 @@ def two_columns(rng):
 
 @pytest.mark.parametrize(
     "make",
-    [subtypes, factors, sorted_by_class, sorted_by_number, sorted_by_age, few_binary_columns, ratings,
-     wells_and_dates, doses, sites, strong_category, misleading_names, deep_counts, tiny, two_columns],
+    [subtypes, factors, sorted_by_class, sorted_by_number, sorted_by_age, few_binary_columns,
+     ratings, wells_and_dates, doses, sites, strong_category, misleading_names, deep_counts, tiny,
+     two_columns],
 )  # fmt: skip
 def test_independent_rows_are_left_alone(rng, make):
     assert find_units(dataset(*make(rng))).reason == ""

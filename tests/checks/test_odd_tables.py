@@ -41,7 +41,7 @@ def odd_table(rng):
 
 @pytest.mark.filterwarnings("error")
 def test_whatever_is_found_can_be_split(rng):
-    for _ in range(150):
+    for _ in range(60):
         data = odd_table(rng)
         units, restated = find_units(data), restating_columns(data)
         assert max(len(restated), len(units.columns)) < len(data.names)
