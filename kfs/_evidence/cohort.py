@@ -86,6 +86,14 @@ class CohortEvidence:
         return Estimate(lead, (lead - float(below), lead + float(above)))
 
     @property
+    def repeats_training(self) -> bool:
+        """No other rows have the very same means and spreads."""
+        gaps = [(each.standardised_difference, each.sd_ratio - 1) for each in self.shifts.values()]
+        known = np.abs(gaps)[np.isfinite(gaps)]
+        is_standardised = all(abs(e.training.get("mean", 0)) < 1e-6 for e in self.shifts.values())
+        return bool(len(known) and known.max() < 1e-6 and not is_standardised)
+
+    @property
     def falls_short(self) -> bool:
         return bool(self.lead_over_claim and self.lead_over_claim.interval[1] < 0)
 
@@ -98,7 +106,12 @@ class CohortEvidence:
             f"On {self.source}, the model {standing}: {self.leading} {own.in_full()}, "
             f"against {chance:.3f} for a guess."
         ]
-        if lead := self.lead_over_claim:
+        if self.repeats_training:
+            sentences.append(
+                "But these are the rows that it was trained on, so that score flatters it and "
+                "validates nothing."
+            )
+        elif lead := self.lead_over_claim:
             claim = f"the {self.card.claim} that it claimed"
             if self.falls_short:
                 sentences.append(f"It falls short of {claim}, by {-lead.value:.3f}.")

@@ -21,7 +21,7 @@ TIME_BLOCKS = 4  # in each fold, and twice that in an outside cohort
 MOST_ROWS = 2000  # of a fold. A larger one's variance is scaled from a sample of its subjects
 _OF_LABELS = re.compile(r"accuracy|(?<!average_)precision|recall|^f1|jaccard")
 _SHARE = re.compile(rf"{_OF_LABELS.pattern}|precision|roc_auc|concordance")
-_LOSS = re.compile(r"^(neg_|r2|d2_|explained)")  # how far it falls short of 0, or of 1
+_LOSS = re.compile(r"^(neg_|(robust_)?r2|d2_|explained)")  # how far it falls short of 0, or of 1
 
 
 class Scored(NamedTuple):
@@ -142,6 +142,8 @@ class Jackknife:
             interval = wilson(mean, self._n_rarest, z)
         elif is_share and variance > 1e-12:
             interval = wilson(mean, min(mean * (1 - mean) / variance, self._n_rows), z)
+        elif best and half < 1e-6:  # rounding, as for a constant guess
+            interval = mean, mean
         elif _LOSS.search(found.metric) and mean < best:
             factor = float(np.exp(min(half / (best - mean), 10)))  # a loss is skewed
             interval = best - (best - mean) * factor, best - (best - mean) / factor

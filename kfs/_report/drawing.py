@@ -6,7 +6,9 @@ import warnings
 from collections.abc import Callable
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
 
 BLUE, ORANGE, GREY = "#2563a8", "#d9730d", "#6b7280"
 SMALL = 3.0, 2.8  # inches, for figures that stand four in a row
@@ -48,3 +50,12 @@ def svg(
 def short(name: object, most: int = 24) -> str:
     text = str(name)
     return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def log_scale(axes: Axes, which: str) -> None:
+    """On the "x" or "y" axis, or both. The usual labels are in math text, which is turned off."""
+    for name in which:
+        axes.set(**{f"{name}scale": "log"})
+        axis = getattr(axes, f"{name}axis")
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(NullFormatter())

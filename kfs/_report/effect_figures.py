@@ -10,7 +10,7 @@ from kfs._core.evidence import Effect
 from kfs._core.matrix import read, sample_rows
 from kfs._core.run import Run
 from kfs._core.targets import Classification, Multilabel, Regression, Survival, Target
-from kfs._report.drawing import BLUE, GREY, ORANGE, SMALL, short, svg
+from kfs._report.drawing import BLUE, GREY, ORANGE, SMALL, log_scale, short, svg
 
 DRAWN_COLUMNS, DRAWN_ROWS, DRAWN_CLASSES = 8, 300, 5
 
@@ -59,6 +59,8 @@ def _figure(run: Run, column: int, rows: np.ndarray, values: np.ndarray) -> str:
             assert isinstance(data.target, Regression)
             below.plot(values, data.target.inliers[rows, 0], ".", color=GREY, ms=4, mew=0)
             below.set_ylabel("actual", fontsize=8)
+            if data.target.family == "positive":
+                log_scale(below, "y")
         if levels:
             names = [short(levels[int(code)], 10) for code in effect.values]
             below.set_xticks(x, names, rotation=45, ha="right", fontsize=7)

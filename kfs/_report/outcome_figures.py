@@ -5,13 +5,12 @@ from functools import singledispatch
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullFormatter
 
 from kfs._core.held_out import HeldOut
 from kfs._core.matrix import sample_rows
 from kfs._core.targets import Classification, Multilabel, Regression, Survival, Target
 from kfs._evidence.curves import risk_groups
-from kfs._report.drawing import BLUE, GREY, ORANGE, SMALL, short, svg
+from kfs._report.drawing import BLUE, GREY, ORANGE, SMALL, log_scale, short, svg
 from kfs._report.threshold_figures import probability_figures
 
 LABELLED_CLASSES, NUMBERED_CLASSES, DRAWN_TARGETS, DRAWN_ROWS = 30, 12, 6, 1000
@@ -111,10 +110,7 @@ def _against_predicted(actual: np.ndarray, predicted: np.ndarray, family: str | 
         ends = predicted.min(), predicted.max()
         axes.plot(ends, ends, color=GREY, ls="--", lw=1, label="perfect")
         if family == "positive" and (actual[~np.isnan(actual)] > 0).all():
-            axes.set(xscale="log", yscale="log")
-            for axis in (axes.xaxis, axes.yaxis):  # the usual labels are in math text
-                axis.set_major_formatter("{x:g}")
-                axis.set_minor_formatter(NullFormatter())
+            log_scale(axes, "xy")
         axes.set(xlabel="predicted", ylabel="actual")
         axes.legend(loc="upper left")
 

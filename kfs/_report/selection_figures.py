@@ -7,7 +7,7 @@ from matplotlib.ticker import NullLocator
 from kfs._core.matrix import read, sample_rows
 from kfs._core.result import PCA, RANDOM
 from kfs._core.run import Run
-from kfs._report.drawing import BLUE, GREY, ORANGE, short, svg
+from kfs._report.drawing import BLUE, GREY, ORANGE, log_scale, short, svg
 
 NAMED_PATHS, DRAWN_PATHS = 8, 60
 _RIVALS = {PCA: ("PCA, from every column", "--"), RANDOM: ("random columns", ":")}
@@ -86,6 +86,8 @@ def path(run: Run) -> str:
             else:
                 axes.plot(sizes, values, color="#cbd0d8", lw=0.7)
         axes.axvline(chosen.size, color=GREY, ls=":", lw=1)
+        if axes.get_ylim()[1] > 20:
+            log_scale(axes, "y")
         axes.set_ylabel("importance (1 = the panel's average)")
         # A label that starts with an underscore would be hidden.
         axes.legend(lines, [f" {name}" for name in names], loc="upper left", bbox_to_anchor=(1, 1))

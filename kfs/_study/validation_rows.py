@@ -108,7 +108,9 @@ def from_arrays(card: ModelCard, X: Any, y: Any, groups: Any, by: Any) -> Scorab
     else:
         target = _target(card, labels.iloc[rows])
     subjects = None if groups is None else inputs.row_groups(columns(groups, "groups"), n_rows)
-    levels = {} if by is None else dict(columns(by, "by").items())
+    levels = (
+        {} if by is None else dict(columns(by, "by").rename(columns={"by": "subgroup"}).items())
+    )
     has_ids = frame is not None and not isinstance(frame.index, pd.RangeIndex)
     ids = frame.index.to_numpy() if frame is not None and has_ids else np.arange(1, n_rows + 1)
     cohort = Cohort(

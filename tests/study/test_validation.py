@@ -195,6 +195,11 @@ def test_a_shifted_input_and_a_missed_claim_are_named():
     assert shuffled.to_dict()["conclusion"] == "no signal"
 
 
+def test_the_training_table_is_recognised():
+    table = cohort(500, seed=0)[0][::-1]
+    assert "trained on" in validate(true_model(), table, "label").verdict[1]
+
+
 def test_users_text_stays_text_in_the_report():
     table = cohort(60)[0].replace("north", "<script>")
     assert "<script" not in validate(true_model(), table, "label", by="site")._repr_html_()
