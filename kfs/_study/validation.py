@@ -119,7 +119,7 @@ class Validation:
             lines += ["", f"{leading} by {column}:"]
             lines += _aligned(
                 {
-                    level: f"{each.scores[leading].in_full()}, on {each.n_rows:,} rows"
+                    level: f"{each.scores[leading].in_full()}, n = {each.n_rows:,}"
                     for level, each in levels.items()
                 }
             )
