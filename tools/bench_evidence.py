@@ -36,6 +36,7 @@ from kfs._core.groups import FeatureGroups
 from kfs._core.result import PANEL
 from kfs._core.settings import Settings
 from kfs._core.targets import Classification, Regression, Target
+from kfs._evidence.chance import beats_chance
 from kfs._evidence.jackknife import Jackknife
 from kfs._evidence.metrics import score
 from kfs._methods import predictors
@@ -121,8 +122,8 @@ def coverage(model: str = "kfs", count: str = "200", cache: str | None = None) -
             claims = np.nan
             if metric == target.ranking_metric and not STRENGTHS[number % 4]:
                 guess = jackknife.scored(metric, [_guess(data, test) for test in rows])
-                claims = jackknife.lead(own, guess).interval[0] > 0
-                claims &= jackknife.score(own).interval[0] > np.nanmean(guess.folds)
+                lead = jackknife.lead(own, guess)
+                claims = beats_chance(data, rows, outputs, jackknife.score(own), lead)
             row = *jackknife.score(own).interval, truth, claims
             found.setdefault((n_rows, metric), []).append(row)
     common.print_header(
@@ -173,7 +174,7 @@ def validation_time(n_rows: str = "100000") -> None:
 
 def _seconds(command: str, *arguments: str) -> float:
     before = os.times()
-    line = [Path(sys.executable).with_name(command), *arguments]
+    line = [str(Path(sys.executable).with_name(command)), *arguments]
     subprocess.run(line, check=True, capture_output=True)
     after = os.times()
     return after.children_user + after.children_system - sum(before[2:4])

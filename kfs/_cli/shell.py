@@ -42,7 +42,7 @@ def warn(message: str) -> None:
 def load_tensorflow() -> None:
     """Some of its notices, such as oneDNN's, go to file descriptor 2 at any log level."""
     os.environ["KERAS_BACKEND"] = "tensorflow"  # another is meant for the user's other projects
-    real_stderr = os.dup(2)
+    is_first, real_stderr = "tensorflow" not in sys.modules, os.dup(2)
     try:
         with Path(os.devnull).open("w") as void:
             os.dup2(void.fileno(), 2)
@@ -50,6 +50,8 @@ def load_tensorflow() -> None:
     finally:
         os.dup2(real_stderr, 2)
         os.close(real_stderr)
+    if is_first:
+        gc.freeze()  # or every full collection walks its million objects
 
 
 class Command(click.Command):

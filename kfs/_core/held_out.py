@@ -71,7 +71,7 @@ class HeldOut:
     def take(self, rows: np.ndarray) -> "HeldOut":
         values = {item.name: getattr(self, item.name) for item in fields(self)}
         arrays = {name: each[rows] for name, each in values.items() if isinstance(each, np.ndarray)}
-        return replace(self, **arrays)  # type: ignore[arg-type]
+        return replace(self, **arrays)
 
 
 def decide(target: Target, outputs: np.ndarray, cutoff: np.ndarray | float | None) -> np.ndarray:

@@ -51,8 +51,9 @@ def verdict(run: Run) -> list[str]:
         ]
     known = [_covariates(run)] * bool(run.covariates) + [*run.confounders]
     added = [f"It adds to {' and to '.join(known)}."] if known else []
-    if not own.interval[0] > guess:  # it passed the test of changes along time
-        added.insert(0, "Drift blurs that score, but the predictions follow the ups and downs.")
+    if not own.interval[0] > guess:  # it passed another test
+        follow = "the target" if run.data.time is None else "the target's ups and downs"
+        added.insert(0, f"That score is uncertain, but the predictions clearly follow {follow}.")
     return [f"The panel beats chance: {against}", *added, *_comparisons(run)]
 
 

@@ -23,12 +23,12 @@ from kfs._core.result import (
 )
 from kfs._core.settings import Settings
 from kfs._core.targets import Reconstruction, Survival
+from kfs._evidence.chance import beats_chance
 from kfs._evidence.curves import curve_records, decision_curve
-from kfs._evidence.drift import follows_changes
 from kfs._evidence.effects import effects
 from kfs._evidence.jackknife import Jackknife, Scored
 from kfs._evidence.measures import measures
-from kfs._evidence.metrics import by_chance, metric_name, reported_metrics, score
+from kfs._evidence.metrics import metric_name, reported_metrics, score
 from kfs._evidence.survival import hazard_ratio
 
 MOST_ROWS = 20_000  # for the hazard ratio
@@ -47,9 +47,11 @@ def gather_evidence(
     evidence = Evidence(shown, ranking, baselines, False, held)
     if isinstance(target, Reconstruction):  # any columns explain themselves
         return result, replace(evidence, beats_chance=evidence.beats(RANDOM))
+    own = next(score for score in result.scores if score.metric == ranking)
+    rows, outputs = zip(*((fold.rows, fold.outputs[PANEL]) for fold in result.folds), strict=True)
     return result, replace(
         evidence,
-        beats_chance=_beats_chance(data, result, baselines[CHANCE]),
+        beats_chance=beats_chance(data, rows, outputs, own, baselines[CHANCE].differences[ranking]),
         measures=measures(held, settings.prevalence),
         curves=curve_records(held, decision_curve(held, settings.prevalence)),
         effects=effects(data, result.panel),
@@ -108,18 +110,6 @@ def outputs_at_size(fold: Fold, size: int | None) -> np.ndarray:
         return fold.outputs[PANEL]
     point = next((point for point in fold.curve if point.size <= size), fold.curve[-1])
     return fold.outputs[sized(point.size)]
-
-
-def _beats_chance(data: Dataset, result: Result, chance: Baseline) -> bool:
-    metric = data.target.ranking_metric
-    own, lead = next(s for s in result.scores if s.metric == metric), chance.differences[metric]
-    if data.time is None:
-        return lead.interval[0] > 0 and own.interval[0] > chance.scores[metric].mean
-    # Under drift the past's mean is a poor guess, which any model of the recent level would beat.
-    if lead.interval[0] > 0 and own.interval[0] > by_chance(metric):
-        return True
-    rows, outputs = zip(*((fold.rows, fold.outputs[PANEL]) for fold in result.folds), strict=True)
-    return lead.mean > 0 and follows_changes(data, rows, outputs)
 
 
 def _held_out(data: Dataset, result: Result, card: ModelCard) -> HeldOut:

@@ -56,7 +56,7 @@ class Intervals:
         variance = np.square(np.bincount(self._units, influence)).sum()
         if variance < 1e-20:
             return len(np.unique(self._units[weights > 0]))
-        return min(value * (1 - value) / variance, np.count_nonzero(weights))
+        return min(value * (1 - value) / variance, int(np.count_nonzero(weights)))
 
     def area_under_roc(
         self, risks: np.ndarray, cases: np.ndarray, controls: np.ndarray

@@ -43,7 +43,8 @@ class Jackknife:
         self, data: Dataset, folds: Sequence[np.ndarray], cutoffs: Sequence[float] = ()
     ) -> None:
         """`folds` has the held-out rows, and `cutoffs` each fold's cut-off, if it set one."""
-        self._data, self._folds, self._cutoffs = data, folds, cutoffs or [None] * len(folds)
+        self._data, self._folds = data, folds
+        self._cutoffs: Sequence[float | None] = [*cutoffs] or [None] * len(folds)
         self._is_cohort = len(folds) == 1  # then one fixed model is scored
         rows = np.concatenate(folds)
         subjects = rows if data.groups is None else data.groups[rows]

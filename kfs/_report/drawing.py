@@ -8,6 +8,7 @@ from collections.abc import Callable
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import NullFormatter
 
 BLUE, ORANGE, GREY = "#2563a8", "#d9730d", "#6b7280"
@@ -29,15 +30,21 @@ def svg(
     width: float = 5.2,
     height: float = 3.3,
     heights: tuple[int, ...] = (1,),
+    left: float | None = None,
 ) -> str:
     """Draw on fresh axes, one above the other for each of `heights`.
 
+    `left` is a fixed margin, as a share of the width. Measuring the labels would be slow.
     matplotlib escapes the text, so the markup is safe to inline.
     """
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")
-        figure = Figure((width, height), layout="constrained")
+        figure = Figure((width, height))
         draw(*figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False).flat)
+        if left is None:
+            ConstrainedLayoutEngine().execute(figure)  # as the figure's own, it would draw twice
+        else:
+            figure.subplots_adjust(left, 0.16, 0.96, 0.95, hspace=0.12)
         text = io.StringIO()
         figure.savefig(
             text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))

@@ -46,6 +46,7 @@ def _figure(run: Run, column: int, rows: np.ndarray, values: np.ndarray) -> str:
     def draw(above: Axes, below: Axes) -> None:
         for curve, color in zip(view.curves.T, view.colors, strict=True):
             above.plot(x, curve, "o" if levels else "-", color=color, lw=1.8)
+        above.locator_params(nbins=4)
         above.set_ylabel(view.measure, fontsize=8)
         if data.target.activation != "linear":
             above.set_ylim(-0.03, 1.03)
@@ -59,6 +60,7 @@ def _figure(run: Run, column: int, rows: np.ndarray, values: np.ndarray) -> str:
             assert isinstance(data.target, Regression)
             below.plot(values, data.target.inliers[rows, 0], ".", color=GREY, ms=4, mew=0)
             below.set_ylabel("actual", fontsize=8)
+            below.locator_params("y", nbins=3)
             if data.target.family == "positive":
                 log_scale(below, "y")
         if levels:
@@ -66,7 +68,7 @@ def _figure(run: Run, column: int, rows: np.ndarray, values: np.ndarray) -> str:
             below.set_xticks(x, names, rotation=45, ha="right", fontsize=7)
         below.set_xlabel("log counts per million" if column in data.counted else "")
 
-    return svg(draw, *SMALL, heights=(3, 2))
+    return svg(draw, *SMALL, heights=(3, 2), left=None if levels else 0.27)
 
 
 @singledispatch

@@ -54,14 +54,16 @@ def probability_figures(held: HeldOut, labels: Sequence[object]) -> dict[str, st
         # Among many classes most probabilities are tiny, and would fill every quantile.
         bins = np.searchsorted(np.quantile(chances, edges) if is_single else edges, chances.ravel())
         total, x, y = (np.bincount(bins, (weights * v).ravel()) for v in (1, chances, happened))
-        x, y = (each[total > 0] / total[total > 0] for each in (x, y))
+        means = (each[total > 0] / total[total > 0] for each in (x, y))
         axes.plot([0, 1], [0, 1], color=GREY, ls="--", lw=1, label="perfect")
-        axes.plot(x, y, "o-", color=BLUE, ms=4, clip_on=False)
+        axes.plot(*means, "o-", color=BLUE, ms=4, clip_on=False)
         _square(axes, "predicted probability", "observed share")
         axes.legend(loc="best", fontsize=8)
 
     figures = {"ROC curve": roc, "Precision and recall": precision, "Calibration": calibration}
-    return {title: svg(draw, *SMALL) for title, draw in figures.items()} if curves else {}
+    return (
+        {title: svg(draw, *SMALL, left=0.18) for title, draw in figures.items()} if curves else {}
+    )
 
 
 def decision_figure(curve: DecisionCurve | None) -> dict[str, str]:
@@ -78,7 +80,7 @@ def decision_figure(curve: DecisionCurve | None) -> dict[str, str]:
         axes.set(xlim=(0, 1), ylim=(-0.15 * top, 1.5 * top))
         axes.legend(loc="upper right", fontsize=8)
 
-    return {"Decision curve": svg(draw, *SMALL)}
+    return {"Decision curve": svg(draw, *SMALL, left=0.22)}
 
 
 def _curve(axes: Axes, x: np.ndarray, y: np.ndarray, label: str | None) -> None:
