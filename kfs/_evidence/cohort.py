@@ -57,7 +57,7 @@ class CohortEvidence:
 
     @cached_property
     def decisions(self) -> DecisionCurve | None:
-        return decision_curve(self.held, self.prevalence)
+        return decision_curve(self.held, self.prevalence, self.card.class_shares)
 
     @property
     def leading(self) -> str:

@@ -1,8 +1,10 @@
 """Curves of held-out predictions: over the thresholds, and of survival by risk group."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from kfs._core.held_out import HeldOut
 from kfs._evidence.censoring import Curve, kaplan_meier
@@ -32,14 +34,23 @@ class RiskGroup(NamedTuple):
     observed: list[float]
 
 
-def decision_curve(held: HeldOut, prevalence: float | None = None) -> DecisionCurve | None:
-    """Between two classes. At another prevalence, the probabilities stay as they are."""
+def decision_curve(
+    held: HeldOut, prevalence: float | None = None, class_shares: Sequence[float] = ()
+) -> DecisionCurve | None:
+    """Between two classes. Bayes's rule moves the probabilities to a given prevalence.
+
+    They hold at the `class_shares` of training, which by default are those of these rows.
+    """
     if held.positive is None:
         return None
     happened, chances = (each[:, 0] for each in held.events)
     cases, controls = held.weights * happened, held.weights * (1 - happened)
     if not (cases.any() and controls.any()):
         return None
+    share = mean(happened, held.weights)[0]
+    if prevalence is not None:
+        trained, share = class_shares[held.positive] if class_shares else share, prevalence
+        chances = expit(logit(chances) + logit(prevalence) - logit(trained))
     intervals, odds, benefits = Intervals(held), THRESHOLDS / (1 - THRESHOLDS), []
     for threshold, harm in zip(THRESHOLDS, odds, strict=True):
         is_called = chances >= threshold
@@ -53,9 +64,11 @@ def decision_curve(held: HeldOut, prevalence: float | None = None) -> DecisionCu
             value = prevalence * found - (1 - prevalence) * harm * false
             influence = prevalence * by_cases - (1 - prevalence) * harm * by_controls
         benefits.append(intervals.around(value, influence))
-    share = mean(happened, held.weights)[0] if prevalence is None else prevalence
     values, ends = zip(*((each.value, each.interval) for each in benefits), strict=True)
-    return DecisionCurve(THRESHOLDS, np.array(values), np.array(ends), share - (1 - share) * odds)
+    most = share if prevalence else np.inf
+    return DecisionCurve(
+        THRESHOLDS, np.array(values), np.minimum(ends, most), share - (1 - share) * odds
+    )
 
 
 def called_positive(

@@ -107,6 +107,9 @@ def test_the_auc_has_a_bootstraps_interval_and_copies_add_no_certainty():
 def test_the_decision_curve_is_dcurves(prevalence):
     held, y, chance = two_classes()
     curve = decision_curve(held, prevalence)
+    if prevalence:
+        cases, controls = chance * prevalence / y.mean(), (1 - chance) * 0.9 / (1 - y.mean())
+        chance = cases / (cases + controls)
     frame, thresholds = pd.DataFrame({"y": y, "p": chance}), curve.thresholds[::10]
     expected = dca(frame, "y", ["p"], thresholds=list(thresholds), prevalence=prevalence)
     for model, values in (("p", curve.net_benefit), ("all", curve.treat_all)):
