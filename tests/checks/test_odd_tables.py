@@ -2,9 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from checks.tables import dataset, visits
 from scipy import sparse
 
-from kfs._checks.confounders import find_confounders
+from kfs._checks.confounders import TOTALS, find_confounders
 from kfs._checks.independence import find_units
 from kfs._checks.overlap import shared_rows
 from kfs._checks.restated import restating_columns
@@ -55,3 +56,21 @@ def test_whatever_is_found_can_be_split(rng):
             assert units.time is None or units.time[train].max() < units.time[test].min()
         assert all(np.isfinite(x).all() for x in find_confounders(data).values())
         assert len(shared_rows(*[replace(data, groups=None)] * 2)) == data.n_rows
+
+
+class Streamed:
+    def __init__(self, values):
+        self.values, self.shape = values, values.shape
+
+    def blocks(self, columns):
+        return iter(np.array_split(self.values[:, columns], 4))
+
+
+@pytest.mark.parametrize("stored", [Streamed, sparse.csr_array])
+def test_how_a_table_is_stored_is_moot(rng, stored):
+    X, y, subject = visits(rng)
+    X = np.exp(X.add(2 + y, axis=0)).round().assign(code=1000 + subject, sick=y)
+    dense = dataset(X, y)
+    for data in (dense, replace(dense, X=stored(dense.X))):
+        assert (find_units(data).columns, list(restating_columns(data))) == ((40,), [41])
+        assert list(find_confounders(replace(data, excluded=(40, 41)))) == [TOTALS]
