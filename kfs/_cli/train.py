@@ -1,5 +1,6 @@
 """`kfs-train`: its flags. The work is in `training`, which is too slow to import for `--help`."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -188,8 +189,11 @@ def main(**given: Any) -> None:
     # One thread a fit, so that sums don't depend on the machine's cores. Fits run side by side.
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     try:
-        from kfs._cli.training import train
-
+        gc.disable()  # the imports make many objects, and no garbage
+        try:
+            from kfs._cli.training import train
+        finally:
+            gc.enable()
         train(flags, reading)
     except KeyboardInterrupt:
         err.print("\nInterrupted. The finished fits are saved: the same command resumes.")
