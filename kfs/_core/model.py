@@ -65,6 +65,7 @@ class Model:
     # In a row with a gap in every one of `needs_one_of`, the fallback stands in for the network.
     fallback: Network | None = None  # one layer, which reads only the covariates
     needs_one_of: np.ndarray | None = None  # positions within `columns`
+    ceiling: np.ndarray | None = None  # of each prediction, as a log link magnifies a miss
 
     @property
     def columns(self) -> np.ndarray:
@@ -76,9 +77,10 @@ class Model:
         return self.head(np.concatenate([self._before_head(raw[part]) for part in parts]))
 
     def head(self, outputs: np.ndarray) -> np.ndarray:
-        if self.link:
-            return inverse_link(self.link, self.grades, outputs)
-        return KINDS[self.task].head(outputs)
+        if not self.link:
+            return KINDS[self.task].head(outputs)
+        predictions = inverse_link(self.link, self.grades, outputs)
+        return predictions if self.ceiling is None else np.minimum(predictions, self.ceiling)
 
     def is_unmeasured(self, raw: np.ndarray) -> np.ndarray:
         """A mask of the rows that get only what is known without the panel."""

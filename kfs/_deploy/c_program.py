@@ -89,6 +89,7 @@ class Program:
     fallback: Dense | None = None  # stands in for the layers, as in `Model`
     needs_one_of: np.ndarray | None = None
     grades: Dense | None = None  # follows both
+    ceiling: np.ndarray | None = None
 
     @classmethod
     def of(cls, model: Model, is_count: list[bool]) -> "Program":
@@ -108,7 +109,9 @@ class Program:
         if model.grades:
             grades = Dense(*links.grade_layer(model.grades), "relu")
         layers, needed = (*hidden, head), model.needs_one_of
-        return cls(model.schema, layers, True, tuple(is_count), fallback, needed, grades)
+        return cls(
+            model.schema, layers, True, tuple(is_count), fallback, needed, grades, model.ceiling
+        )
 
     def __call__(self, raw: np.ndarray, int8: bool = False) -> np.ndarray:
         raw = raw.astype("f4")
@@ -120,4 +123,5 @@ class Program:
         if self.fallback:
             is_unmeasured = np.isnan(raw[:, self.needs_one_of]).all(axis=1)
             x[is_unmeasured] = self.fallback(inputs[is_unmeasured, : len(self.fallback.kernel)])
-        return self.grades(x) if self.grades else x
+        x = self.grades(x) if self.grades else x
+        return x if self.ceiling is None else np.minimum(x, self.ceiling)

@@ -69,7 +69,10 @@ class Source:
         size = starts[-1] + widths[-1]
         self.ram = 4 * size
         body = [f"float x[{size}];", "int i, j;", *body]
-        body.append(f"for (j = 0; j < {widths[-1]}; j++) outputs[j] = x[{starts[-1]} + j];")
+        value = f"x[{starts[-1]} + j]"
+        if program.ceiling is not None:
+            value = f"fminf({value}, {self._array('ceiling', program.ceiling.astype('f4'))}[j])"
+        body.append(f"for (j = 0; j < {widths[-1]}; j++) outputs[j] = {value};")
         names = {"name": name, "NAME": name.upper()}
         gaps = _GAPS.format(**names) if program.fills_gaps else ""
         parts = [

@@ -117,8 +117,8 @@ class TrainingSet:
 
     def joined(self, schema: Schema, network: Network) -> Model:
         """The model of a network whose outputs are what the target's head takes."""
-        target = self.data.target
-        return Model(target.task, schema, network, target.link, target.grades)
+        target, ceiling = self.data.target, self.targets.ceiling
+        return Model(target.task, schema, network, target.link, target.grades, ceiling=ceiling)
 
     def take(self, positions: np.ndarray) -> "TrainingSet":
         """Some of the rows, encoded as before."""

@@ -17,7 +17,7 @@ from kfs._deploy.c_header import is_header, write_panel_header
 from kfs._deploy.onnx_file import write_onnx
 from kfs._deploy.precision import has_imprecise_outputs, imprecise_columns, probe, probe_inputs
 from kfs.keras._counts import LogPerMillion
-from kfs.keras._encode import Encode, Fallback
+from kfs.keras._encode import Ceiling, Encode, Fallback
 
 
 def to_keras(model: Model, dtype: str | None = None, is_count: Sequence[bool] = ()) -> keras.Model:
@@ -42,6 +42,8 @@ def to_keras(model: Model, dtype: str | None = None, is_count: Sequence[bool] = 
     head = ACTIVATIONS.get(model.link, KINDS[model.task].activation)
     precision = "float64" if has_imprecise_outputs(model) else "float32"
     outputs = _dense(x, kernel, network.biases[-1], head, "head", precision)
+    if model.ceiling is not None:
+        outputs = Ceiling(model.ceiling.tolist(), dtype=precision, name="ceiling")(outputs)
     if model.fallback and model.needs_one_of is not None:
         (slopes,), (bias,) = model.fallback.kernels, model.fallback.biases
         read = np.flatnonzero(slopes.any(axis=1))

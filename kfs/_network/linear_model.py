@@ -18,7 +18,7 @@ from kfs._core.targets.ordered import proportional_odds
 from kfs._core.targets.survival import cox_loss
 from kfs._encoding.bins import value_inputs
 from kfs._encoding.training_set import HELD_CELLS, TrainingSet
-from kfs._network.calibration import correlation, selection_optimism, shrinkage
+from kfs._network.calibration import correlation, selection_optimism, shrinkages
 from kfs._network.linear_path import Ridge, RidgeTask, inputs_and_ridge
 
 # A prior with a spread of 2.5, on standardised inputs, keeps separated classes' slopes finite.
@@ -31,9 +31,9 @@ def fit_linear(
     columns: np.ndarray,
     settings: Settings,
     seed: int = 0,
-    brief: bool = False,
+    quick: bool = False,
 ) -> Model:
-    """A ridge penalty steadies it. Unless `brief`, it is shrunk for the choice of its columns."""
+    """A ridge penalty steadies it. Unless `quick`, it is shrunk for the choice of its columns."""
     rng, plain = np.random.default_rng(seed), training.schema_of(columns)
     most = max(HELD_CELLS // 4 // len(plain.column), recipe.SAMPLED_ROWS[0])
     sample = training.take(sample_rows(len(training.rows), most, rng))
@@ -42,13 +42,13 @@ def fit_linear(
     values = np.flatnonzero(value_inputs(schema))
     schema, ridge = schema.take(values), ridge._replace(kernel=ridge.kernel[values])
     factor = 1.0
-    if not brief:
+    if not quick:
         optimism = selection_optimism(training, columns, settings.feature_groups)
         fit = correlation(sample.signal, ridge.held_out, sample.weights)
-        factor = shrinkage(training, columns, fit, optimism, rng)
+        (factor,) = shrinkages(training, [columns], [fit], [optimism], rng)
     # Outliers were pulled in for the fit. An equation has no limits, so none ship.
     network = linear_network(sample, schema.encode(raw), ridge, factor)
-    model = training.joined(replace(schema, clip=np.inf), network)
+    model = replace(training.joined(replace(schema, clip=np.inf), network), ceiling=None)
     model = with_fallback(model, sample, raw, settings)
     return _without_intercept(model) if isinstance(training.data.target, Survival) else model
 

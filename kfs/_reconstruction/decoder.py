@@ -67,7 +67,7 @@ class Decoders:
     ) -> Model:
         """Add networks for what straight lines miss of the components, if that is worth it."""
         load_tensorflow()
-        from kfs._network.ensemble import train_ensemble
+        from kfs._network.ensemble import Lesson, train_ensembles
 
         sample = self._training.take(components.positions)
         x = model.schema.encode(read(sample.data.X, sample.rows, model.columns)).astype("f4")
@@ -80,7 +80,8 @@ class Decoders:
         unit = np.sqrt(np.square(missed).mean())
         task = _regression(x, (missed / roots / unit).astype("f4"), sample)
         folds = task.deal(int(np.clip(len(x) // recipe.HELD_ROWS, *recipe.FOLDS)), rng)
-        network, held_out = train_ensemble(task, folds, x, folds, 0.0, settings, rng, False)
+        lesson = Lesson(np.arange(x.shape[1]), task.targets.y)
+        ((network, held_out),) = train_ensembles(task, [lesson], folds, x, folds, settings, rng)
 
         is_held = ~np.isnan(held_out[:, 0])
         guess, truth = ((each * roots)[is_held].ravel() for each in (held_out, task.targets.y))

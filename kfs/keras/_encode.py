@@ -1,4 +1,4 @@
-"""The layers that read raw values in the models that kfs trains. Saved `.keras` files name them."""
+"""The layers around the network in the models that kfs trains. Saved `.keras` files name them."""
 
 from typing import Any
 
@@ -92,3 +92,18 @@ class Fallback(keras.layers.Layer):
         config = super().get_config()
         config.pop("autocast", None)
         return {**config, **self._config}
+
+
+@keras.saving.register_keras_serializable(package="kfs")
+class Ceiling(keras.layers.Layer):
+    """Gives each output an upper limit of its own."""
+
+    def __init__(self, limits: list[float], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.limits = np.array(limits, self.dtype)
+
+    def call(self, outputs: tf.Tensor) -> tf.Tensor:
+        return tf.minimum(outputs, self.limits)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "limits": self.limits.tolist()}

@@ -51,7 +51,7 @@ def chosen(target, family="auto", x=X):
 
 def linear(data, columns=(0, 1, 2), **options):
     settings = Settings(FeatureGroups.resolve(data.names, ()), "r2", **options)
-    return fit_linear(TrainingSet.of(data, ROWS, settings), np.array(columns), settings, brief=True)
+    return fit_linear(TrainingSet.of(data, ROWS, settings), np.array(columns), settings, quick=True)
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.usefixtures("workdir")
 RNG = np.random.default_rng(0)
 X = np.c_[RNG.normal(50, 10, 300), RNG.normal(size=300), RNG.integers(3, size=300)]
 SCORE = (X[:, 0] - 50) / 10 + X[:, 1] + (X[:, 2] == 1) + 0.5 * RNG.normal(size=300)
-NEW = np.r_[X[:40], [[np.nan] * 3, [70, np.nan, np.nan], [np.nan, 1, 2]]]
+NEW = np.r_[X[:40], [[np.nan] * 3, [70, np.nan, np.nan], [np.nan, 1, 2], [90, 4, 1]]]
 GAPS = np.where(RNG.random((300, 2)) < 0.3, np.nan, 0)
 
 
@@ -100,6 +100,11 @@ def test_a_large_offset_is_kept_in_onnx_and_refused_in_c(column, target, name):
     )
     with pytest.raises(InputError, match=f"too few digits for .*{name}"):
         export_panel(model, card, "m.h")
+
+
+def test_a_log_link_predicts_no_more_than_the_largest_value_seen():
+    model = fitted(numbers(np.exp(SCORE)), family="positive")[0]
+    assert model.predict(NEW).max() == np.exp(SCORE).max()
 
 
 def test_a_file_that_loses_the_predictions_on_real_rows_is_refused():

@@ -24,6 +24,7 @@ class Encoded(NamedTuple):
     y: np.ndarray
     scale: np.ndarray | float = 1.0
     offset: np.ndarray | float = 0.0
+    ceiling: np.ndarray | None = None  # the most that a model of these rows should predict
 
 
 class Stacking(NamedTuple):
@@ -46,7 +47,8 @@ class ScorerView(NamedTuple):
 def known_mean(values: np.ndarray, weights: Weights = None) -> np.ndarray:
     """Of each column, without its gaps. It is 0 if there is nothing else."""
     weights = np.ones(len(values)) if weights is None else weights.astype(float)
-    return weights @ np.nan_to_num(values) / (weights @ ~np.isnan(values)).clip(1e-300)
+    known = ~np.isnan(values)
+    return weights @ np.where(known, values, 0) / (weights @ known).clip(1e-300)
 
 
 def without_gaps(ops: Any, gradient: Any, y: Any) -> Any:
@@ -178,7 +180,7 @@ class Target:
 
     def loss(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
         """The weighted sum of the rows' losses, for outputs before the head."""
-        return (weights @ np.nan_to_num(np.square(outputs - y))).sum() / 2
+        return (weights @ np.where(np.isnan(y), 0, np.square(outputs - y))).sum() / 2
 
     @classmethod
     def output_gradient(cls, ops: Any, outputs: Any, y: Any, weights: Any) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from kfs._core.errors import InputError, listing
 from kfs._core.targets.base import Encoded, Inputs, ScorerView, Target, Weights
@@ -121,7 +121,8 @@ class Classification(Target):
         return np.log(super().constant_output(y, weights).clip(0.1 / len(y)))
 
     def loss(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
-        return -(weights @ (y * log_softmax(outputs, axis=1))).sum()
+        shifted = outputs - outputs.max(axis=1, keepdims=True)  # SciPy's log_softmax is slower
+        return weights @ (np.log(np.exp(shifted).sum(axis=1)) - (y * shifted).sum(axis=1))
 
     @classmethod
     def output_gradient(cls, ops: Any, outputs: Any, y: Any, weights: Any) -> Any:

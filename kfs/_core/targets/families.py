@@ -70,6 +70,9 @@ def d2_poisson(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
 class _Family(Regression):
     own_metric: ClassVar[MetricFunction]
 
+    def _largest(self, rows: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(self.inliers[rows]).max(axis=0)
+
     @property
     def metrics(self) -> Mapping[str, MetricFunction]:  # type: ignore[override]
         """Its own metric passes over the values that can't belong, and the others don't."""
@@ -120,7 +123,7 @@ class Positive(_Family):
     reported = (proper_metric, "r2")
 
     def encode(self, rows: np.ndarray) -> Encoded:
-        return standardised(self._logarithms(rows))
+        return standardised(self._logarithms(rows))._replace(ceiling=self._largest(rows))
 
     def to_link(
         self,
@@ -159,7 +162,7 @@ class Count(_Family):
         """As multiples of the mean."""
         values = self.inliers[rows]
         mean = known_mean(values).clip(0.1 / len(values))
-        return Encoded((values / mean).astype("f4"), 1.0, np.log(mean))
+        return Encoded((values / mean).astype("f4"), 1.0, np.log(mean), 2 * self._largest(rows))
 
     def as_numbers(self, y: np.ndarray) -> np.ndarray:
         """Near the mean, this changes as the logarithm of the rate does."""
