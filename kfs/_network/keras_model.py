@@ -47,9 +47,9 @@ def to_keras(model: Model, dtype: str | None = None, is_count: Sequence[bool] = 
     if model.fallback and model.needs_one_of is not None:
         (slopes,), (bias,) = model.fallback.kernels, model.fallback.biases
         read = np.flatnonzero(slopes.any(axis=1))
-        weights = (read.tolist(), slopes[read].tolist(), bias.tolist())
+        known = (read.tolist(), slopes[read].tolist(), bias.tolist())
         layer = Fallback(
-            model.needs_one_of.tolist(), *weights, head, dtype=precision, name="fallback"
+            model.needs_one_of.tolist(), *known, head, dtype=precision, name="fallback"
         )
         outputs = layer(raw, encoded, outputs)
     if model.grades:
