@@ -56,16 +56,6 @@ def selection_optimism(training: TrainingSet, columns: np.ndarray, groups: Featu
     return max(choices, 0.0) / (training.subjects.max() + 1)
 
 
-def shrinkage(
-    training: TrainingSet,
-    columns: np.ndarray,
-    correlation: float,
-    optimism: float,
-    rng: np.random.Generator,
-) -> float:
-    return shrinkages(training, [columns], [correlation], [optimism], rng)[0]
-
-
 def shrinkages(
     training: TrainingSet,
     panels: Sequence[np.ndarray],

@@ -33,20 +33,6 @@ class _Member(NamedTuple):
     fold: int  # the one that it leaves out
 
 
-def train_ensemble(
-    training: TrainingSet,
-    folds: np.ndarray,
-    x: np.ndarray,
-    folds_of_x: np.ndarray,
-    optimism: float,
-    settings: Settings,
-    rng: np.random.Generator,
-    brief: bool,
-) -> tuple[Network, np.ndarray]:
-    lesson = Lesson(np.arange(x.shape[1]), training.targets.y, optimism)
-    return train_ensembles(training, [lesson], folds, x, folds_of_x, settings, rng, brief)[0]
-
-
 def train_ensembles(
     training: TrainingSet,
     lessons: Sequence[Lesson],

@@ -16,6 +16,7 @@ from kfs._core.matrix import read, sample_rows
 from kfs._core.model import Model, Network
 from kfs._core.schema import Schema
 from kfs._core.settings import Settings
+from kfs._core.targets import Regression
 from kfs._encoding.bins import value_inputs
 from kfs._encoding.training_set import TrainingSet
 from kfs._network.calibration import correlation, intercept, selection_optimism, shrinkages, stack
@@ -162,7 +163,7 @@ def _model(stacked: _Stacked, shrinkage: float, settings: Settings) -> Model:
     network = replace(network, skip=of_ridge * ridge.kernel)
 
     raw = sample.raw[:, np.isin(sample.schema.columns, schema.columns)]
-    if target.is_least_squares and not target.link:  # a link would magnify a wild value
+    if isinstance(target, Regression):
         # The cleaner the trend, the farther it is followed.
         signal_to_noise = max(task.error(0) / task.error(straight.held_out) - 1, 0)
         distance = min(recipe.EXTRAPOLATION * np.sqrt(signal_to_noise), recipe.MOST_EXTRAPOLATION)

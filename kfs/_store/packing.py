@@ -22,7 +22,10 @@ _STORED: dict[type, tuple[str, tuple[str, ...]]] = {
         ("size", "columns", "rows", "outputs", "sparse_rate", "curve", "hazard", "by_column"),
     ),
     Hazard: ("Hazard", ("times", "cumulative", "median_risk")),
-    Model: ("Model", ("task", "schema", "network", "link", "grades", "fallback", "needs_one_of")),
+    Model: (
+        "Model",
+        ("task", "schema", "network", "link", "grades", "fallback", "needs_one_of", "ceiling"),
+    ),
     ModelCard: ("ModelCard", CARD_KEYS),
     Network: ("Network", ("kernels", "biases", "skip")),
     Panel: ("Panel", ("size", "cost", "model", "importance")),

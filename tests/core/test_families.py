@@ -83,7 +83,7 @@ def test_a_far_value_belongs_if_a_column_leads_to_it():
 
 def test_a_mistyped_row_is_named_and_only_the_robust_metric_passes_over_it():
     target = chosen(numbers(np.where(ROWS == 17, 2000, PLAIN)))
-    assert "2000 in row 18" in target.family_notes([f"row {n + 1}" for n in ROWS])[-1]
+    assert "2000 in row 18" in target.family_notes(ROWS + 1)[-1]
     guess = (20 + 3 * SIGNAL)[:, None]
     scores = {name: target.metrics[name](target.values, guess, None) for name in target.reported}
     assert scores[target.ranking_metric] == pytest.approx(metrics.r2_score(PLAIN, guess), abs=0.01)

@@ -127,8 +127,8 @@ class Target:
             raise InputError(f"The family {family!r} doesn't suit this {self.task} task. {choices}")
         return self
 
-    def family_notes(self, row_names: Sequence[object]) -> list[str]:
-        """What was chosen and why. `row_names` has a name for every row."""
+    def family_notes(self, row_names: Sequence[object] | np.ndarray) -> list[str]:
+        """What was chosen and why. `row_names` has every row's number or id."""
         return []
 
     def is_usable(self, rows: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ class Ordered(Classification):
         """Each row's grade, from 0."""
         return np.argsort(self.order)[self.values[rows]]
 
-    def family_notes(self, row_names: Sequence[object]) -> list[str]:
+    def family_notes(self, row_names: Sequence[object] | np.ndarray) -> list[str]:
         lowest, *_, highest = (self.classes[at] for at in self.order)
         if not self.is_inferred:
             return [

@@ -91,7 +91,7 @@ class Regression(Target):
         super().with_family(rows, family)
         return choose_family(self, rows, family, inputs)
 
-    def family_notes(self, row_names: Sequence[object]) -> list[str]:
+    def family_notes(self, row_names: Sequence[object] | np.ndarray) -> list[str]:
         notes = []
         if self.reason:
             notes.append(
@@ -137,7 +137,7 @@ def standardised(values: np.ndarray, typical: np.ndarray | None = None) -> Encod
 
 def _outlier_note(name: str, values: np.ndarray, rows: list[object], kept: np.ndarray) -> str:
     shown = [
-        f"{value:g} in {row}" for value, row in zip(values, rows[:NAMED_OUTLIERS], strict=False)
+        f"{value:g} in row {row}" for value, row in zip(values, rows[:NAMED_OUTLIERS], strict=False)
     ]
     more = f" and {len(rows) - len(shown):,} more" if len(rows) > len(shown) else ""
     is_code = len(values) > 1 and np.ptp(values) == 0
