@@ -9,7 +9,6 @@ import numpy as np
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
 from kfs._core.model import Panel
-from kfs._core.targets import Target
 
 # The models whose held-out outputs a fit returns.
 PANEL, ALL_COLUMNS, UNPRUNED = "panel", "all columns", "unpruned"
@@ -130,22 +129,16 @@ class Score:
         return [fold for fold in self.folds if np.isfinite(fold)]
 
 
-def first_adequate(
-    scores: Mapping[_Option, Score], standard_errors: float = 1, share: float | None = None
-) -> _Option:
-    """The first option whose score is that close to the best, or is that share of it.
-
-    List the simplest first.
-    """
+def first_adequate(scores: Mapping[_Option, Score], share: float = 1) -> _Option:
+    """The first option whose score is that share of the best. List the simplest first."""
     defined = [score for score in scores.values() if np.isfinite(score.mean)]
     if not defined:
         raise InputError(
             f"The metric {next(iter(scores.values())).metric} is undefined on every fold, so "
             "nothing can be chosen by it. Use fewer folds or another metric, or give k."
         )
-    best = max(defined, key=lambda score: score.mean)
-    margin = (1 - share) * abs(best.mean) if share else standard_errors * best.standard_error
-    least = best.mean - margin - 1e-12
+    best = max(score.mean for score in defined)
+    least = best - (1 - share) * abs(best) - 1e-12
     return next(option for option, score in scores.items() if score.mean >= least)
 
 
@@ -156,6 +149,8 @@ class CurvePoint:
     score: Score
     deciding: Score  # the score that chooses k
     baselines: dict[str, Score] = field(default_factory=dict)  # at the same size
+    net: float = np.nan  # the deciding score, less a charge for each column
+    weight: float = 0.0  # in the mean of the sizes that gives k
 
 
 @dataclass(frozen=True)
@@ -207,6 +202,7 @@ class Result:
     warnings: tuple[str, ...] = ()
     fold_cutoffs: tuple[float, ...] = ()  # under a wanted sensitivity
     q_values: np.ndarray | None = None  # one a column
+    choice: tuple[CurvePoint, ...] = ()  # the curve that chose the size, if one did
 
     @property
     def score(self) -> Score:
@@ -216,23 +212,6 @@ class Result:
         """Every fold's test rows, and that model's outputs for them."""
         rows = np.concatenate([fold.rows for fold in self.folds])
         return rows, np.concatenate([fold.outputs[model] for fold in self.folds])
-
-    def decisions(self, target: Target) -> np.ndarray:
-        """What the held-out rows are predicted to be, each at its own fold's cut-off."""
-        outputs, positive = self.held_out()[1], getattr(target, "positive", None)
-        if not self.fold_cutoffs or positive is None:
-            return target.decide(outputs)
-        cutoffs = np.repeat(self.fold_cutoffs, [len(fold.rows) for fold in self.folds])
-        return np.where(outputs[:, positive] >= cutoffs, positive, 1 - positive)
-
-    def is_high_risk(self) -> np.ndarray:
-        """For each held-out row, whether its risk is above the median of its training rows."""
-        return np.concatenate(
-            [
-                fold.outputs[PANEL][:, 0] > (fold.hazard.median_risk if fold.hazard else np.inf)
-                for fold in self.folds
-            ]
-        )
 
     def explained_by_column(self) -> np.ndarray:
         """Without a target: the share of each column's held-out variance. NaN if it has none."""

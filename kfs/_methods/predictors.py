@@ -1,6 +1,7 @@
 """The models of a fit that has a target."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -34,6 +35,10 @@ class Predictors(Models):
         return self.chosen.with_model(self._fit(columns) if len(columns) else self._no_model())
 
     def curve_panels(self) -> list[Panel]:
+        return self._curve_panels
+
+    @cached_property
+    def _curve_panels(self) -> list[Panel]:
         models = self._fit_all([each.columns for each in self.on_curve], quick=True)
         return [each.with_model(model) for each, model in zip(self.on_curve, models, strict=True)]
 

@@ -24,7 +24,7 @@ from kfs._network.ensemble import Lesson, train_ensembles
 from kfs._network.linear_model import fit_linear, with_fallback
 from kfs._network.linear_path import Ridge, RidgeTask, inputs_and_ridge, with_trends
 
-QUICK_BINS = (recipe.BINS, recipe.BINS // 2, 0)  # few choices, so that panels share an encoding
+QUICK_BINS = (recipe.BINS, 3, 2, 0)  # few choices, so that panels share an encoding
 
 
 class _Sample(NamedTuple):

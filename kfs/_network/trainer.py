@@ -138,7 +138,7 @@ class Trainer:
             scale = np.atleast_2d(scale)
         bank = _noise(int(np.ceil(np.log2(self.batch_size * x.shape[1] + NOISE_OFFSETS))))
         parts = (x, y, weights[..., None] / self.batch_size, scale[..., None, :], reads[..., None])
-        x, y, weights, scale, reads = (tf.constant(np.asarray(part, "f4")) for part in parts)
+        x, y, weights, scale, reads = (np.asarray(part, "f4") for part in parts)
         return Rows(x, y, weights, bank, scale, reads)
 
     def _steps(self, rates: np.ndarray) -> Steps:

@@ -6,9 +6,9 @@ import numpy as np
 
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
-from kfs._core.result import PANEL, Fold, sized
+from kfs._core.result import Fold
 from kfs._core.targets import Classification
-from kfs._validation.sizes import at_most
+from kfs._evidence.evidence import outputs_at_size
 
 
 def check_sensitivity(data: Dataset, sensitivity: float) -> None:
@@ -29,7 +29,7 @@ def cutoff_for(
     """
     assert isinstance(data.target, Classification)
     positive, rows = data.target.positive, np.concatenate([fold.rows for fold in folds])
-    outputs = np.concatenate([fold.outputs[_model(fold, size)] for fold in folds])
+    outputs = np.concatenate([outputs_at_size(fold, size) for fold in folds])
     is_case = data.target.values[rows] == positive
     weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
     chances, weights = outputs[is_case, positive], weights[is_case]
@@ -40,10 +40,3 @@ def cutoff_for(
     order = np.argsort(chances)
     n_below = np.searchsorted(np.cumsum(weights[order]) / weights.sum(), share, side="right")
     return float(np.float32(chances[order[max(int(n_below) - 1, 0)]]))
-
-
-def _model(fold: Fold, size: int | None) -> str:
-    """As on the curve, a fold stands for its largest panel that is no larger."""
-    if size is None or not fold.curve:
-        return PANEL
-    return sized(at_most(size, fold.curve).size)

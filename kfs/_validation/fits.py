@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from kfs._core.settings import Settings
 from kfs._encoding.training_set import TrainingSet
 from kfs._methods.base import Method, Sizes
 from kfs._methods.models import Models
+from kfs._validation.sizes import eligible
 
 FINAL = "final"
 Outcome = TypeVar("Outcome")
@@ -72,11 +73,15 @@ class Assessment(Trial):
 
 
 @dataclass(frozen=True)
-class Curve(Fit[tuple[SizeScore, ...]]):
-    test: np.ndarray
+class Curve(Fit[tuple[tuple[SizeScore, ...], ...]]):
+    """The scores that choose k, on each of the sets of held-out rows."""
 
-    def learn(self, training: TrainingSet, data: Dataset) -> tuple[SizeScore, ...]:
-        return self._models(training, Sizes(curve=True)).curve(data, self.test)
+    tests: tuple[np.ndarray, ...]
+
+    def learn(self, training: TrainingSet, data: Dataset) -> tuple[tuple[SizeScore, ...], ...]:
+        models = self._models(training, Sizes(curve=True))
+        models = replace(models, on_curve=eligible(models.on_curve, data.n_rows))
+        return tuple(models.curve(data, test) for test in self.tests)
 
 
 @dataclass(frozen=True)

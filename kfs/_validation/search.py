@@ -1,6 +1,6 @@
 """Cross-validation: the score, the curve, the choice of k or alpha, and the final model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -22,12 +22,12 @@ from kfs._core.settings import Metric, PenaltyName, Settings
 from kfs._evidence.metrics import metric_name, reported_metrics, score
 from kfs._methods.base import Given, Method, Sizes
 from kfs._validation.cutoff import cutoff_for
-from kfs._validation.fits import FINAL, Assessment, Curve, Fit, Outcome, Refit, Trial
+from kfs._validation.fits import FINAL, Assessment, Curve, Fit, Refit, Trial
 from kfs._validation.folds import Folds, Split
+from kfs._validation.inner import InnerSplit, own_splits, shared_splits
 from kfs._validation.runner import Runner
-from kfs._validation.sizes import SplitCurve, best_size, mean_curve
+from kfs._validation.sizes import SplitCurve, best_size, eligible, mean_curve
 
-INNER_FOLDS = 3
 _Fit = TypeVar("_Fit", bound=Fit[Any])
 
 
@@ -77,12 +77,22 @@ class Search:
         return self._run(sizes, sizes[FINAL], methods)
 
     def _run_with_best_size(self) -> Result:
-        inner = self._nested("Choosing k", lambda _, *split: self.fit(Curve, self.given, *split))
-        by_fold = {name: self._with_best_size(curves) for name, curves in inner.items()}
+        shared = shared_splits(self.folds, self.data, self.splits())
+        inner = shared or own_splits(self.folds, self.data, self.splits())
+        curves = self._curves(inner)
+        serving = list(zip(curves, (folds for each in inner for folds in each.serves), strict=True))
+        by_fold = {
+            name: self._with_best_size(self.curve([c for c, folds in serving if name in folds]))
+            for name in self.splits()
+        }
+        if shared:
+            deciding = self.curve(curves)
+            return replace(self._run(by_fold, self._with_best_size(deciding)), choice=deciding)
         folds = self.runner.run("Folds", self._assessments(by_fold))
-        choice = self._with_best_size([fold.curve for fold in folds])
+        deciding = self.curve([eligible(fold.curve, self.data.n_rows) for fold in folds])
+        choice = self._with_best_size(deciding)
         (final,) = self.runner.run("Final model", [self.refit(choice)])
-        return self._result(folds, final, by_fold, choice)
+        return replace(self._result(folds, final, by_fold, choice), choice=deciding)
 
     def _run_with_best_strength(self, choices: Sequence[Choice]) -> Result:
         inner = {
@@ -143,21 +153,15 @@ class Search:
         )
 
     def _nested_trials(self, phase: str, by_fold: Mapping[str, Choice]) -> dict[str, list[Fold]]:
-        return self._nested(phase, lambda fold, *split: self._trial(by_fold[fold], *split))
-
-    def _nested(
-        self, phase: str, make: Callable[[str, str, np.ndarray, np.ndarray], Fit[Outcome]]
-    ) -> dict[str, list[Outcome]]:
-        """For each fold, the outcomes on inner folds of its training rows. All run as one list."""
-        inner = replace(self.folds, count=INNER_FOLDS)
-        fits = {
-            fold: [
-                make(fold, f"{fold}.{n}", *split)
-                for n, split in enumerate(inner.split(self.data, train), 1)
-            ]
-            for fold, (train, _) in self.splits().items()
-        }
+        """For each fold, its choice on inner folds of its training rows. All run as one list."""
+        fits: dict[str, list[Trial]] = {fold: [] for fold in by_fold}
+        for name, train, (test,), ((fold,),) in own_splits(self.folds, self.data, self.splits()):
+            fits[fold].append(self._trial(by_fold[fold], name, train, test))
         return self.runner.run_groups(phase, fits)
+
+    def _curves(self, splits: Sequence[InnerSplit]) -> list[SplitCurve]:
+        fits = [self.fit(Curve, self.given, each.name, each.train, each.tests) for each in splits]
+        return [curve for curves in self.runner.run("Choosing k", fits) for curve in curves]
 
     # Its parts, which the estimators use without the score
 
@@ -173,8 +177,9 @@ class Search:
 
     def size_curve(self) -> tuple[CurvePoint, ...]:
         """The curve from which `run` chooses the final size."""
-        fits = [self.fit(Curve, self.given, name, *split) for name, split in self.splits().items()]
-        return self.curve(self.runner.run("Choosing k", fits))
+        outer = self.splits()
+        plain = [InnerSplit(name, train, (test,), ()) for name, (train, test) in outer.items()]
+        return self.curve(self._curves(shared_splits(self.folds, self.data, outer) or plain))
 
     def trials(self, phase: str, choices: Sequence[Choice]) -> dict[Choice, list[Fold]]:
         """Try every choice on every fold."""
@@ -185,7 +190,7 @@ class Search:
     def best(self, trials: Mapping[Choice, Sequence[Fold]], model: str = PANEL) -> Choice:
         """Of equals, the first."""
         scores = {choice: self.score(folds, model) for choice, folds in trials.items()}
-        return first_adequate(scores, standard_errors=0)
+        return first_adequate(scores)
 
     def score(
         self, folds: Sequence[Fold], model: str = PANEL, metric: Metric | None = None
@@ -195,10 +200,10 @@ class Search:
         return Score.of(metric_name(metric), scores)
 
     def curve(self, curves: Sequence[SplitCurve]) -> tuple[CurvePoint, ...]:
-        return mean_curve(curves, self.settings, self.data.target)
+        return mean_curve(curves, self.settings, self.data)
 
-    def _with_best_size(self, curves: Sequence[SplitCurve]) -> Choice:
-        return self.given._replace(size=best_size(self.curve(curves), self.data.target))
+    def _with_best_size(self, curve: Sequence[CurvePoint]) -> Choice:
+        return self.given._replace(size=best_size(curve, self.data.target))
 
     def _trial(self, choice: Choice, split: str, train: np.ndarray, test: np.ndarray) -> Trial:
         return self.fit(Trial, choice, split, train, test, choice.size)

@@ -14,7 +14,7 @@ from kfs._core.targets import Classification
 from kfs._encoding.standardise import learn_schema
 from kfs._evidence.metrics import score
 from kfs._methods.network import ShrinkingPath
-from kfs._validation.fits import Assessment, Curve, Refit
+from kfs._validation.fits import Curve, Refit
 from kfs._validation.folds import Folds
 from kfs._validation.runner import Runner
 from kfs._validation.search import Search
@@ -33,25 +33,33 @@ def near_copies():
     return X, np.where(subject % 2, "a", "b"), subject
 
 
-def scored_fits(data):
-    """Every inner and outer fit of `-k auto`, from a search whose workers do nothing."""
-    seen = []
+def idle_search(data, folds=None, curve_of=lambda rows: (SizeScore(1, 0, 0.5, 0.5),)):
+    """The result of `-k auto` from workers that train nothing, and their fits by name.
 
-    def workers(fits):
-        seen.extend(fit for fit in fits if hasattr(fit, "test"))
+    `curve_of` stands in for a curve, given all the rows that it was trained and tested on.
+    """
+    seen = {}
+
+    def outcome(fit):
+        seen[fit.split], first = fit, np.arange(1)
+        if isinstance(fit, Curve):
+            return tuple(curve_of(np.r_[fit.train, test]) for test in fit.tests)
+        if isinstance(fit, Refit):
+            return Final(None, (), 0, first)
         outputs = dict.fromkeys((PANEL, ALL_COLUMNS), np.full((1, 2), 0.5))
-        curve, first = (SizeScore(1, 0, 0.5, 0.5),), np.arange(1)
-        outcomes = {
-            Curve: curve,
-            Assessment: Fold(1, first, first, outputs, curve=curve),
-            Refit: Final(None, (), 0, first),
-        }
-        return enumerate(outcomes[type(fit)] for fit in fits)
+        return Fold(fit.size, first, first, outputs, curve=curve_of(np.r_[fit.train, fit.test]))
 
     settings = Settings(FeatureGroups.resolve(data.names), "accuracy")
-    Search(data, settings, ShrinkingPath(), Folds(), Runner(workers)).run()
-    assert len(seen) == 5 + 5 * 3
-    return {fit.split: fit for fit in seen}
+    runner = Runner(lambda fits: enumerate(map(outcome, fits)))
+    return Search(data, settings, ShrinkingPath(), folds or Folds(), runner).run(), seen
+
+
+def scored_splits(data):
+    """The training and test rows of every inner and outer fold."""
+    fits = [fit for fit in idle_search(data)[1].values() if not isinstance(fit, Refit)]
+    splits = [(f.train, test) for f in fits for test in getattr(f, "tests", None) or [f.test]]
+    assert len(splits) >= 5 + 5 * 3
+    return splits
 
 
 def test_random_labels_score_near_chance_even_with_k_chosen(workdir):
@@ -72,19 +80,31 @@ def test_repeats_are_split_by_subject_unless_the_user_says_otherwise(workdir):
     assert (flattered["split"]["by"], flattered["conclusion"]) == ("rows", "signal")
 
 
-def test_no_subject_is_on_both_sides_and_inner_folds_see_no_test_row():
+def test_no_subject_is_on_both_sides():
     X, y, subject = near_copies()
-    fits = scored_fits(dataset(X, y, groups=subject))
-    for name, fit in fits.items():
-        assert not set(subject[fit.train]) & set(subject[fit.test])
-        assert {*fit.train, *(fit.test if "." in name else ())} == set(fits[name[:5]].train)
+    for train, test in scored_splits(dataset(X, y, groups=subject)):
+        assert not set(subject[train]) & set(subject[test])
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 5, 7])
+def test_no_folds_size_depends_on_its_own_test_rows(count):
+    data, folds = dataset(*planted_classes(60)), Folds(count)
+    for number, (_, test) in enumerate(folds.outer(data)):
+
+        def curve_of(rows, test=test):
+            """Whatever has met a test row asks for the larger size."""
+            gain = 1000 * np.isin(rows, test).any() - 1
+            return SizeScore(2, 0, gain, gain), SizeScore(1, 0, 0, 0)
+
+        sizes = [fold.size for fold in idle_search(data, folds, curve_of)[0].folds]
+        assert (sizes[number], max(sizes)) == (1, 2)
 
 
 def test_training_rows_precede_test_rows():
     X, y = planted_classes()
     time = np.random.default_rng(0).integers(60, size=300)
-    for fit in scored_fits(dataset(X, y, time=time)).values():
-        assert time[fit.train].max() < time[fit.test].min()
+    for train, test in scored_splits(dataset(X, y, time=time)):
+        assert time[train].max() < time[test].min()
 
 
 def test_random_walks_are_split_by_time_and_show_no_signal(workdir):

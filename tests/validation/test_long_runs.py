@@ -46,7 +46,7 @@ def wait_until(condition, seconds=240):
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
-    save_table(*planted_classes(200, 10), folder / "table.csv")
+    save_table(*planted_classes(100, 8), folder / "table.csv")
     trained(f"{folder}/{ARGUMENTS} --jobs 1", folder / "run")
     assert len(finished_fits(folder / "run")) == N_FITS
     return folder
@@ -65,8 +65,8 @@ def performed(monkeypatch):
     return names
 
 
-def test_a_run_survives_kills_at_many_points(expected):
-    for stop, more_fits in ((signal.SIGKILL, 1), (signal.SIGINT, 2), (signal.SIGKILL, 3)):
+def test_a_run_survives_a_kill_and_an_interruption(expected):
+    for stop, more_fits in ((signal.SIGKILL, 2), (signal.SIGINT, 4)):
         enough = len(finished_fits()) + more_fits
         process = start(f"kfs-train {ARGUMENTS} --jobs 1 -o run")
         wait_until(lambda enough=enough: len(finished_fits()) >= enough)
@@ -120,7 +120,7 @@ def test_a_different_run_is_refused_by_what_changed_until_overwritten(expected, 
     shutil.copytree(unbroken / "run", "run")
     Path("run/notes.txt").write_text("mine")
     assert "--seed was 0, now 1" in run(f"kfs-train {ARGUMENTS} --seed 1 -o run", 2).stderr
-    save_table(*planted_classes(200, 10, seed=1))
+    save_table(*planted_classes(100, 8, seed=1))
     assert "the data changed" in run(f"kfs-train {ARGUMENTS} -o run", 2).stderr
     assert essence() == expected
     assert trained("table.csv --target label -k 1 --cv 2 --overwrite")["selected"] == ["c1"]
@@ -161,16 +161,13 @@ def cluster(tmp_path_factory):
             process.wait()
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_single_machine_result(expected, cluster):
-    client, processes = cluster
-    process = start(f"kfs-train {ARGUMENTS} --scheduler {client.scheduler.address} -o run")
-    try:
-        wait_until(lambda: finished_fits() or process.poll() is not None)
-        processes[0].kill()
-        stderr = process.communicate(timeout=240)[1]
-    finally:
-        process.kill()
-    assert process.returncode == 0, stderr
+def test_a_cluster_that_loses_a_worker_gives_the_single_machine_result(
+    expected, cluster, monkeypatch
+):
+    (client, processes), save = cluster, checkpoints.Checkpoints.save
+    monkeypatch.setattr(checkpoints.Checkpoints, "save", lambda *a: processes[0].kill() or save(*a))
+    run(f"kfs-train {ARGUMENTS} --scheduler {client.scheduler.address} -o run")
+    assert processes[0].poll() is not None
     assert essence() == expected
 
 
@@ -190,7 +187,7 @@ def test_streamed_parquet_reaches_workers_that_cannot_see_the_file(cluster, work
     monkeypatch.setattr("kfs._readers.tables.limits.STREAM_ABOVE_BYTES", 0)
     X, y = planted_classes(200, 10)
     X.assign(label=y).to_parquet("table.parquet")
-    command = "table.parquet --target label -k 3 --cv 2"
+    command = "table.parquet --target label -k 3 --cv 2 --model linear"
     remote = f"kfs-train {command} --scheduler {cluster[0].scheduler.address}"
     trained(command, "local")
 

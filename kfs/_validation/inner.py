@@ -1,0 +1,59 @@
+"""The splits on which each fold chooses its k, from its own training rows alone."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from kfs._core.dataset import Dataset
+from kfs._validation.folds import Folds, Split
+
+INNER_FOLDS = 3
+BLOCKS = (4, 5)  # with fewer, a pair leaves too few rows to train on; more make too many pairs
+MANY_ROWS = 1000  # from here on, the pairs of neighbouring folds are enough
+
+
+class InnerSplit(NamedTuple):
+    name: str
+    train: np.ndarray
+    tests: tuple[np.ndarray, ...]
+    serves: tuple[tuple[str, ...], ...]  # for each test, the folds that may learn from its score
+
+
+def own_splits(folds: Folds, data: Dataset, outer: Mapping[str, Split]) -> list[InnerSplit]:
+    """Each fold's training rows are split anew."""
+    inner = replace(folds, count=INNER_FOLDS)
+    return [
+        InnerSplit(f"{fold}.{number}", train, (test,), ((fold,),))
+        for fold, (rows, _) in outer.items()
+        for number, (train, test) in enumerate(inner.split(data, rows), 1)
+    ]
+
+
+def shared_splits(folds: Folds, data: Dataset, outer: Mapping[str, Split]) -> list[InnerSplit]:
+    """A fit without two folds is an inner fold of both: each tests it on the other's rows.
+
+    So ten fits give five folds four inner folds each, and test every row four times. More folds
+    are joined into five blocks. There are none if the folds can't be recombined.
+    """
+    if folds.given or data.time is not None or len(outer) < BLOCKS[0]:
+        return []
+    count = min(len(outer), BLOCKS[1])
+    names = [tuple(outer)[block::count] for block in range(count)]
+    rows = [np.sort(np.concatenate([outer[fold][1] for fold in block])) for block in names]
+    pairs = [
+        (a, b)
+        for a, b in combinations(range(count), 2)
+        if data.n_rows < MANY_ROWS or b - a in (1, count - 1)
+    ]
+    return [
+        InnerSplit(
+            f"without{a + 1}and{b + 1}",
+            np.sort(np.concatenate([part for at, part in enumerate(rows) if at not in (a, b)])),
+            (rows[a], rows[b]),
+            (names[b], names[a]),
+        )
+        for a, b in pairs
+    ]
