@@ -132,6 +132,8 @@ def _drifts_along(clock: _Clock, profiles: Profiles, groups: np.ndarray | None) 
     x, y = x[rows], y[rows]
     if order.is_sorted(y):
         return order.wanders(x)
+    if groups is not None and clock.source == FILE_ORDER and not order.wanders(x):
+        return False  # subjects are often listed by the arms of a design
     if clock.source == FILE_ORDER or (
         clock.column is not None and np.diff(time).min() < 0 < np.diff(time).max()
     ):

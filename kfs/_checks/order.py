@@ -57,10 +57,10 @@ def target_runs(profiles: Profiles) -> np.ndarray:
 
 
 def is_sorted(y: np.ndarray) -> bool:
-    """Then the target follows the order without any drift."""
+    """By the target, or by another factor and then the target. That is no drift."""
     steps = np.diff(y, axis=0)
     is_monotone = ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)).any()
-    return bool(is_monotone or steps.any(axis=1).sum() < 2 * y.shape[1])
+    return bool(is_monotone or steps.any(axis=1).sum() < max(2 * y.shape[1], FEWEST_IN_IDS))
 
 
 def drifts(x: np.ndarray, y: np.ndarray) -> bool:

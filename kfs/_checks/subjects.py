@@ -11,6 +11,8 @@ from kfs._checks.order import consecutive_subjects, runs_of_target
 from kfs._checks.profiles import Profiles
 from kfs._core.dataset import Dataset
 
+FEWER = 0.75  # a larger unit must leave at most this share of the subjects
+
 
 class Subjects(NamedTuple):
     groups: np.ndarray
@@ -30,11 +32,12 @@ def find_subjects(data: Dataset, profiles: Profiles) -> Subjects | None:
         is_sure = mark.is_id or mark.is_named
         if not is_sure and any(_share_a_trait(mark, codes, profiles, each) for each in inferred):
             continue
-        if found is None or strength(mark, codes, profiles, found.groups[:n_rows]):
+        if found is None or _is_larger_unit(mark, codes, profiles, found.groups[:n_rows]):
             whole = codes if n_rows == data.n_rows else levels(mark.keys(data.n_rows))
             found = _merged(data, found, Subjects(whole, mark.source, mark.is_named))
+    fewer = FEWER if found else 0.85  # one inference may well have split a subject
     for more in inferred:
-        if found is None or more.n_subjects < 0.75 * found.n_subjects:
+        if found is None or more.n_subjects < fewer * found.n_subjects:
             found = _merged(data, found, more)
     if found is None and (runs := runs_of_target(profiles)) is not None:
         values = np.nan_to_num(data.target.values.reshape(data.n_rows, -1))
@@ -53,7 +56,20 @@ def _ranked_marks(data: Dataset, profiles: Profiles) -> list[tuple[Mark, np.ndar
             found.append(
                 ((mark.is_measured and not mark.is_named, -score, codes.max()), mark, codes)
             )
-    return [(mark, codes) for _, mark, codes in sorted(found, key=lambda each: each[0])]
+    ranked = [(mark, codes) for _, mark, codes in sorted(found, key=lambda each: each[0])]
+    ids = [codes for mark, codes in ranked if mark.is_id or mark.is_named]
+    return [
+        (mark, codes)
+        for mark, codes in ranked
+        if mark.is_named or not any(_joins_a_few(codes, finer) for finer in ids)
+    ]
+
+
+def _joins_a_few(codes: np.ndarray, finer: np.ndarray) -> bool:
+    """As `17` joins the mice `17A` and `17B`, where most have a number of their own."""
+    n_levels, n_finer = codes.max() + 1, finer.max() + 1
+    is_nested = len(np.unique(finer * n_levels + codes)) == n_finer
+    return bool(is_nested and FEWER * n_finer < n_levels < n_finer)
 
 
 def subjects_per_class(data: Dataset, groups: np.ndarray) -> np.ndarray:
@@ -77,6 +93,11 @@ def _inferred(data: Dataset, profiles: Profiles) -> Iterator[Subjects]:
             groups = np.r_[codes, codes.max() + 1 + np.arange(data.n_rows - len(codes))]
             if not are_classes(data, groups):
                 yield Subjects(groups, source)
+
+
+def _is_larger_unit(mark: Mark, codes: np.ndarray, profiles: Profiles, known: np.ndarray) -> bool:
+    is_coarser = codes.max() < FEWER * len(np.unique(known))
+    return bool((mark.is_named or is_coarser) and strength(mark, codes, profiles, known))
 
 
 def _share_a_trait(mark: Mark, codes: np.ndarray, profiles: Profiles, subjects: Subjects) -> bool:

@@ -63,6 +63,14 @@ def test_a_trait_of_unmarked_subjects_stays_a_feature(rng, lowest):
     assert units.columns == ()
 
 
+def test_a_few_litters_do_not_lower_the_count(rng):
+    X, y, mouse = visits(rng, even=True, shuffle=False)
+    X.loc[mouse < 8] += rng.normal(size=40)
+    names = [f"7{'ABCDEFGH'[each]}" if each < 8 else str(each) for each in mouse]
+    X["id"] = [f"{name}_{row % 6}" for row, name in enumerate(names)]
+    assert_subjects(find_units(dataset(X, y)), mouse)
+
+
 def test_replicates_within_patients_are_split_by_patient(rng):
     X, y, subject = visits(rng, most=3, error=0.8, even=True)
     sample = np.arange(len(X)).repeat(2)
@@ -187,6 +195,11 @@ def sorted_by_class(rng):
     return X.assign(id=[f"class{c}_{row % 40}" for row, c in enumerate(y)]), y
 
 
+def sorted_by_two_factors(rng):
+    sex, y = np.arange(160) // 80, np.arange(160) // 40 % 2
+    return noise(rng, 160, 60) + np.c_[sex, y] @ rng.normal(size=(2, 60)), y
+
+
 def sorted_by_number(rng):
     y = np.sort(rng.normal(size=200))
     return 0.3 * noise(rng, 200, 20) + np.sin(np.outer(y, rng.normal(size=20))), y
@@ -255,7 +268,7 @@ def two_columns(rng):
     "make",
     [subtypes, factors, sorted_by_class, sorted_by_number, sorted_by_age, few_binary_columns,
      ratings, wells_and_dates, doses, sites, strong_category, misleading_names, deep_counts, tiny,
-     two_columns],
+     two_columns, sorted_by_two_factors],
 )  # fmt: skip
 def test_independent_rows_are_left_alone(rng, make):
     assert find_units(dataset(*make(rng))).reason == ""
