@@ -47,7 +47,7 @@ def _held_out_figures(run: Run) -> dict[str, str]:
 
 def _size_figures(run: Run) -> dict[str, str]:
     figures = {"Score against size": selection_figures.score_curve(run)}
-    if run.result.is_nested and not (run.settings.fdr or run.is_unsupervised):
+    if run.result.choice and not run.is_unsupervised:
         figures["The curve that chose k"] = selection_figures.deciding_curve(run)
     if run.settings.feature_groups.costs is not None:
         figures["Score against cost"] = selection_figures.score_curve(run, against_cost=True)

@@ -43,19 +43,24 @@ def score_curve(run: Run, against_cost: bool = False) -> str:
 
 
 def deciding_curve(run: Run) -> str:
-    curve, size = run.result.curve, run.result.panel.size
+    curve, size = run.result.choice, run.result.panel.size
     sizes = [point.size for point in curve]
-    means, errors = np.array([(p.deciding.mean, p.deciding.standard_error) for p in curve]).T
 
-    def draw(axes: Axes) -> None:
-        axes.fill_between(sizes, means - errors, means + errors, color=BLUE, alpha=0.15, lw=0)
-        axes.plot(sizes, means, "o-", color=BLUE, ms=3, label="quick fits, ± standard error")
-        axes.axvline(size, color=ORANGE, lw=1.5, label=f"chosen: {size}")
-        axes.set_ylabel(f"{curve[0].deciding.metric} (higher is better)")
-        axes.legend(loc="best")
-        _size_axis(axes, sizes)
+    def draw(above: Axes, below: Axes) -> None:
+        means = [point.deciding.mean for point in curve]
+        above.plot(sizes, means, "o-", color=BLUE, ms=3, label="quick fits on inner folds")
+        above.set_ylim(above.get_ylim())  # the charge would take the axis far down
+        nets = [point.net for point in curve]
+        above.plot(sizes, nets, color=GREY, ls="--", lw=1.2, label="less a charge for each column")
+        above.axvline(size, color=ORANGE, lw=1.2, label=f"chosen: {size}")
+        above.set_ylabel(curve[0].deciding.metric)
+        above.legend(loc="best")
+        below.vlines(sizes, 0, [point.weight for point in curve], color=BLUE, lw=5)
+        below.axvline(size, color=ORANGE, lw=1.2)
+        below.set(ylabel="weight", ylim=(0, None))
+        _size_axis(below, sizes)
 
-    return svg(draw)
+    return svg(draw, heights=(3, 1))
 
 
 def rebuilt_columns(run: Run) -> str:

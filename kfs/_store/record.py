@@ -48,6 +48,12 @@ def _record(run: Run) -> dict[str, Any]:
             for point in result.curve
         ],
     }
+    if result.choice:
+        record["choice"] = [
+            {"k": point.size, "metric": point.deciding.metric, "score": point.deciding.mean}
+            | {"net": point.net, "weight": point.weight}
+            for point in result.choice
+        ]
     if has_costs:
         record["cost"] = result.panel.cost
     if result.alpha is not None:
