@@ -74,7 +74,7 @@ def shrinkages(
     left = np.where(optimism > 0, np.sqrt(explained.clip(0)) / fits.clip(1e-9), 1)
     doubted = np.flatnonzero(left < recipe.LITTLE_OPTIMISM)
     if len(doubted) and training.subjects.max() >= recipe.PROXY_FOLDS:
-        repeating = _shares_that_repeat(training, [panels[at] for at in doubted], rng)
+        repeating = _shares_that_repeat(training, [panels[at] for at in doubted.tolist()], rng)
         left[doubted] = np.maximum(left[doubted], repeating)
     return [training.data.target.shrinkage(share) for share in left.clip(0, 1).tolist()]
 

@@ -130,7 +130,8 @@ def _run(
     groups: RowGroups,
 ) -> State:
     n_steps, batch_size = tf.unstack(tf.shape(steps.batches))
-    batch_shape = tf.stack([batch_size, tf.shape(rows.x)[1]])
+    *models, _, n_inputs = tf.unstack(tf.shape(rows.noise_scale))
+    batch_shape = tf.stack([*models, batch_size, n_inputs])
     window, next_batch = tf.reduce_prod(batch_shape, keepdims=True), batches(rows, steps)
     penalties: list[Penalty | None] = [None] * len(state.weights)
     for depth, kind in enumerate(signature.penalties):

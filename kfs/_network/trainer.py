@@ -136,7 +136,7 @@ class Trainer:
             weights = weights * members.sees[:, self.rows.positions]
             weights /= weights.mean(axis=1, keepdims=True).clip(1e-30)
             scale = np.atleast_2d(scale)
-        bank = _noise(int(np.ceil(np.log2(self.batch_size * x.shape[1] + NOISE_OFFSETS))))
+        bank = _noise(int(np.ceil(np.log2(self.batch_size * scale.size + NOISE_OFFSETS))))
         parts = (x, y, weights[..., None] / self.batch_size, scale[..., None, :], reads[..., None])
         x, y, weights, scale, reads = (np.asarray(part, "f4") for part in parts)
         return Rows(x, y, weights, bank, scale, reads)
