@@ -10,6 +10,7 @@ the families chosen, how often the columns were the true ones, and scores on 2,0
 """
 
 import argparse
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -96,9 +97,12 @@ def whole_years(rng: np.random.Generator, **options: Any) -> Fitted:
     life = np.ceil(rng.exponential(1.4 * np.exp(-0.8 * signal)))
     died, years, times = life <= 5, np.minimum(life, 5), np.arange(1, 6)
     model = KFSSurvival(3, **options).fit(X[:800], np.c_[died, years][:800])
-    curve = model.predict_survival(X[800:], times)
-    observed = SurvfuncRight(years[800:], died[800:]).surv_prob
-    return model, {"from Kaplan-Meier": np.abs(np.mean(curve, axis=0) - observed).max()}
+    gaps = {}
+    for name, rows in (("training rows", slice(800)), ("new rows", slice(800, None))):
+        curve = np.mean(model.predict_survival(X[rows], times), axis=0)
+        observed = SurvfuncRight(years[rows], died[rows]).surv_prob
+        gaps[f"largest gap to Kaplan-Meier, {name}"] = np.abs(curve - observed).max()
+    return model, gaps
 
 
 TABLES: dict[str, Callable[..., Fitted]] = {
@@ -132,6 +136,7 @@ def main() -> None:
     parser.add_argument("--family")
     parser.add_argument("--real", type=Path)
     given = parser.parse_args()
+    warnings.filterwarnings("ignore", "'y' (is|has) ")  # the outliers are planted
     seeds = range(given.first_seed, given.first_seed + given.seeds)
     if given.real:
         return list_families(given.real, seeds)

@@ -83,7 +83,8 @@ def _forest(sample: TrainingSet, x: np.ndarray, seed: int) -> Predict:
         return sum(map(np.multiply, votes, each)) / votes.sum(axis=0).clip(1)
 
     every = np.ones((n_trees, 1))
-    if target.link or np.isnan(encoded.y).any():  # out-of-bag rows show what its outputs mean
+    is_altered = y.shape == encoded.y.shape and (y != encoded.y).any()  # clipped, or filled in
+    if target.link or is_altered:  # out-of-bag rows show what its outputs mean
         linear = _linear(sample, mean(x, draws == 0))
         return lambda rows: linear(mean(rows, every))
     return lambda rows: mean(rows, every) * encoded.scale + encoded.offset

@@ -19,6 +19,7 @@ FAMILIES = {kind.family: kind for kind in (Regression, Robust, Positive, Count)}
 # What the logarithm must gain, in nats a row, and what a worse fit in the own units counts for.
 LOG_GAIN, OWN_UNITS = 0.5, 6.0
 COUNT_SKEW = 0.5  # a Poisson count of mean 4
+LEAST_ASYMMETRY = 1.3  # of the outer deciles about the median
 MANY_ZEROS = 0.05  # of the rows: too many for a logarithm
 FEW_VALUES, LARGE_COUNT = 10, 100  # fewer are a scale of points; larger are amounts
 HEAVY_KURTOSIS = 10.0  # normal values have 3, and a product of two has 9
@@ -85,6 +86,7 @@ def _suggested(values: np.ndarray, rows: np.ndarray, inputs: Inputs | None) -> t
             return Count
         if np.mean(values == 0) > MANY_ZEROS:
             return Count if skew > 2 * COUNT_SKEW else Regression
+    if values.min() >= 0 and skew > COUNT_SKEW and _has_a_tail(values):
         if len(np.unique(values)) > FEW_VALUES and _log_gain(scaled, rows, inputs) > LOG_GAIN:
             return Count if is_whole and np.median(values) <= LARGE_COUNT else Positive
         return Count if is_whole and values.min() <= min(5, values.mean() / 5) else Regression
@@ -93,6 +95,13 @@ def _suggested(values: np.ndarray, rows: np.ndarray, inputs: Inputs | None) -> t
     is_far = np.abs(scaled - np.median(scaled)) > 2 * FAR * robust_spread(scaled)
     is_real = not is_far.any() or (inputs and is_explained(scaled, rows, is_far, ~is_far, inputs))
     return Regression if is_real else Robust
+
+
+def _has_a_tail(values: np.ndarray) -> bool:
+    """Whether the skew is that of the many, and not of a few that even a logarithm leaves far."""
+    below, above = np.diff(np.quantile(values, [0.1, 0.5, 0.9]))
+    logs = np.log(values[values >= np.quantile(values[values > 0], 0.02)])
+    return above > LEAST_ASYMMETRY * below and _moment(logs, 4) < HEAVY_KURTOSIS
 
 
 def _log_gain(values: np.ndarray, rows: np.ndarray, inputs: Inputs | None) -> float:

@@ -98,7 +98,7 @@ class Robust(_Family):
         return standardised(values, values.clip(middle - width, middle + width))
 
     def as_numbers(self, y: np.ndarray) -> np.ndarray:
-        return super().as_numbers(y.clip(-FAR, FAR))
+        return super().as_numbers(y.clip(-HUBER, HUBER))
 
     def robust_weights(self, residuals: np.ndarray) -> np.ndarray:
         filled = np.where(np.isnan(residuals).all(axis=0), 0, residuals)
