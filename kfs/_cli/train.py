@@ -41,8 +41,7 @@ def _numbers(kind: click.ParamType) -> Callable[..., tuple[Any, ...]]:
     default="auto",
     metavar="N|auto",
     callback=_size,
-    help="How many columns to select. By default, the fewest that score within one "
-    "standard error of the best.",
+    help="How many columns to select. By default, cross-validation chooses.",
 )
 @click.option(
     "-o",

@@ -371,7 +371,7 @@ class NeuralSelector(Selector):
     def _warn_of_outliers(self, target: Target) -> None:
         rows = np.arange(len(target.values))
         if not target.is_usable(rows).all():
-            for note in target.family_notes([f"row {row} of y" for row in rows]):
+            for note in target.family_notes(rows):
                 warnings.warn(note, stacklevel=3)
 
     def _check_folds(self, search: Search) -> None:

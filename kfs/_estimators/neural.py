@@ -33,8 +33,7 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
     Parameters
     ----------
     n_features_to_select : int or "auto", default="auto"
-        An exact count, or the smallest panel whose cross-validated score is within one standard
-        error of the best.
+        An exact count, or one that cross-validation chooses: each column has to earn its place.
     keep : names, positions or a boolean mask, default=None
         Columns or groups that are always selected. They count toward the number.
     feature_groups : dict, default=None

@@ -54,7 +54,7 @@ class OrthogonalSelector(Selector):
     Parameters
     ----------
     n_features_to_select : int or "auto", default="auto"
-        "auto" takes the fewest whose cross-validated score is within a standard error of the best.
+        An exact count, or one that cross-validation chooses.
     alpha : float or "auto", default="auto"
         The penalty's strength. 0 is plain OLSR-OS.
     fit_scale : bool, default=True

@@ -86,8 +86,7 @@ def conduct(problem: Problem, source: Source, extras: Extras, execution: Executi
 
 def described(problem: Problem, source: Source) -> Source:
     """The source's account, with what the checks and the target add to it."""
-    numbers = np.arange(1, problem.data.n_rows + 1) if source.ids is None else source.ids
-    names = np.char.add("row ", numbers.astype(str)).tolist()
+    names = np.arange(1, problem.data.n_rows + 1) if source.ids is None else source.ids
     notes = [*source.notes, *problem.data.target.family_notes(names)]
     return replace(source, notes=notes, set_aside=source.set_aside | problem.excluded)
 

@@ -16,7 +16,6 @@ from sklearn.utils import ClassifierTags, estimator_checks
 
 from kfs import OrthogonalSelector
 from kfs._core.errors import InputError
-from kfs._core.result import Score, first_adequate
 from kfs._linear import column_importance
 
 PLANTED = [4, 11, 17]
@@ -114,12 +113,7 @@ def test_auto_ranks_again_on_each_folds_training_rows():
             return super()._rank(X, *rest)
 
     Watched(cv=4, random_state=0).fit(*planted())
-    assert rows_seen[:5] == [200, 150, 150, 150, 150] and max(rows_seen[1:]) <= 150
-
-
-def test_the_smallest_size_within_one_standard_error_wins():
-    folds = {1: (0.5, 0.5), 2: (0.86, 0.86), 4: (0.85, 0.95), 8: (0.8, 0.8)}
-    assert first_adequate({size: Score("r2", folds[size]) for size in folds}) == 2
+    assert rows_seen[:7] == [200] + [100] * 6 and max(rows_seen[1:]) <= 100
 
 
 def test_auto_names_a_class_with_too_few_rows():
