@@ -103,9 +103,18 @@ def two_layers(n_columns: int, y: np.ndarray) -> keras.Model:
 
 def stopped_early(X: np.ndarray, y: np.ndarray, seed: int) -> keras.Model:
     X, held_X, y, held_y = train_test_split(X, y, test_size=0.2, random_state=seed)
-    stopping = keras.callbacks.EarlyStopping(patience=10, restore_best_weights=True)
     model = two_layers(X.shape[1], y)
-    model.fit(X, y, epochs=200, validation_data=(held_X, held_y), callbacks=[stopping], verbose=0)
+    loss = keras.losses.get(model.loss)
+    held_loss = tf.function(lambda: tf.reduce_mean(loss(held_y[:, None], model(held_X))))
+    # As `validation_data` would, whose new iterators take longer than these epochs.
+    scoring = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda _, logs: logs.update(val_loss=float(held_loss()))
+    )
+    stopping = keras.callbacks.EarlyStopping(patience=10, restore_best_weights=True)
+    batches = tf.data.Dataset.from_tensor_slices((X, y)).shuffle(len(X)).batch(32)
+    model.compile("adam", model.loss, steps_per_execution=len(batches))
+    options = {"steps_per_epoch": len(batches), "shuffle": False, "verbose": 0}
+    model.fit(batches.repeat(), epochs=200, callbacks=[scoring, stopping], **options)
     return model
 
 

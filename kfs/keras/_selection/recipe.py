@@ -13,8 +13,6 @@ PATH_EPOCHS, PATH_STEPS = 4, (10, 60)  # between two removals; longer fits chanc
 WARM_UP = 300  # steps before the first
 WEIGHTS_SHARE = 0.02  # of saliency, beside the slopes: memorised noise has large weights
 UNKNOWN_NOISINESS = 0.7  # from 0 for an exact fit to 1, where y is neither classes nor numbers
-ROWS_FOR_EVIDENCE = 10_000
-ROWS_FOR_A_WARM_PATH = 10_000
 
 # Held-out rows
 

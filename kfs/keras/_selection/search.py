@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kfs._core.groups import FeatureGroups
+from kfs._core.recipe import CLIP
 from kfs._elimination.candidates import Candidates
 from kfs._elimination.evidence import Evidence
 from kfs._elimination.path import eliminate
@@ -17,8 +18,6 @@ from kfs.keras._selection.scores import Score
 from kfs.keras._selection.targets import as_matrix, row_weights
 from kfs.keras._selection.tuner import State
 from kfs.keras._selection.workbench import Plan, Workbench
-
-_CLIP = 4.0  # in standard deviations, so that an outlier can't outweigh its column's evidence
 
 
 class Ranking(NamedTuple):
@@ -77,9 +76,8 @@ class Search:
         kept = np.unique(root.feature_of_lane[candidates.inputs])
         self._latest = bench = root.narrowed(kept)
         rows = bench.split.everything if on_everything else bench.split.training
-        afresh = self._afresh and (len(rows) < recipe.ROWS_FOR_A_WARM_PATH)
-        bench.start(kept, rows, afresh)
-        if afresh:
+        bench.start(kept, rows, self._afresh)
+        if self._afresh:
             bench.tuner.run_penalised(min(recipe.WARM_UP, 3 * bench.tuner.path_steps), candidates)
         else:
             bench.warm_up(candidates)
@@ -137,30 +135,19 @@ class Search:
         also gives their evidence, and a place in `values` to order what it drops."""
         net, everything = self._bench.net, self._bench.split.everything
         is_used = rows.holds(everything, net.sampled)
-        x, sampled = (
-            net.sample[is_used][:, candidates.inputs],
-            everything.part(net.sampled[is_used]),
-        )
-        y = as_matrix(net.model, sampled.y) if net.structure.is_table else None
-        if (
-            y is None
-            or not np.ptp(y, axis=0).any()
-            or rows.is_streamed
-            or len(rows) >= recipe.ROWS_FOR_EVIDENCE
-        ):
+        x, sampled = net.sample[is_used][:, candidates.inputs], net.sampled[is_used]
+        y = as_matrix(net.model, everything.part(sampled).y) if net.structure.is_table else None
+        # Among many rows the network needs no help, and a sample of them would mislead it.
+        is_many = rows.is_streamed or len(everything) >= recipe.FEW_ROWS
+        if y is None or is_many or not np.ptp(y, axis=0).any():
             candidates.drop_copies(x)
             return None
-        weights = row_weights(sampled.everything())
-        counts = weights > 0
-        x, y, weights = (
-            x[counts].clip(-_CLIP, _CLIP),
-            y[counts],
-            weights[counts] / weights[counts].mean(),
-        )
-        x -= np.average(x, axis=0, weights=weights)
-        x /= np.sqrt(np.average(np.square(x), axis=0, weights=weights)).clip(1e-3)
-        signal = y - np.average(y, axis=0, weights=weights)
-        signal /= signal.std()
+        weights = row_weights(everything.take(sampled))
+        x, y, weights = (each[weights > 0] for each in (x.clip(-CLIP, CLIP), y, weights))
+        weights /= weights.mean()
+        x, signal = (each - np.average(each, axis=0, weights=weights) for each in (x, y))
+        x /= x.std(axis=0).clip(1e-3)
+        signal /= signal.std() or 1
         relevance = candidates.largest(np.linalg.norm(x.T @ (signal * weights[:, None]), axis=1))
         values[candidates.members] = relevance / (2 * relevance.max() + 1e-30)
         return screened_evidence(candidates, x, signal, weights, self._rng)
