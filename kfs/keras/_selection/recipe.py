@@ -24,7 +24,11 @@ TOLERANCE = (0.01, 0.03)  # bounds "as good", as shares of the loss that the fea
 
 FIRST_GAIN = 0.5  # small new weights in the first and last layers, so that chance counts for less
 REFIT_EPOCHS, REFIT_STEPS = 10, (1500, 6000)  # unless it stops early
-REFIT_DECAY = 3.0  # over √rows. It is tried after none, as it ruins a table with little noise
+# A refit from new weights is tried plain and regularised, which ruins a table with little noise.
+NUMBER_DECAY = 3.0  # over √rows
+CLASS_NOISE, MOST_NOISE = 4.0, 0.6  # on the inputs, over √rows. Decay would cost the rarer classes
+CLASS_MARGIN = 0.5  # over √held-out rows: the share of a new model's loss that plain must win by
+LEAST_CLASS_STEPS = 80  # a few held-out rows may ask for a model that names only the largest class
 FIRST_CHECK, CHECK_GROWTH, MOST_BETWEEN_CHECKS = 24, 1.3, 200  # in steps
 AVERAGED = 3  # the weights of so many checks, which evens the batches' noise out
 PATIENCE = 3.0, 150  # it stops after this many times its best number of steps, and this many more

@@ -105,11 +105,8 @@ class Search:
             if self._warm:
                 tries.append(bench.refit_until_best(kept, Plan(afresh=False)))
             if self._afresh:
-                tries.append(bench.refit_until_best(kept, Plan(afresh=True)))
-                if tries[-1][1].n_steps < bench.most_steps / 2:  # it soon overfitted
-                    decay = recipe.REFIT_DECAY / math.sqrt(len(bench.split.training))
-                    tries.append(bench.refit_until_best(kept, Plan(True, decay)))
-            _, plan, state = min(tries, key=lambda each: each[0])
+                tries.append(bench.refit_afresh(kept))
+            _, plan, state = min(tries, key=lambda each: each.loss)
             fits[size] = Fit(bench, state, plan, bench.score(kept, state))
             if say:
                 say(f"Refitted on {size:,}: held-out loss {fits[size].score.loss:.4g}")

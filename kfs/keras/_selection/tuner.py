@@ -24,7 +24,7 @@ from kfs.keras._selection.standardized import Standardized
 from kfs.keras._selection.targets import are_classes, as_matrix
 from kfs.keras._surgery.graph import all_layers
 from kfs.keras._surgery.kinds import as_rows, from_rows
-from kfs.keras._surgery.lanes import Port
+from kfs.keras._surgery.lanes import NO_LANE, Port
 from kfs.keras._update_rule import Adam, Moments, take_step
 
 _STEPS_A_CALL = 100  # between calls, the step lengths catch up with the weights
@@ -51,6 +51,9 @@ class Tuner:
             tf.Variable(tf.zeros(len(self._variables))),
             tf.Variable(0.0),
         )
+        y = as_matrix(net.model, rows.y) if net.structure.is_table else None
+        # Only then is noise in the trace: on a long, wide table it would double a step's time.
+        self.takes_noise = are_classes(y) and len(rows) < recipe.FEW_ROWS and not rows.is_streamed
         self._layout = [Layout(lanes, block.shape, self._n_lanes) for block, lanes in net.blocks]
 
     @property
@@ -107,12 +110,13 @@ class Tuner:
         """Train the candidates under the ℓ2,1-2 penalty."""
         n_blocks = len(self._net.blocks)
         decays = np.where(np.arange(len(self._variables)) < n_blocks, 0, recipe.PATH_DECAY)
-        self._steps(np.full(n_steps, recipe.RATE), decays, *self._penalty(candidates))
+        self._steps(np.full(n_steps, recipe.RATE), decays, 0.0, *self._penalty(candidates))
 
-    def run(self, rates: np.ndarray, decay: float) -> None:
-        """Train without the penalty. At each step, the kernels lose `decay` times the rate."""
+    def run(self, rates: np.ndarray, decay: float, noise: float) -> None:
+        """Train without the penalty. At each step, the kernels lose `decay` times the rate, and
+        the standardised lanes get that much `noise`."""
         decays = np.array([decay * (each is not self._net.gates) for each in self._variables])
-        self._steps(rates, decays, 0.0, RowGroups.of(np.zeros(self._n_lanes, int)))
+        self._steps(rates, decays, noise, 0.0, RowGroups.of(np.zeros(self._n_lanes, int)))
 
     def state(self) -> State:
         return [variable.numpy() for variable in (*self._net.model.weights, self._net.gates)]
@@ -162,16 +166,20 @@ class Tuner:
         return tf.function(self._run, autograph=False).get_concrete_function(
             tree.map_structure(_open_spec, self.rows.take(np.zeros((1, BATCH_SIZE), int))),
             *(vector, by_variable, by_variable, tf.TensorSpec([self._n_lanes + 1])),
-            *(tf.TensorSpec([]), RowGroups(tf.TensorSpec([None], tf.int32), vector, vector)),
+            *(
+                tf.TensorSpec([]),
+                tf.TensorSpec([]),
+                RowGroups(tf.TensorSpec([None], tf.int32), vector, vector),
+            ),
         )
 
     def _steps(
-        self, rates: np.ndarray, decays: np.ndarray, alpha: float, groups: RowGroups
+        self, rates: np.ndarray, decays: np.ndarray, noise: float, alpha: float, groups: RowGroups
     ) -> None:
         at_once = min(_BYTES_A_CALL // (BATCH_SIZE * self.rows.bytes_a_row) + 1, _STEPS_A_CALL)
         for first in range(0, len(rates), at_once):
             some = rates[first : first + at_once]
-            numbers = (some, self._typical_weights(), decays, self._is_live(), alpha)
+            numbers = (some, self._typical_weights(), decays, self._is_live(), noise, alpha)
             self._compiled_steps(
                 tree.map_structure(tf.constant, self.rows.draw(len(some), BATCH_SIZE)),
                 *(tf.constant(each, tf.float32) for each in numbers),
@@ -267,6 +275,7 @@ class Tuner:
         sizes: tf.Tensor,
         decays: tf.Tensor,
         live: tf.Tensor,
+        noise: tf.Tensor,
         alpha: tf.Tensor,
         groups: RowGroups,
     ) -> None:
@@ -280,7 +289,7 @@ class Tuner:
         def step(done: tf.Tensor) -> list[tf.Tensor]:
             batch, rate = tree.map_structure(lambda part: tf.gather(part, done), (batches, rates))
             moved = self._moved(
-                self._gradients(batch), masks, rate * sizes * moving, 1 - rate * decays
+                self._gradients(batch, noise), masks, rate * sizes * moving, 1 - rate * decays
             )
             # The proximal step only scales each lane, so it can be taken on the lanes' norms.
             # A lane that is out gets the norm 0, and so the factor 0.
@@ -321,11 +330,16 @@ class Tuner:
             slot.assign(value)
         return moved
 
-    def _gradients(self, batch: Batch) -> list[tf.Tensor]:
+    def _gradients(self, batch: Batch, noise: tf.Tensor) -> list[tf.Tensor]:
+        def noisy(port: Port, lanes: tf.Tensor) -> tf.Tensor:
+            seed = tf.stack([tf.cast(self._moments.count, tf.int32), 0])
+            scales = noise * (port.lanes != NO_LANE).astype("f4")
+            return lanes + scales * tf.random.stateless_normal(tf.shape(lanes), seed)
+
         values = [variable.value for variable in self._variables]
         with tf.GradientTape() as tape:
             tape.watch(values)  # some were frozen
-            outputs = self._net(batch["x"], training=True)
+            outputs = self._net(batch["x"], True, noisy if self.takes_noise else None)
             loss = self._net.model.compute_loss(None, batch["y"], outputs, batch.get("weights"))
         found = tape.gradient(loss, values, unconnected_gradients=tf.UnconnectedGradients.ZERO)
         return [

@@ -35,7 +35,14 @@ class Plan(NamedTuple):
 
     afresh: bool  # from new weights, and not from the user's
     decay: float = 0.0
+    noise: float = 0.0
     n_steps: int = 0
+
+
+class Refit(NamedTuple):
+    loss: float  # on the held-out rows
+    plan: Plan
+    state: State
 
 
 class Workbench:
@@ -103,16 +110,32 @@ class Workbench:
         _, self._given, trained = min(results, key=lambda result: result[0])
         tuner.restart(trained)
 
-    def refit_until_best(self, kept: np.ndarray, plan: Plan) -> tuple[float, Plan, State]:
-        """Train without the penalty while the held-out loss falls. Returns that loss too."""
+    def refit_afresh(self, kept: np.ndarray) -> Refit:
+        """From new weights, plain or regularised."""
+        plain = self.refit_until_best(kept, Plan(afresh=True))
+        root = math.sqrt(len(self.split.training))
+        if self.tuner.takes_noise:
+            noise = min(recipe.CLASS_NOISE / root, recipe.MOST_NOISE)
+            noisy = self.refit_until_best(kept, Plan(True, noise=noise))
+            # On a few rows that it happens to get right, overconfidence looks like skill.
+            self.start(kept, self.split.training, afresh=True)
+            margin = recipe.CLASS_MARGIN / math.sqrt(len(self.split.held_out)) * self.tuner.loss()
+            return plain if plain.loss < noisy.loss - margin else noisy
+        if plain.plan.n_steps > self.most_steps / 2:  # it hardly overfits
+            return plain
+        decayed = self.refit_until_best(kept, Plan(True, decay=recipe.NUMBER_DECAY / root))
+        return plain if plain.loss < decayed.loss else decayed
+
+    def refit_until_best(self, kept: np.ndarray, plan: Plan) -> Refit:
+        """Train without the penalty while the held-out loss falls."""
         checked = self.split.held_out.spread(recipe.MOST_HELD_OUT)
         best, (times, more) = None, recipe.PATIENCE
         for n_steps, state in self._refit(kept, self.split.training, plan):
             self.tuner.load(state)
             loss = mean_loss(self.tuner.evaluate, checked)
-            if best is None or loss < best[0]:
-                best = loss, plan._replace(n_steps=n_steps), state
-            elif n_steps > times * best[1].n_steps + more:
+            if best is None or loss < best.loss:
+                best = Refit(loss, plan._replace(n_steps=n_steps), state)
+            elif n_steps > times * best.plan.n_steps + more:
                 break
         assert best is not None
         return best
@@ -136,17 +159,21 @@ class Workbench:
         self.start(kept, rows, plan.afresh)
         if not plan.afresh:
             yield 0, self.tuner.state()
-        rates, done = np.linspace(recipe.RATE, 0, self.most_steps), 0
+        rates, done, n_checks = np.linspace(recipe.RATE, 0, self.most_steps), 0, 0
         latest = deque([self.tuner.state()], recipe.AVERAGED)
+        least = recipe.LEAST_CLASS_STEPS if plan.afresh and self.tuner.takes_noise else 0
         while done < len(rates):
             later = min(round(done * recipe.CHECK_GROWTH), done + recipe.MOST_BETWEEN_CHECKS)
             end = min(max(later, recipe.FIRST_CHECK), len(rates))
             self.tuner.load(latest[-1])
-            self.tuner.run(rates[done:end], plan.decay)
+            self.tuner.run(rates[done:end], plan.decay, plan.noise)
             latest.append(self.tuner.state())
             done = end
-            if done > recipe.FIRST_CHECK or done == len(rates):
-                yield done, latest[-1] if done == len(rates) else _mean(list(latest))
+            n_checks += 1
+            if done == len(rates):  # the rate has fallen to zero, so there is no noise to average
+                yield done, latest[-1]
+            elif n_checks >= recipe.AVERAGED and done >= least:
+                yield done, _mean(list(latest))
 
     def _start_from(self, state: State, kept: np.ndarray, forgetting: bool = False) -> None:
         self.tuner.restart(state)
