@@ -1,20 +1,21 @@
-"""What each part of the path is worth: the judges' score without it, less that with it.
+"""What each part of the path is worth: the arena's measures without it, less those with it.
 
-ARENA and DATA are the folders of bench_arena.py and bench_quality.py. LINES picks rows, from 1.
+ARENA is the folder of bench_arena.py. LINES picks rows, from 1.
 """
 
 import warnings
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import click
 import numpy as np
-from bench_arena import SIZES, has_classes, points, splits, tables, verdicts
+import pandas as pd
+from arena_peers import SIZES, has_classes
+from bench_arena import MEASURES, measure, tables, with_errors
 from common import print_header, print_row
-from problems import SCOREBOARD, folds, judge
-from scipy.stats import sem
 
 from kfs._core import recipe
 from kfs._core.dataset import Dataset
@@ -22,7 +23,8 @@ from kfs._core.groups import FeatureGroups
 from kfs._core.settings import Settings
 from kfs._core.targets import Classification, Regression, Target
 from kfs._encoding.training_set import TrainingSet
-from kfs._validation.methods import selections
+from kfs._methods.base import Sizes
+from kfs._methods.network import ShrinkingPath
 
 # Capitals name a constant of the recipe, and the others a setting.
 SMALL_RULES: dict[str, dict[str, Any]] = {
@@ -49,55 +51,36 @@ def select(
     if has_classes(y):
         target = Classification(y, ("y",), tuple(range(y.max() + 1)))
     data = Dataset(X, tuple(map(str, range(X.shape[1]))), target)
-    given = Settings(FeatureGroups.resolve(data.names), "", max(sizes), **settings)
-    path = selections(
-        TrainingSet.of(data, np.arange(len(y)), given), given, np.random.default_rng(given.seed)
-    )
+    weights = "balanced" if has_classes(y) else None
+    given = Settings(FeatureGroups.resolve(data.names), "", class_weight=weights, **settings)
+    training = TrainingSet.of(data, np.arange(len(y)), given)
+    path = ShrinkingPath().selections(training, given, given.seed, Sizes(curve=True))
     return {k: next(s.columns for s in path if s.size <= k) for k in sorted(sizes, reverse=True)}
 
 
-def arena_scores(folder: Path, **settings: Any) -> list[float]:
-    scores = []
-    for _, _, X, y in tables(folder):
-        weights, by_fold = "balanced" if has_classes(y) else None, []
-        for train, test in splits(y):
-            panels = select(X[train], y[train], SIZES, class_weight=weights, **settings).values()
-            judged = (verdicts(X[train][:, kept], y[train], X[test][:, kept]) for kept in panels)
-            by_fold.append(np.concatenate(list(judged)))
-        scores.append(points(y, by_fold).mean())
-    return scores
-
-
-def scoreboard_scores(folder: Path, **settings: Any) -> list[float]:
-    return [
-        np.mean(
-            [judge(f, select(f.X, f.y, [f.k], **settings)[f.k]) for f in folds(folder, name, 0)]
-        ).item()
-        for name in SCOREBOARD
-    ]
+def measures(arena: Path, seed: int, change: dict[str, Any]) -> pd.DataFrame:
+    """A row for each table."""
+    constants = {name: value for name, value in change.items() if name.isupper()}
+    settings = {name: change[name] for name in change.keys() - constants}
+    selector = partial(select, sizes=SIZES, **settings)
+    with patch.dict(vars(recipe), constants):
+        lines = {name: measure(selector, X, y, seed) for name, _, X, y in tables(arena)}
+    return pd.DataFrame(lines).T[MEASURES]
 
 
 @click.command(help=__doc__)
 @click.argument("arena", type=click.Path(exists=True, path_type=Path))
-@click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.argument("lines", nargs=-1, type=click.IntRange(1, len(CHANGES)))
 @click.option("--seed", default=0)
-def main(arena: Path, data: Path, lines: tuple[int, ...], seed: int) -> None:
-    def scores(change: dict[str, Any]) -> list[np.ndarray]:
-        constants = {name: value for name, value in change.items() if name.isupper()}
-        settings = {name: change[name] for name in change.keys() - constants} | {"seed": seed}
-        with patch.dict(vars(recipe), constants):
-            both = arena_scores(arena, **settings), scoreboard_scores(data, **settings)
-        return [*map(np.array, both), np.concatenate(both)]
-
+def main(arena: Path, lines: tuple[int, ...], seed: int) -> None:
     warnings.simplefilter("ignore")
-    print_header("Change", "Arena", "Scoreboard", "Together")
-    default = scores({})
-    print_row(["The default's score", *(f"{each.mean():.2f}" for each in default)])
+    print_header("Change", *MEASURES)
+    default = measures(arena, seed, {})
+    print_row(["The default", *(f"{mean:.1f}" for mean in default.mean())])
     for line in lines or range(1, len(CHANGES) + 1):
         title, change = list(CHANGES.items())[line - 1]
-        moves = (ours - usual for ours, usual in zip(scores(change), default, strict=True))
-        print_row([title, *(f"{each.mean():+.2f} ± {sem(each):.2f}" for each in moves)])
+        moves = measures(arena, seed, change) - default
+        print_row([title, *with_errors(moves[name] for name in MEASURES)])
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """How fast kfs is. Every figure is a ratio of two timings from one run, on one thread."""
 
+import os
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +13,7 @@ import keras
 import numpy as np
 import onnxruntime
 import tensorflow as tf
-from common import arrays, data_file, measure, print_header, print_row, seconds
+from common import ROOT, arrays, data_file, measure, print_header, print_row, seconds
 from problems import folds
 from selectors_compared import SELECTORS
 
@@ -151,6 +152,35 @@ def commands(folder: Path) -> None:
 def _whole_run(arguments: list[str]) -> tuple[float, float, float]:
     with tempfile.TemporaryDirectory() as run:
         return measure(["kfs-train", *arguments, "--quiet", "-o", run])
+
+
+@main.command()
+@click.argument("checkout", type=click.Path(exists=True, path_type=Path))
+@data_folder
+@click.argument("tables", nargs=-1, required=True)
+@click.option("--rounds", default=3)
+def against(checkout: Path, folder: Path, tables: tuple[str, ...], rounds: int) -> None:
+    """`kfs-train` without flags, beside that of another CHECKOUT of kfs. Medians, on every core."""
+    print_header(
+        "Table", "Other", "This", "Ratio", "Of processor time", "Cores busy", "× the import"
+    )
+    for table in tables:
+        arguments, times = [str(data_file(folder, table).resolve())], []
+        for _ in range(rounds):
+            times.append([measure(["python", "-c", "import tensorflow"])])
+            for code in (checkout.resolve(), ROOT):
+                with patch.dict(os.environ, PYTHONPATH=str(code)):
+                    times[-1].append(_whole_run(arguments))
+        importing, theirs, ours = np.median(times, axis=0)[:, :2]
+        print_row(
+            [
+                table,
+                *(f"{wall:.1f} s" for wall, _ in (theirs, ours)),
+                *(f"{ratio:.2f}" for ratio in ours / theirs),
+                f"{ours[1] / ours[0]:.2f}",
+                f"{ours[0] / importing[0]:.1f}",
+            ]
+        )
 
 
 @main.command()

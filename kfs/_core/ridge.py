@@ -4,6 +4,8 @@ import numpy as np
 
 from kfs._core import recipe
 
+_STRENGTHS = np.geomspace(*recipe.RIDGES)  # for one row
+
 
 def solve_ridge(gram: np.ndarray, products: np.ndarray, strength: float) -> np.ndarray:
     """(XᵀX + strength · I)⁻¹ Xᵀy. Leading axes hold separate problems."""
@@ -15,5 +17,5 @@ class RidgePath:
 
     def __init__(self, gram: np.ndarray, n_rows: int) -> None:
         sizes, self.axes = np.linalg.eigh(gram)
-        self.sizes, self.strengths = sizes.clip(0), n_rows * np.geomspace(*recipe.RIDGES)
+        self.sizes, self.strengths = sizes.clip(0), n_rows * _STRENGTHS
         self.shrinks = 1 / (self.sizes + self.strengths[:, None])  # strengths × axes

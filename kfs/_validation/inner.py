@@ -1,9 +1,10 @@
 """The splits on which each fold chooses its k, from its own training rows alone."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from kfs._validation.folds import Folds, Split
 INNER_FOLDS = 3
 BLOCKS = (4, 5)  # with fewer, a pair leaves too few rows to train on; more make too many pairs
 MANY_ROWS = 1000  # from here on, the pairs of neighbouring folds are enough
+_Tested = TypeVar("_Tested")
 
 
 class InnerSplit(NamedTuple):
@@ -20,6 +22,22 @@ class InnerSplit(NamedTuple):
     train: np.ndarray
     tests: tuple[np.ndarray, ...]
     serves: tuple[tuple[str, ...], ...]  # for each test, the folds that may learn from its score
+
+
+def for_each_fold(
+    splits: Sequence[InnerSplit], outcomes: Sequence[_Tested]
+) -> dict[str, list[_Tested]]:
+    """From an outcome for each test of each split, those that each fold may learn from."""
+    found, served = defaultdict(list), (folds for split in splits for folds in split.serves)
+    for outcome, folds in zip(outcomes, served, strict=True):
+        for fold in folds:
+            found[fold].append(outcome)
+    return dict(found)
+
+
+def plain_splits(outer: Mapping[str, Split]) -> list[InnerSplit]:
+    """The folds themselves, which can choose only the final k."""
+    return [InnerSplit(name, train, (test,), ((),)) for name, (train, test) in outer.items()]
 
 
 def own_splits(folds: Folds, data: Dataset, outer: Mapping[str, Split]) -> list[InnerSplit]:

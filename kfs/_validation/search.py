@@ -24,7 +24,7 @@ from kfs._methods.base import Given, Method, Sizes
 from kfs._validation.cutoff import cutoff_for
 from kfs._validation.fits import FINAL, Assessment, Curve, Fit, Refit, Trial
 from kfs._validation.folds import Folds, Split
-from kfs._validation.inner import InnerSplit, own_splits, shared_splits
+from kfs._validation.inner import InnerSplit, for_each_fold, own_splits, plain_splits, shared_splits
 from kfs._validation.runner import Runner
 from kfs._validation.sizes import SplitCurve, best_size, eligible, mean_curve
 
@@ -79,11 +79,10 @@ class Search:
     def _run_with_best_size(self) -> Result:
         shared = shared_splits(self.folds, self.data, self.splits())
         inner = shared or own_splits(self.folds, self.data, self.splits())
-        curves = self._curves(inner)
-        serving = list(zip(curves, (folds for each in inner for folds in each.serves), strict=True))
+        curves = self.curves(inner)
         by_fold = {
-            name: self._with_best_size(self.curve([c for c, folds in serving if name in folds]))
-            for name in self.splits()
+            fold: self._with_best_size(self.curve(own))
+            for fold, own in for_each_fold(inner, curves).items()
         }
         if shared:
             deciding = self.curve(curves)
@@ -154,14 +153,12 @@ class Search:
 
     def _nested_trials(self, phase: str, by_fold: Mapping[str, Choice]) -> dict[str, list[Fold]]:
         """For each fold, its choice on inner folds of its training rows. All run as one list."""
-        fits: dict[str, list[Trial]] = {fold: [] for fold in by_fold}
-        for name, train, (test,), ((fold,),) in own_splits(self.folds, self.data, self.splits()):
-            fits[fold].append(self._trial(by_fold[fold], name, train, test))
+        splits = own_splits(self.folds, self.data, self.splits())
+        fits = {
+            fold: [self._trial(by_fold[fold], each.name, each.train, *each.tests) for each in own]
+            for fold, own in for_each_fold(splits, splits).items()
+        }
         return self.runner.run_groups(phase, fits)
-
-    def _curves(self, splits: Sequence[InnerSplit]) -> list[SplitCurve]:
-        fits = [self.fit(Curve, self.given, each.name, each.train, each.tests) for each in splits]
-        return [curve for curves in self.runner.run("Choosing k", fits) for curve in curves]
 
     # Its parts, which the estimators use without the score
 
@@ -178,8 +175,13 @@ class Search:
     def size_curve(self) -> tuple[CurvePoint, ...]:
         """The curve from which `run` chooses the final size."""
         outer = self.splits()
-        plain = [InnerSplit(name, train, (test,), ()) for name, (train, test) in outer.items()]
-        return self.curve(self._curves(shared_splits(self.folds, self.data, outer) or plain))
+        splits = shared_splits(self.folds, self.data, outer) or plain_splits(outer)
+        return self.curve(self.curves(splits))
+
+    def curves(self, splits: Sequence[InnerSplit]) -> list[SplitCurve]:
+        """One for each test of each split."""
+        fits = [self.fit(Curve, self.given, each.name, each.train, each.tests) for each in splits]
+        return [curve for curves in self.runner.run("Choosing k", fits) for curve in curves]
 
     def trials(self, phase: str, choices: Sequence[Choice]) -> dict[Choice, list[Fold]]:
         """Try every choice on every fold."""

@@ -42,7 +42,7 @@ def mean_curve(
     points, name = [], metric_name(settings.metric)
     decider = name if settings.metric_is_given else target.proper_metric
     for size in sorted(found & {*CURVE_SIZES, settings.size} | ends):
-        at = [_at_most(size, curve) for curve in curves]
+        at = [at_most(size, curve) for curve in curves]
         points.append(
             CurvePoint(
                 size,
@@ -87,5 +87,5 @@ def _weighted(points: list[CurvePoint], data: Dataset) -> tuple[CurvePoint, ...]
     )
 
 
-def _at_most(size: int, curve: SplitCurve) -> SizeScore:
+def at_most(size: int, curve: SplitCurve) -> SizeScore:
     return next((point for point in curve if point.size <= size), curve[-1])
