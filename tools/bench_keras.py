@@ -156,7 +156,7 @@ def arena_fold(X: np.ndarray, new_X: np.ndarray, y: np.ndarray, seed: int) -> li
 
 def arena(folder: Path, seed: int) -> None:
     print_header("Table", "Given", "Compact", "Afresh", "`select`'s columns", "The estimators'")
-    lines = []
+    lines: list[list[Any]] = []
     for name, _, table, target in tables(folder):
         if name in ARENA_TABLES:
             folds = list(arena_folds(table, target, seed))

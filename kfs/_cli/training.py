@@ -37,9 +37,8 @@ def train(flags: Flags, reading: ReadOptions) -> None:
         display.summary(Study.load(folder), folder)
         return
 
-    extras = Extras(
-        flags.alpha, flags.compare, flags.stability, cohort and checked_cohort(cohort, problem)
-    )
+    test = checked_cohort(cohort, problem) if cohort else None
+    extras = Extras(flags.alpha, flags.compare, flags.stability, test)
     if not flags.quiet:
         display.understood(problem, source, loaded.n_gaps)
     for warning in source.warnings:

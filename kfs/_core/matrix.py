@@ -67,7 +67,8 @@ def refuse_extremes(X: np.ndarray | sparse.csr_array, names: Sequence[str]) -> N
         sizes = np.fmax(np.fmax.reduce(X, initial=0), -np.fmin.reduce(X, initial=0)).astype(float)
     else:
         np.fmax.at(sizes := np.zeros(X.shape[1]), X.indices, np.abs(X.data, dtype=float))
-    for column in np.flatnonzero((sizes > _LARGEST) | ((sizes > 0) & (sizes < 1 / _LARGEST))):
+    is_extreme = (sizes > _LARGEST) | ((sizes > 0) & (sizes < 1 / _LARGEST))
+    for column in np.flatnonzero(is_extreme).tolist():
         raise InputError(
             f"The values in column {names[column]!r} reach {sizes[column]:.3g} in size, and kfs "
             f"works between {1 / _LARGEST:g} and {_LARGEST:g}. Rescale it or take its logarithm."

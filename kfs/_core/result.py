@@ -109,7 +109,7 @@ class Score:
 
     def with_interval(self, sign: str = "") -> str:
         """`sign` is "+" for a difference."""
-        mean, low, high = (f"{value:{sign}.3f}" for value in (self.mean, *self.interval))
+        mean, low, high = (f"{value:{sign}z.3f}" for value in (self.mean, *self.interval))
         return f"{mean} ({low} to {high})" if self.interval[0] < self.interval[1] else mean
 
     @property

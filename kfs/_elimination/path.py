@@ -47,9 +47,8 @@ def eliminate(
         groups = candidates.group_of_input
         saliency = Saliency(kernel * spread[:, None], groups, covariance, sensitivity, ridge)
         if candidates.is_affordable:
-            yield candidates.selection(
-                saliency.strengths(), evidence and evidence.is_real(candidates)
-            )
+            is_real = evidence.is_real(candidates) if evidence else None
+            yield candidates.selection(saliency.strengths(), is_real)
         if not candidates.can_shrink:
             return
         floor, factors = np.zeros(candidates.size), np.ones(candidates.size)

@@ -55,7 +55,8 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         super().build(variables)
         # Collected here, because `update_step` gets raw variables without `.regularizer`.
         self._penalties = [row_penalty(variable) for variable in variables]
-        self._slow_gradients, self._clip_factors = [], []
+        self._slow_gradients: list[Any] = []
+        self._clip_factors: list[Any] = []
         for variable, penalty in zip(variables, self._penalties, strict=True):
             slow = self.add_variable_from_reference(variable, "slow") if penalty else None
             self._slow_gradients.append(slow)

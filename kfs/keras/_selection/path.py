@@ -1,7 +1,7 @@
 """The result of `selection_path`."""
 
 from numbers import Real
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import keras
 import numpy as np
@@ -75,7 +75,11 @@ class SelectionPath:
             axes = figure.add_subplot(n_rows, n_columns, at)
             axes.plot(scores[name], "o-", color=_BLUE, markersize=4, label="compact model")
             axes.axhline(self.given[name], color=_GREY, linestyle="--", label=given)
-            ring = {"markersize": 11, "markerfacecolor": "none", "markeredgewidth": 1.8}
+            ring: dict[str, Any] = {
+                "markersize": 11,
+                "markerfacecolor": "none",
+                "markeredgewidth": 1.8,
+            }
             axes.plot(auto, scores[name][auto], "o", color=_ORANGE, label=f'"auto": {auto}', **ring)
             axes.set(xscale="log", xlabel="Features", ylabel=f"Held-out {name}")
             axes.xaxis.set_major_locator(

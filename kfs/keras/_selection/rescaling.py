@@ -48,7 +48,8 @@ def rescaled(structure: Structure, rows: Rows) -> keras.Model | None:
     layer = keras.layers.Rescaling(
         scale.tolist(), (-mean * scale).tolist(), dtype=dtype, name="standardised_inputs"
     )
-    copier, scaled = Copier({}), []
+    copier = Copier({})
+    scaled: list[Any] = []
 
     def call(step: Step, tensors: dict[Value, Any]) -> Any:
         if features in tensors:

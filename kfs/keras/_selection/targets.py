@@ -94,7 +94,9 @@ def _checked(model: keras.Model, given: Any, y: Any) -> dict[int, float]:
     if isinstance(given, str) and given == "balanced":
         return dict(zip(classes.tolist(), (1 / counts).tolist(), strict=True))
     if not isinstance(given, Mapping) or not all(
-        isinstance(label, Real | np.bool_) and isinstance(weight, Real) and 0 <= weight < np.inf
+        isinstance(label, Real | np.bool_)
+        and isinstance(weight, Real)
+        and 0 <= float(weight) < np.inf
         for label, weight in given.items()
     ):
         raise InputError(
