@@ -26,7 +26,8 @@ TRAINED = 100  # the network starts from this many groups, or as many as rows or
 
 # The evidence beside the network
 
-FEW_ROWS_FOR_A_NETWORK = 100  # beyond this many effective rows, the next two fade as 1 / rows
+FEW_ROWS_FOR_A_NETWORK = 100  # beyond this many effective rows, the F-ratio fades as 1 / rows
+GATE_FADING = 0.7  # the power at which a failed test fades with them
 F_POWER = 0.7  # saliency is multiplied by this power of the F-ratio
 SALIENCY_FLOOR = 1.0  # and has this share of the average added, so that the network has no veto
 TREES, TREE_ROWS = 8, 600  # at each step; more cost time, and gain little
@@ -110,4 +111,3 @@ THESIS_SGD_RATE = 0.1
 THESIS_ROW_THRESHOLD = 1e-4  # a row counts as zero when its norm over its length is less
 THESIS_EPOCHS, THESIS_STEPS = 100, (2000, 12_000)  # it states none; rows wear down slowly
 THESIS_ADAM_RATE = 3e-3
-GW = 0.7

@@ -109,7 +109,7 @@ class Evidence:
         factors = f_ratios ** (recipe.F_POWER * self._weight)
         factors *= trees / trees.mean() + recipe.TREE_FLOOR
         # On a long table, the network may overrule the tests.
-        overruled = passing ** (1 - self._weight**recipe.GW)
+        overruled = passing ** (1 - self._weight**recipe.GATE_FADING)
         return recipe.SALIENCY_FLOOR * overruled, factors * passing / overruled
 
     def _staying(self, candidates: Candidates) -> np.ndarray:

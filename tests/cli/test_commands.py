@@ -70,7 +70,9 @@ def test_auto_is_nested_and_agrees_with_the_estimator(workdir):
 
 def test_several_targets(workdir):
     X = noise(200, 8)
-    X.assign(a=X.c1 + X.c2, b=X.c5, p=(X.c1 > 0) * 1, q=(X.c6 > 0) * 1).to_csv("t.csv", index=False)
+    X.assign(a=X.c1 + X.c2, b=X.c5 + X.c1, p=(X.c1 > 0) * 1, q=(X.c6 > 0) * 1).to_csv(
+        "t.csv", index=False
+    )
     numbers = trained("t.csv --target a,b --drop p,q -k 3 --cv 2", "numbers")
     labels = trained("t.csv --target p,q --drop a,b -k 2 --cv 2", "labels")
     assert (set(numbers["selected"]), numbers["task"]) == ({"c1", "c2", "c5"}, "regression")
@@ -162,7 +164,8 @@ def test_a_users_own_keras_file_exports_from_the_command_line(workdir):
     dense = keras.layers.Dense(1, kernel_regularizer=L21m2(0.2))
     model = keras.Sequential([keras.Input((12,)), dense])
     model.compile(ProximalAdam(0.05), "mse")
-    model.fit(X.to_numpy(), y.to_numpy(), batch_size=300, epochs=150, verbose=0)
+    for _ in range(150):
+        model.train_on_batch(X.to_numpy(), y.to_numpy())
     model.save("mine.keras")
     Path("names.txt").write_text("\n".join(X.columns))
     assert "3 of 12" in run("kfs-export mine.keras --feature-names names.txt").stdout

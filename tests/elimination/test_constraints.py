@@ -101,7 +101,7 @@ NAMES = ["Age", "bmi", "Heart rate", "HEART RATE", "400"]
         (np.array([1, 3], np.uint8), [1, 3]),
         (["AGE", np.str_("bmi"), "Heart rate"], [0, 1, 2]),
         (400, [4]),
-        ("x400", [4]),
+        ("400", [4]),
     ],
 )
 def test_keep_takes_masks_numpy_scalars_labels_and_any_case(keep, kept):

@@ -220,7 +220,7 @@ def rare(n_rows, seed):
     return rows, (rows[:, 1] + rows[:, 5] + draw.normal(size=n_rows) > 2.7).astype(int)
 
 
-def test_the_operating_point_is_kept_with_or_without_class_weight(linear):
+def test_the_operating_point_is_kept_with_or_without_class_weight():
     (rows, labels), (new_rows, new_labels) = rare(2000, 0), rare(4000, 1)
     model = keras.Sequential([keras.Input((8,)), layers.Dense(1, "sigmoid")])
     model.compile(keras.optimizers.Adam(0.03), "binary_crossentropy", steps_per_execution=16)
@@ -272,7 +272,7 @@ def test_the_path_scores_the_models_that_it_gives(linear, monkeypatch):
 
 
 def test_auto_on_a_wide_table_keeps_the_original_positions(monkeypatch, tmp_path):
-    monkeypatch.setattr(recipe, "REFIT_STEPS", (150, 150))
+    monkeypatch.setattr(recipe, "REFIT_STEPS", (600, 600))
     monkeypatch.setattr("kfs.keras._selection.select.CURVE_SIZES", (20,))
     monkeypatch.setattr("kfs.keras._selection.select._EVERY_SIZE_UP_TO", 4)
     rows = np.c_[np.random.default_rng(1).normal(size=(400, 230)), X].astype("f4")

@@ -128,8 +128,8 @@ def test_the_comparison_and_its_tests(table, workdir):
         corrected = plain.statistic * np.sqrt((1 / 4) / (1 / 4 + 1 / 3))
         assert arm["t_corrected"] == pytest.approx(corrected)
         assert arm["p_corrected"] == pytest.approx(stats.t.sf(corrected, 3))
-    tried = {path.stem for path in workdir.glob("run/checkpoints/fold1-fixed-l21m2-*")}
-    assert {"fold1-fixed-l21m2-0.066", "fold1-fixed-l21m2-0.054"} <= tried
+    tried = {path.stem for path in workdir.glob("run/checkpoints/fold1-trial-l21m2-*")}
+    assert {"fold1-trial-l21m2-0.066", "fold1-trial-l21m2-0.054"} <= tried
     assert "The penalties compared" in (workdir / "run/report.html").read_text("utf-8")
 
 

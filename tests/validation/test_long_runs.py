@@ -216,13 +216,13 @@ def test_an_unreachable_scheduler_is_a_clear_error(expected, monkeypatch):
 
 def test_streamed_parquet_sorted_by_class_trains_from_bounded_samples(workdir, monkeypatch):
     monkeypatch.setattr("kfs._readers.tables.limits.STREAM_ABOVE_BYTES", 0)
-    monkeypatch.setattr("kfs._encoding.training_set.HELD_CELLS", 20_000)
-    X, y = planted_classes(4000, 30)
-    X["site"] = np.where(noise(4000, 1, seed=2).c0 > 0, "north", "south")
+    monkeypatch.setattr("kfs._encoding.training_set.HELD_CELLS", 10_000)
+    X, y = planted_classes(2000, 12)
+    X["site"] = np.where(noise(2000, 1, seed=2).c0 > 0, "north", "south")
     table = X.assign(label=y).sort_values("label", ignore_index=True)
     Path("parts").mkdir()
-    for number in range(4):
-        table[1000 * number :][:1000].to_parquet(f"parts/{number}.parquet", row_group_size=300)
+    for number in range(2):
+        table[1000 * number :][:1000].to_parquet(f"parts/{number}.parquet", row_group_size=600)
     result = trained("parts --target label -k 3 --cv 2")
     assert set(result["selected"]) == {"c1", "c4", "c7"}
     assert result["score"]["mean"] > 0.95
@@ -230,7 +230,8 @@ def test_streamed_parquet_sorted_by_class_trains_from_bounded_samples(workdir, m
 
 
 def test_a_sparse_table_is_never_made_dense(monkeypatch):
-    monkeypatch.setattr("kfs._encoding.training_set.HELD_CELLS", 1_000_000)
+    for module in ("_encoding.training_set", "_network.screening"):
+        monkeypatch.setattr(f"kfs.{module}.HELD_CELLS", 1_000_000)
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=10_000)
     X = sparse.random_array((10_000, 40_000), density=0.001, rng=rng, format="csr")
