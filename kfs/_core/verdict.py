@@ -34,7 +34,7 @@ def verdict(run: Run) -> list[str]:
         return _unsupervised_verdict(run)
     own = run.leading_score
     guess = run.evidence.baselines[CHANCE].scores[own.metric].mean
-    against = f"{own.metric} {own.with_interval()}, against {guess:.3f} for a guess."
+    against = f"{own.metric} {own.with_interval()}, against {guess:z.3f} for a guess."
     if not run.result.panel.size:
         if run.settings.fdr is None:
             return ["The selector kept no column."]
