@@ -70,7 +70,9 @@ def sections(page):
 
 
 def manual_words():
-    return set(re.findall(r"[\w-]+", " ".join(map(text, PAGES))))
+    """The benchmarks' scripts have flags of their own."""
+    pages = (page for page in PAGES if page.name != "benchmarks.md")
+    return set(re.findall(r"[\w-]+", " ".join(map(text, pages))))
 
 
 def flags_of(command):

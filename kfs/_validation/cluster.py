@@ -32,6 +32,14 @@ def connect(address: str) -> Iterator[Client]:
         yield client
 
 
+def is_on_a_worker() -> bool:
+    try:
+        get_worker()
+    except ValueError:
+        return False
+    return True
+
+
 @contextmanager
 def dask_workers(client: Client, data: Dataset) -> Iterator[Workers]:
     """Send the data to each worker once, and take it back at the end."""

@@ -37,13 +37,14 @@ def joblib_workers(data: Dataset, n_jobs: int | None) -> Iterator[Workers]:
     """
     backend = get_active_backend(prefer="threads")[0]
     client = getattr(backend, "client", None)
-    if client is not None and not backend.nesting_level:
+    if client is not None:
         # joblib's own Dask backend would leave the data on one worker, and lose it with that one.
-        from kfs._validation.cluster import dask_workers
+        from kfs._validation import cluster
 
-        with dask_workers(client, data) as workers:
-            yield workers
-        return
+        if not (backend.nesting_level or cluster.is_on_a_worker()):
+            with cluster.dask_workers(client, data) as workers:
+                yield workers
+            return
     # A Dask worker that waited for other workers could wait for ever. Multiprocessing, the one
     # backend that can't yield results as they come, forks, which hangs TensorFlow.
     on_threads = client is not None or not backend.supports_return_generator
