@@ -15,8 +15,8 @@ test: .venv/ready
 # A plain install gets pandas 3, and the h5ad extra holds .venv at pandas 2.
 test-pandas3: .venv/ready
 	$(BIN)/pip install --quiet --upgrade --no-deps --target .venv/pandas3 "pandas>=3"
-	PYTHONPATH=.venv/pandas3 $(BIN)/pytest -n 2 --dist worksteal -k "not h5ad" \
-		tests/readers tests/estimators/test_frames.py tests/deploy/test_predictor.py
+	PYTHONPATH=.venv/pandas3 $(BIN)/pytest -n 2 --dist worksteal -k "not h5ad and not learns_checks" \
+		tests/readers tests/estimators tests/deploy/test_predictor.py
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -70,9 +70,7 @@ def sections(page):
 
 
 def manual_words():
-    """The benchmarks' scripts have flags of their own."""
-    pages = (page for page in PAGES if page.name != "benchmarks.md")
-    return set(re.findall(r"[\w-]+", " ".join(map(text, pages))))
+    return set(re.findall(r"[\w-]+", " ".join(map(text, PAGES))))
 
 
 def flags_of(command):
@@ -88,6 +86,7 @@ def test_every_flag_is_in_the_manual(name):
 def test_every_flag_in_the_manual_exists():
     known = set().union(*(flags for command in COMMANDS.values() for flags in flags_of(command)))
     of_other_programs = {"--help", "--host", "--nthreads", "--nworkers"}
+    of_other_programs |= {"--first-seed", "--real", "--rounds", "--seeds"}  # the benchmarks'
     assert {w for w in manual_words() if re.match(r"--\w", w)} - known <= of_other_programs
 
 

@@ -14,7 +14,7 @@ def test_a_windows_code_page_another_backend_and_escape_codes(workdir):
     X, y = planted_classes(60)
     save_table(X.rename(columns={"c1": "TNF-α", "c4": "\x1b[2Jred"}), y)
     foreign = {"PYTHONIOENCODING": "cp1252", "KERAS_BACKEND": "jax", "TF_ENABLE_ONEDNN_OPTS": "1"}
-    for line in ("kfs-train --help", f"{TRAIN} --model linear --quiet"):
+    for line in ("kfs-train --help", f"{TRAIN} --quiet", "kfs-export run"):
         process = start(line, env=os.environ | foreign, encoding="cp1252")
         stdout, stderr = process.communicate()
         assert (process.returncode, stderr) == (0, "")

@@ -150,13 +150,14 @@ def test_unbalanced_classes_show_balanced_accuracy_and_auc(workdir):
 
 
 def test_an_outside_cohort_is_scored_and_changes_nothing_else(workdir):
-    save_table(*planted_classes(120, 8))
-    X, y = planted_classes(60, 8, seed=5)
+    X, y = planted_classes()
+    save_table(X, y)
+    X, y = planted_classes(seed=5)
     save_table(X, y.map({"sick": "well", "well": "sick"}), "opposite.csv")
-    common = "table.csv --target label -k 3 --cv 2 --metric f1_macro --model linear"
+    common = "table.csv --target label -k 3 --cv 2 --metric f1_macro"
     plain, tested = trained(common, "plain"), trained(f"{common} --test opposite.csv", "tested")
     assert tested["score"] == plain["score"]
-    assert tested["test_scores"]["f1_macro"] < 0.15 < 0.85 < tested["score"]["mean"]
+    assert tested["test_scores"]["f1_macro"] < 0.1 < 0.9 < tested["score"]["mean"]
 
 
 def test_our_metrics_match_scikit_learns():
