@@ -28,18 +28,17 @@ from kfs._methods.network import ShrinkingPath
 
 # Capitals name a constant of the recipe, and the others a setting.
 SMALL_RULES: dict[str, dict[str, Any]] = {
-    "No bins": {"PATH_BINS": 1},
-    "No F-ratio": {"F_POWER": 0.0},
     "No discount for near-copies": {"NOVELTY_POWER": 0.0},
     "No compensation among the last 20": {"FEW_GROUPS": 0},
-    "None of those four": {"PATH_BINS": 1, "F_POWER": 0.0, "NOVELTY_POWER": 0.0, "FEW_GROUPS": 0},
+    "No bins": {"PATH_BINS": 1},
 }
 CHANGES: dict[str, dict[str, Any]] = {
-    "ℓ2,1 for ℓ2,1-2": {"penalty": "l21"},
     "No penalty": {"alpha": 0.0},
+    "The same penalty on every column": {"MOST_PENALTY_WEIGHT": 1.0},
+    "ℓ2,1 for ℓ2,1-2": {"penalty": "l21"},
     "No test against decoys": {"NOISE_RATE": 1.0},
     "No trees": {"TREES": 0},
-    "No floor under the saliency": {"SALIENCY_FLOOR": 0.0},
+    "No memory of earlier steps": {"MEMORY": 0.0},
     **SMALL_RULES,
 }
 

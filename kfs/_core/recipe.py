@@ -18,6 +18,7 @@ LEAST_SPREAD = 0.05  # of an input, as a sample can miss a rare value
 # Telling columns from noise
 
 NOISE_RATE = 0.05  # the false-discovery rate of the test against decoys
+RAMP_DOUBT = 4.0  # a ramp's p is multiplied by this, as most real effects are trends
 FORWARD_STEPS = 10  # columns that may be taken one beside another; later ones are seldom real
 PAIR_PRODUCTS, PAIR_ROWS = 8e9, 100  # the search for pairs may take the first, and needs the second
 PAIR_DIRECTIONS, PAIRS_TESTED = 3, 300  # of several targets or classes, and in all the rows
@@ -26,14 +27,15 @@ TRAINED = 100  # the network starts from this many groups, or as many as rows or
 
 # The evidence beside the network
 
-FEW_ROWS_FOR_A_NETWORK = 100  # beyond this many effective rows, the F-ratio fades as 1 / rows
-GATE_FADING = 0.7  # the power at which a failed test fades with them
-F_POWER = 0.7  # saliency is multiplied by this power of the F-ratio
-SALIENCY_FLOOR = 1.0  # and has this share of the average added, so that the network has no veto
+MOST_PENALTY_WEIGHT = 4.0  # a column is penalised up to this many times more or less than is usual
+TARGETS_POWER = 1 / 3  # the weights flatten with the classes, as a weak column may tell two apart
+GATE_POWER = 3  # worth falls as this power of p, from about the test's threshold on
+FEW_ROWS_FOR_A_NETWORK = 100  # beyond this many effective rows, a failed test counts less
+GATE_FADING = 0.7  # the power of the rows at which it fades
+FLOOR = 0.4  # the network's and the trees' values get this share of their mean, so none has a veto
+MEMORY = 0.7  # the earlier steps' values still count, as each step trains so little
 TREES, TREE_ROWS = 8, 600  # at each step; more cost time, and gain little
 TREE_SHARE, TREE_LEAF = 0.4, 3  # the inputs tried at a split, and the fewest rows in a leaf
-TREE_MEMORY = 0.7  # the earlier steps' trees still count, as each step has so few
-TREE_FLOOR = 0.3  # as SALIENCY_FLOOR
 
 # Every network
 

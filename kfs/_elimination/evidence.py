@@ -49,7 +49,9 @@ def tested_inputs(
 ) -> Tested:
     """The strongest result for each input. Its column is one of the best of `n_tests`."""
     tested, columns = sample.alone(), candidates.column_of_input
-    tested.p[:] *= np.bincount(columns)[columns]
+    doubt = np.where(sample.is_value, 1, recipe.RAMP_DOUBT)
+    tested.p[:] *= np.bincount(columns)[columns] * doubt
+    tested.explained[:] = (tested.explained - 2 * np.log(doubt) / len(sample.x)).clip(0)
     tested.include(np.flatnonzero(sample.is_value), sample.jointly(n_tests, rng))
     return tested
 
@@ -75,8 +77,11 @@ class Evidence:
         self._inputs, self._rng, n_rows = candidates.inputs, rng, len(sample.x)
         self._is_real, threshold = real_inputs(candidates, tested.p, n_tests)
         self._passing = 1 / (1 + tested.p.clip(max=1) / threshold)
-        explained = tested.explained.clip(max=0.99)
-        self._f_ratios = explained / (1 - explained) + max(sample.signal.shape[1] - 1, 1) / n_rows
+        explained, freedom = tested.explained.clip(max=0.99), max(sample.signal.shape[1] - 1, 1)
+        self._f_ratios = explained / (1 - explained) + freedom / n_rows
+        # Columns that fail the test are alike, or the network couldn't find what the test misses.
+        least_real = self._f_ratios.min(where=self._is_real, initial=self._f_ratios.max())
+        self._credit = self._f_ratios.clip(least_real) ** (freedom**-recipe.TARGETS_POWER)
         self._weight = min(1.0, recipe.FEW_ROWS_FOR_A_NETWORK / _effective_rows(sample.signal))
         n_real = len(np.unique(candidates.group_of_input[self._is_real]))
         self.n_trained = candidates.room_for(max(recipe.TRAINED, n_rows, n_real))
@@ -95,22 +100,25 @@ class Evidence:
         """For each of the candidates' inputs, before any training."""
         return (self._f_ratios * self._passing)[self._staying(candidates)]
 
+    def penalty_weights(self, candidates: Candidates) -> np.ndarray:
+        """For each member, about 1. Of columns that could stand in for each other, the penalty
+        then keeps the one that tells most on its own, which other rows would agree on."""
+        credit = candidates.largest(self._credit[self._staying(candidates)])
+        most = np.where(candidates.required, 1, recipe.MOST_PENALTY_WEIGHT)
+        return (np.median(credit) / credit).clip(1 / recipe.MOST_PENALTY_WEIGHT, most)
+
     def floors_and_factors(self, candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:
         """For each member: the share of the average saliency that is added to its own, and what
         the sum is multiplied by. Every call grows a few more trees."""
         staying = self._staying(candidates)
         gains = self._tree_gains(staying[self._is_value]) + 1e-30
-        self._importance *= recipe.TREE_MEMORY
+        self._importance *= recipe.MEMORY
         self._importance[staying & self._is_value] += gains / gains.sum()
         trees = np.bincount(candidates.group_of_input, self._importance[staying])
-        f_ratios, passing = (
-            candidates.largest(values[staying]) for values in (self._f_ratios, self._passing)
-        )
-        factors = f_ratios ** (recipe.F_POWER * self._weight)
-        factors *= trees / trees.mean() + recipe.TREE_FLOOR
+        passing = candidates.largest(self._passing[staying]) ** recipe.GATE_POWER
         # On a long table, the network may overrule the tests.
-        overruled = passing ** (1 - self._weight**recipe.GATE_FADING)
-        return recipe.SALIENCY_FLOOR * overruled, factors * passing / overruled
+        binding = passing ** (self._weight**recipe.GATE_FADING)
+        return recipe.FLOOR * passing / binding, (trees / trees.mean() + recipe.FLOOR) * binding
 
     def _staying(self, candidates: Candidates) -> np.ndarray:
         return np.isin(self._inputs, candidates.inputs)

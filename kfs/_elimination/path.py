@@ -26,7 +26,8 @@ class Trained(NamedTuple):
 class Learner(Protocol):
     """All that differs between kfs's own network and a user's model."""
 
-    def train(self, candidates: Candidates) -> Trained: ...
+    def train(self, candidates: Candidates, weights: np.ndarray) -> Trained:
+        """The penalty on each member is multiplied by its weight."""
 
     def narrow(self, staying: np.ndarray, kernel: np.ndarray) -> None:
         """Keep only these inputs, and go on from their rows of `kernel`."""
@@ -36,8 +37,10 @@ def eliminate(
     candidates: Candidates, learner: Learner, evidence: Evidence | None = None
 ) -> Iterator[Selection]:
     """Yield ever smaller selections within the budget. The caller stops when it has its sizes."""
+    earlier = np.zeros(candidates.size)  # each member's saliency so far, in units of its mean
     while True:
-        kernel, sensitivity, x, noisiness = learner.train(candidates)
+        weights = evidence.penalty_weights(candidates) if evidence else np.ones(candidates.size)
+        kernel, sensitivity, x, noisiness = learner.train(candidates, weights)
         spread = x.std(axis=0).clip(recipe.LEAST_SPREAD)
         x, covariance = (x - x.mean(axis=0)) / spread, None
         is_few = candidates.size <= recipe.FEW_GROUPS or not candidates.is_affordable
@@ -51,12 +54,15 @@ def eliminate(
             yield candidates.selection(saliency.strengths(), is_real)
         if not candidates.can_shrink:
             return
+        values, members = saliency.values(), candidates.members
         floor, factors = np.zeros(candidates.size), np.ones(candidates.size)
         if evidence:
             floor, factors = evidence.floors_and_factors(candidates)
-            floor *= noisiness * saliency.values().mean()
+            floor = (floor * noisiness * (1 + earlier.mean()) + earlier) * values.mean()
         worth = partial(_worth, saliency, floor, factors, Redundancy(candidates, x, noisiness))
         learner.narrow(candidates.shrink(saliency, worth), saliency.kernel / spread[:, None])
+        earlier += values / values.mean().clip(1e-30)
+        earlier = recipe.MEMORY * earlier[np.isin(members, candidates.members)]
 
 
 def _worth(

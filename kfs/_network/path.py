@@ -44,17 +44,18 @@ class _PathNetwork:
         self._steps = int(np.clip(trainer.steps_for(recipe.PATH_EPOCHS), *recipe.PATH_STEPS))
         self._next_steps = recipe.WARM_UP * self._steps
 
-    def train(self, candidates: Candidates) -> Trained:
+    def train(self, candidates: Candidates, weights: np.ndarray) -> Trained:
         trainer, n_rows, alpha = self._trainer, self._n_rows, self._settings.alpha
         residual = trainer.residual()
         alpha = recipe.ALPHA * residual / np.sqrt(n_rows) if alpha is None else alpha
         # A required group is penalised too, or it would memorise noise and look important.
         groups = RowGroups.of(candidates.group_of_input)
         n_columns = candidates.n_columns  # a column counts as one row, whatever its inputs
+        weights = weights * np.sqrt(n_columns / n_columns.min())
         trainer.train(
             np.full(self._next_steps, recipe.PATH_RATE),
-            penalties_of(self._settings, alpha, recipe.PATH_DECAY / n_rows),
-            groups._replace(weights=np.sqrt(n_columns / n_columns.min(), dtype="f4")),
+            penalties_of(self._settings, alpha * weights.min(), recipe.PATH_DECAY / n_rows),
+            groups._replace(weights=(weights / weights.min()).astype("f4")),
         )
         self._next_steps = self._steps
         kernel = trainer.network.kernels[0] + 1e-5 * trainer.pull  # which orders the zero rows

@@ -63,18 +63,18 @@ class Tuner:
         )
         return int(np.clip(steps, *recipe.PATH_STEPS))
 
-    def train(self, candidates: Candidates) -> Trained:
-        self.run_penalised(self.path_steps, candidates)
+    def train(self, candidates: Candidates, weights: np.ndarray) -> Trained:
+        self.run_penalised(self.path_steps, candidates, weights)
         # Zero rows tie, and the one that the loss wants back least should go first.
         pull, kernel = self._side_by_side(pulls=True), self._side_by_side()
         kernel -= 1e-6 * np.abs(kernel).max() * pull / (np.abs(pull).max() + 1e-30)
         # The slopes ride along as further columns of the kernel, since a removal moves both alike.
         parts = (kernel[self._live], np.nan_to_num(self._slopes()[self._live]))
-        weights = [
+        scales = [
             np.full(part.shape[1], share / (np.square(part, dtype=float).sum() + 1e-300))
             for part, share in zip(parts, (recipe.WEIGHTS_SHARE, 1.0), strict=True)
         ]
-        sensitivity = sparse.diags_array(np.concatenate(weights))
+        sensitivity = sparse.diags_array(np.concatenate(scales))
         sample = self._net.sample[:, self._live]
         return Trained(np.hstack(parts), sensitivity, sample, self._noisiness())
 
@@ -106,11 +106,13 @@ class Tuner:
         """Zero the rows of the lanes that are out."""
         self.keep_only(self._live, compensating=False)
 
-    def run_penalised(self, n_steps: int, candidates: Candidates) -> None:
-        """Train the candidates under the ℓ2,1-2 penalty."""
+    def run_penalised(
+        self, n_steps: int, candidates: Candidates, weights: np.ndarray | float = 1.0
+    ) -> None:
+        """Train the candidates under the ℓ2,1-2 penalty, times each one's weight."""
         n_blocks = len(self._net.blocks)
         decays = np.where(np.arange(len(self._variables)) < n_blocks, 0, recipe.PATH_DECAY)
-        self._steps(np.full(n_steps, recipe.RATE), decays, 0.0, *self._penalty(candidates))
+        self._steps(np.full(n_steps, recipe.RATE), decays, 0.0, *self._penalty(candidates, weights))
 
     def run(self, rates: np.ndarray, decay: float, noise: float) -> None:
         """Train without the penalty. At each step, the kernels lose `decay` times the rate, and
@@ -207,17 +209,19 @@ class Tuner:
         lanes = self._net.structure.lanes
         return lanes.staying(lanes.owner[self._live])
 
-    def _penalty(self, candidates: Candidates) -> tuple[float, RowGroups]:
+    def _penalty(
+        self, candidates: Candidates, weights: np.ndarray | float
+    ) -> tuple[float, RowGroups]:
         group_of_lane = np.zeros(self._n_lanes, "i4")  # a masked lane adds nothing to a norm
         group_of_lane[self._live] = candidates.group_of_input
         # A direction has unit mean square, so a group's typical norm is the root of its size.
         n_weights = np.sum([layout.n_weights for layout in self._layout], axis=0)[self._live]
         sizes = np.bincount(candidates.group_of_input, n_weights).clip(1)
-        weights, penalized = np.sqrt(sizes / sizes.min()), ~candidates.required
-        groups = RowGroups(group_of_lane, weights.astype("f4"), penalized.astype("f4"))
+        scales, penalized = weights * np.sqrt(sizes), (~candidates.required).astype("f4")
+        groups = RowGroups(group_of_lane, (scales / scales.min()).astype("f4"), penalized)
         # By chance, a useless row gets this share of a batch's gradient from all the rows.
         alpha = float(np.clip(np.sqrt(BATCH_SIZE / len(self.rows)), *recipe.ALPHA))
-        return alpha * math.sqrt(sizes.min()), groups
+        return alpha * float(scales.min()), groups
 
     def _side_by_side(self, *, pulls: bool = False) -> np.ndarray:
         """A row a lane: its weights, each block's in units of their own, or their gradients."""
