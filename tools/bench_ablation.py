@@ -14,7 +14,7 @@ import click
 import numpy as np
 import pandas as pd
 from arena_peers import SIZES, has_classes
-from bench_arena import MEASURES, measure, tables, with_errors
+from bench_arena import MEASURES, measure, on_halves, tables, with_errors
 from common import print_header, print_row
 
 from kfs._core import recipe
@@ -68,6 +68,13 @@ def measures(arena: Path, seed: int, change: dict[str, Any]) -> pd.DataFrame:
     return pd.DataFrame(lines).T[MEASURES]
 
 
+def decoys_by_chance(arena: Path, seed: int) -> pd.Series:
+    """Each table's percentage of picks that are decoys, once its target is shuffled."""
+    rng, selector = np.random.default_rng(seed + 1), partial(select, sizes=SIZES)
+    halves = (on_halves(selector, X, rng.permutation(y), seed) for _, _, X, y in tables(arena))
+    return pd.Series([100 - each["validity"] for each in halves])
+
+
 @click.command(help=__doc__)
 @click.argument("arena", type=click.Path(exists=True, path_type=Path))
 @click.argument("lines", nargs=-1, type=click.IntRange(1, len(CHANGES)))
@@ -81,6 +88,8 @@ def main(arena: Path, lines: tuple[int, ...], seed: int) -> None:
         title, change = list(CHANGES.items())[line - 1]
         moves = measures(arena, seed, change) - default
         print_row([title, *with_errors(moves[name] for name in MEASURES)])
+    decoys = decoys_by_chance(arena, seed)
+    print(f"\nWith a shuffled target, {decoys.mean():.0f}% ± {decoys.sem():.0f} are decoys.")
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def with_kfs(X: np.ndarray, y: np.ndarray) -> Panels:
 
 
 def measure(select: Selector, X: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
-    return _on_folds(select, X, y, seed) | _on_halves(select, X, y, seed)
+    return _on_folds(select, X, y, seed) | on_halves(select, X, y, seed)
 
 
 def _on_folds(select: Selector, X: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
@@ -94,7 +94,7 @@ def _on_folds(select: Selector, X: np.ndarray, y: np.ndarray, seed: int) -> dict
     }
 
 
-def _on_halves(select: Selector, X: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
+def on_halves(select: Selector, X: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
     """Every column gets a shuffled copy. They are mixed, so that no tie favours the real ones."""
     rng, n_real, halves = np.random.default_rng(seed), X.shape[1], []
     origin = rng.permutation(2 * n_real)
