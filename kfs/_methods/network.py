@@ -46,8 +46,8 @@ class ShrinkingPath(Method):
         return (
             "Columns were selected by training a neural network with "
             f"{_PENALTIES[settings.penalty]} on its input layer, and removing the weakest columns "
-            "step by step. Their saliency in the network was weighted by score tests against "
-            "shuffled columns, and by their importance in extremely randomised trees."
+            "step by step. Score tests against shuffled columns weighted each one's penalty and "
+            "its saliency, which was multiplied by its importance in extremely randomised trees."
         )
 
 

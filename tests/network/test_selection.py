@@ -73,6 +73,22 @@ def test_weak_columns_outlast_near_copies_of_a_strong_one(seed):
     assert list(model.get_support(True) // 5) == [0, 1, 2, 3, 4]
 
 
+def test_of_near_copies_the_cleanest_is_taken():
+    found = []
+    for seed in range(3):
+        factors, errors = noise(500, 3, seed).to_numpy(), noise(500, 19, seed + 10).to_numpy()
+        X = factors.repeat(6, axis=1) + errors[:, :18] * np.tile([0.2, *[0.5] * 5], 3)
+        y = factors.sum(axis=1) + errors[:, 18]
+        found.append(KFSRegressor(3, random_state=0).fit(X, y).get_support(True).tolist())
+    assert found == [[0, 6, 12]] * 3
+
+
+def test_three_columns_that_no_test_can_see_are_found_in_a_long_table():
+    X = noise(2000, 40)
+    model = KFSClassifier(3, random_state=0).fit(X, X.c3 * X.c14 * X.c15 > 0)
+    assert selected(model) == {"c3", "c14", "c15"}
+
+
 def test_copies_are_taken_once_nothing_else_is_left():
     X, y = planted()
     assert len(selected(KFSRegressor(13, random_state=0).fit(X.assign(a=X.c1, b=X.c1), y))) == 13
