@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse, stats
 
 from kfs._checks.profiles import (
-    HELD_CELLS,
+    affordable_rows,
     open_columns,
     read_columns,
     target_scores,
@@ -26,7 +26,7 @@ def depth(data: Dataset, covariates: Collection[int] = ()) -> np.ndarray | None:
     An abundant marker would pass for depth, so a column is left out if its share of the total
     follows the target. Where only the depth differs, none does.
     """
-    most = int(np.clip(HELD_CELLS // 10 // len(data.names), 100, 1000))
+    most = affordable_rows(data, 100, 1000, cells=400_000)
     rows = sample_rows(data.n_rows, most, np.random.default_rng(0))
     columns = np.array(data.counted, int)
     if data.totals is None:

@@ -11,9 +11,9 @@ from kfs._checks.id_parts import id_cuts
 from kfs._checks.names import names_batches, names_subjects
 from kfs._checks.naming import is_numbering, is_whole
 from kfs._checks.profiles import (
-    HELD_CELLS,
     SURE,
     Profiles,
+    affordable_rows,
     named_columns,
     open_columns,
     wide_sample,
@@ -118,7 +118,7 @@ def _screened_columns(data: Dataset, profiles: Profiles) -> list[int]:
     """Columns named like subjects, and the few whose equal values best mark rows that are alike."""
     columns = open_columns(data)
     named = named_columns(data, names_subjects)
-    n_rows = min(len(profiles), int(np.clip(HELD_CELLS // len(data.names), 100, SCREENED_ROWS)))
+    n_rows = min(len(profiles), affordable_rows(data, 100, SCREENED_ROWS))
     columns, x = wide_sample(data.X, np.arange(n_rows), columns)
     ordered = np.sort(x, axis=0)
     n_steps, n_ties = ((test(ordered[1:], ordered[:-1])).sum(0) for test in (np.greater, np.equal))

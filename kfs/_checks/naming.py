@@ -3,13 +3,13 @@
 import numpy as np
 
 from kfs._checks.names import names_subjects
-from kfs._checks.profiles import HELD_CELLS, open_columns, wide_sample
+from kfs._checks.profiles import affordable_rows, open_columns, wide_sample
 from kfs._core.dataset import Dataset
 
 
 def naming_columns(data: Dataset, groups: np.ndarray) -> list[int]:
     """They are steady within these subjects and differ between them, and are text or numbering."""
-    n_rows = min(len(groups), int(np.clip(HELD_CELLS // len(data.names), 100, 5000)))
+    n_rows = min(len(groups), affordable_rows(data, 100, 5000))
     rows = np.sort(np.argsort(groups, kind="stable")[:n_rows])
     _, first, subject = np.unique(groups[rows], return_index=True, return_inverse=True)
     if not 2 < len(first) < n_rows:

@@ -14,17 +14,22 @@ from kfs._core.matrix import read, sample_rows
 from kfs._core.targets import Target
 
 MOST_ROWS = 100_000  # the first ones, so that neighbours in the file stay neighbours
-HELD_CELLS = 4_000_000
+SAMPLE_CELLS = 4_000_000
 PROFILE_CELLS, PROFILE_WIDTH = 150_000, (64, 1000)
 MOST_COMPONENTS = 30
 SURE = 4  # standard errors
+
+
+def affordable_rows(data: Dataset, least: int, most: int, cells: int = SAMPLE_CELLS) -> int:
+    """How many rows to sample, when all the columns are read."""
+    return int(np.clip(cells // len(data.names), least, most))
 
 
 def wide_sample(X: Matrix, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """These columns and their values, less the emptiest where a sparse table has too many."""
     if isinstance(X, sparse.csr_array):
         filled = np.bincount(X[rows].indices, minlength=X.shape[1])[columns]
-        descending, most = np.sort(filled[filled > 0])[::-1], 2 * HELD_CELLS // len(rows)
+        descending, most = np.sort(filled[filled > 0])[::-1], 2 * SAMPLE_CELLS // len(rows)
         columns = columns[filled > (descending[most] if most < len(descending) else 0)]
     if not len(columns):
         return columns, np.empty((len(rows), 0))

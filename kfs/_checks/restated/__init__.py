@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kfs._checks.profiles import HELD_CELLS, open_columns, wide_sample
+from kfs._checks.profiles import affordable_rows, open_columns, wide_sample
 from kfs._checks.restated.classes import restating_classes
 from kfs._checks.restated.numbers import is_cut_from, restating_numbers
 from kfs._checks.restated.sample import FEW_VALUES, FEWEST_ROWS, Sample
@@ -49,7 +49,7 @@ def _restating(data: Dataset, rows: np.ndarray, sample: Sample) -> dict[int, str
 
 def _rows_of_each_class(data: Dataset) -> np.ndarray:
     rng, every = np.random.default_rng(0), np.arange(data.n_rows)
-    most = int(np.clip(HELD_CELLS // len(data.names), 200, MOST_ROWS))
+    most = affordable_rows(data, 200, MOST_ROWS)
     if data.n_rows <= most:
         return every
     strata = data.target.strata(every)

@@ -17,6 +17,7 @@ from kfs._core.errors import InputError, listing
 from kfs._core.recipe import BATCH_SIZE
 from kfs._deploy.calling import input_names
 from kfs._readers.frames import frame_names
+from kfs.keras._selection import recipe
 
 # A larger dataset is streamed through a pool of this size, as through a shuffle buffer.
 _POOL_ROWS, _POOL_BYTES = 100_000, 2**27
@@ -46,6 +47,10 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self._positions)
+
+    @property
+    def are_few(self) -> bool:
+        return len(self) < recipe.FEW_ROWS and not self.is_streamed
 
     @property
     def y(self) -> Any:

@@ -135,8 +135,7 @@ class Search:
         x, sampled = net.sample[is_used][:, candidates.inputs], net.sampled[is_used]
         y = as_matrix(net.model, everything.part(sampled).y) if net.structure.is_table else None
         # Among many rows the network needs no help, and a sample of them would mislead it.
-        is_many = rows.is_streamed or len(everything) >= recipe.FEW_ROWS
-        if y is None or is_many or not np.ptp(y, axis=0).any():
+        if y is None or not everything.are_few or not np.ptp(y, axis=0).any():
             candidates.drop_copies(x)
             return None
         weights = row_weights(everything.take(sampled))

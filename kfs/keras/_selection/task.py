@@ -84,8 +84,7 @@ def prepared(
         warnings.warn(message, stacklevel=3)
 
     # The given model may have memorised the held-out rows, and then they couldn't stop it.
-    is_few = len(rows) < recipe.FEW_ROWS and not rows.is_streamed
-    afresh = bool(scaled) or (is_few and structure.is_table and can_start_afresh(structure))
+    afresh = bool(scaled) or (rows.are_few and structure.is_table and can_start_afresh(structure))
     warm = not scaled and (validation is not None or not afresh)
     return Task(
         model,
@@ -96,7 +95,7 @@ def prepared(
         given_score(model, split.held_out),
         weights,
         has_validation_data=validation is not None,
-        ends_on_everything=afresh and is_few and validation is None,
+        ends_on_everything=afresh and rows.are_few and validation is None,
     )
 
 

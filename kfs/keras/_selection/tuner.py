@@ -53,7 +53,7 @@ class Tuner:
         )
         y = as_matrix(net.model, rows.y) if net.structure.is_table else None
         # Only then is noise in the trace: on a long, wide table it would double a step's time.
-        self.takes_noise = are_classes(y) and len(rows) < recipe.FEW_ROWS and not rows.is_streamed
+        self.takes_noise = are_classes(y) and rows.are_few
         self._layout = [Layout(lanes, block.shape, self._n_lanes) for block, lanes in net.blocks]
 
     @property
