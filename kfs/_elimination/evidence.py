@@ -117,7 +117,7 @@ class Evidence:
         trees = np.bincount(candidates.group_of_input, self._importance[staying])
         passing = candidates.largest(self._passing[staying]) ** recipe.GATE_POWER
         # On a long table, the network may overrule the tests.
-        binding = passing ** (self._weight**recipe.GATE_FADING)
+        binding = passing**self._weight
         return recipe.FLOOR * passing / binding, (trees / trees.mean() + recipe.FLOOR) * binding
 
     def _staying(self, candidates: Candidates) -> np.ndarray:

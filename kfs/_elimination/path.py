@@ -73,7 +73,7 @@ def _worth(
     alive: np.ndarray,
 ) -> np.ndarray:
     worth = (saliency.values() + floor) * factors
-    return worth * redundancy.novelty(worth, alive) ** recipe.NOVELTY_POWER
+    return worth * redundancy.novelty(worth, alive)
 
 
 def by_ranking(candidates: Candidates, scores: np.ndarray) -> Iterator[Selection]:
