@@ -86,7 +86,13 @@ def test_every_flag_is_in_the_manual(name):
 def test_every_flag_in_the_manual_exists():
     known = set().union(*(flags for command in COMMANDS.values() for flags in flags_of(command)))
     of_other_programs = {"--help", "--host", "--nthreads", "--nworkers"}
-    of_other_programs |= {"--first-seed", "--real", "--rounds", "--seeds"}  # the benchmarks'
+    of_other_programs |= {
+        "--first-seed",
+        "--real",
+        "--rounds",
+        "--scored",
+        "--seeds",
+    }  # the benchmarks'
     assert {w for w in manual_words() if re.match(r"--\w", w)} - known <= of_other_programs
 
 
