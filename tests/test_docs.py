@@ -86,14 +86,9 @@ def test_every_flag_is_in_the_manual(name):
 def test_every_flag_in_the_manual_exists():
     known = set().union(*(flags for command in COMMANDS.values() for flags in flags_of(command)))
     of_other_programs = {"--help", "--host", "--nthreads", "--nworkers"}
-    of_other_programs |= {
-        "--first-seed",
-        "--real",
-        "--rounds",
-        "--scored",
-        "--seeds",
-    }  # the benchmarks'
-    assert {w for w in manual_words() if re.match(r"--\w", w)} - known <= of_other_programs
+    of_benchmarks = {"--first-seed", "--real", "--rounds", "--scored", "--seeds"}
+    shown = {word for word in manual_words() if re.match(r"--\w", word)}
+    assert shown - known <= of_other_programs | of_benchmarks
 
 
 def test_every_public_name_and_parameter_is_in_the_manual():
