@@ -13,7 +13,7 @@ from unittest.mock import patch
 import click
 import numpy as np
 import pandas as pd
-from arena_peers import SIZES, has_classes
+from arena_peers import SIZES, Selector, f_test, has_classes
 from bench_arena import MEASURES, measure, on_halves, tables, with_errors
 from common import print_header, print_row
 
@@ -68,9 +68,9 @@ def measures(arena: Path, seed: int, change: dict[str, Any]) -> pd.DataFrame:
     return pd.DataFrame(lines).T[MEASURES]
 
 
-def decoys_by_chance(arena: Path, seed: int) -> pd.Series:
+def decoys_by_chance(selector: Selector, arena: Path, seed: int) -> pd.Series:
     """Each table's percentage of picks that are decoys, once its target is shuffled."""
-    rng, selector = np.random.default_rng(seed + 1), partial(select, sizes=SIZES)
+    rng = np.random.default_rng(seed + 1)
     halves = (on_halves(selector, X, rng.permutation(y), seed) for _, _, X, y in tables(arena))
     return pd.Series([100 - each["validity"] for each in halves])
 
@@ -88,8 +88,10 @@ def main(arena: Path, lines: tuple[int, ...], seed: int) -> None:
         title, change = list(CHANGES.items())[line - 1]
         moves = measures(arena, seed, change) - default
         print_row([title, *with_errors(moves[name] for name in MEASURES)])
-    decoys = decoys_by_chance(arena, seed)
-    print(f"\nWith a shuffled target, {decoys.mean():.0f}% ± {decoys.sem():.0f} are decoys.")
+    print_header("With a shuffled target", "Picks that are decoys, %")
+    for name, selector in {"kfs": partial(select, sizes=SIZES), "F-test": f_test}.items():
+        decoys = decoys_by_chance(selector, arena, seed)
+        print_row([name, f"{decoys.mean():.0f} ± {decoys.sem():.0f}"])
 
 
 if __name__ == "__main__":
