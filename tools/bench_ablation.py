@@ -89,7 +89,8 @@ def main(arena: Path, lines: tuple[int, ...], seed: int) -> None:
         moves = measures(arena, seed, change) - default
         print_row([title, *with_errors(moves[name] for name in MEASURES)])
     print_header("With a shuffled target", "Picks that are decoys, %")
-    for name, selector in {"kfs": partial(select, sizes=SIZES), "F-test": f_test}.items():
+    selectors: dict[str, Selector] = {"kfs": partial(select, sizes=SIZES), "F-test": f_test}
+    for name, selector in selectors.items():
         decoys = decoys_by_chance(selector, arena, seed)
         print_row([name, f"{decoys.mean():.0f} ± {decoys.sem():.0f}"])
 
