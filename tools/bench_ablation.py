@@ -28,7 +28,7 @@ from kfs._methods.network import ShrinkingPath
 
 # Capitals name a constant of the recipe, and the others a setting.
 SMALL_RULES: dict[str, dict[str, Any]] = {
-    "No discount for near-copies": {"COPY_CREDIT": 1e20},
+    "No discount for near-copies": {"COPY_CREDIT": 1e20},  # a copy keeps all its worth
     "No compensation among the last 20": {"FEW_GROUPS": 0},
     "No bins": {"PATH_BINS": 1},
 }

@@ -51,6 +51,7 @@ def tested_inputs(
     tested, columns = sample.alone(), candidates.column_of_input
     doubt = np.where(sample.is_value, 1, recipe.RAMP_DOUBT)
     tested.p[:] *= np.bincount(columns)[columns] * doubt
+    # About the share explained that this doubt costs, so that the F-ratios agree with p.
     tested.explained[:] = (tested.explained - 2 * np.log(doubt) / len(sample.x)).clip(0)
     tested.include(np.flatnonzero(sample.is_value), sample.jointly(n_tests, rng))
     return tested

@@ -48,14 +48,13 @@ class _PathNetwork:
         trainer, n_rows, alpha = self._trainer, self._n_rows, self._settings.alpha
         residual = trainer.residual()
         alpha = recipe.ALPHA * residual / np.sqrt(n_rows) if alpha is None else alpha
-        # A required group is penalised too, or it would memorise noise and look important.
-        groups = RowGroups.of(candidates.group_of_input)
         n_columns = candidates.n_columns  # a column counts as one row, whatever its inputs
         weights = weights * np.sqrt(n_columns / n_columns.min())
         trainer.train(
             np.full(self._next_steps, recipe.PATH_RATE),
             penalties_of(self._settings, alpha * weights.min(), recipe.PATH_DECAY / n_rows),
-            groups._replace(weights=(weights / weights.min()).astype("f4")),
+            # A required group is penalised too, or it would memorise noise and look important.
+            RowGroups.of(candidates.group_of_input, weights=weights),
         )
         self._next_steps = self._steps
         kernel = trainer.network.kernels[0] + 1e-5 * trainer.pull  # which orders the zero rows

@@ -25,10 +25,16 @@ class RowGroups(NamedTuple):
 
     @classmethod
     def of(
-        cls, of_row: np.ndarray, exempt: np.ndarray | bool = False, dtype: str = "f4"
+        cls,
+        of_row: np.ndarray,
+        exempt: np.ndarray | bool = False,
+        dtype: str = "f4",
+        weights: np.ndarray | None = None,
     ) -> "RowGroups":
+        """A group weighs the root of its size, unless `weights` are given. Under 1, ℓ2,1-2 would
+        be unbounded below, so they are divided by the least. Multiply alpha by it to make up."""
         sizes = np.bincount(of_row)
-        weights = np.sqrt(sizes / sizes.min())  # under 1, ℓ2,1-2 would be unbounded below
+        weights = np.sqrt(sizes / sizes.min()) if weights is None else weights / weights.min()
         return cls(of_row.astype("i4"), weights.astype(dtype), np.ones(len(sizes), dtype) - exempt)
 
 

@@ -217,8 +217,8 @@ class Tuner:
         # A direction has unit mean square, so a group's typical norm is the root of its size.
         n_weights = np.sum([layout.n_weights for layout in self._layout], axis=0)[self._live]
         sizes = np.bincount(candidates.group_of_input, n_weights).clip(1)
-        scales, penalized = weights * np.sqrt(sizes), (~candidates.required).astype("f4")
-        groups = RowGroups(group_of_lane, (scales / scales.min()).astype("f4"), penalized)
+        scales = weights * np.sqrt(sizes)
+        groups = RowGroups.of(group_of_lane, candidates.required, weights=scales)
         # By chance, a useless row gets this share of a batch's gradient from all the rows.
         alpha = float(np.clip(np.sqrt(BATCH_SIZE / len(self.rows)), *recipe.ALPHA))
         return alpha * float(scales.min()), groups
