@@ -40,6 +40,7 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s?(?:[ap]m)?\s?(?:z|utc|[+-]\d\d:?\d\d)?"
 _DATE = re.compile(
     r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d|\d{4})|(?:19|20)\d\d-[01]\d"
+    rf"|(?:19|20)\d\d(?:[- ]?q[1-4]|[- ]{_MONTH})|{_MONTH}[- ](?:19|20)\d\d"
     rf"|\d\d?[-. ]+{_MONTH}[-, ]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:[T, ]+{_CLOCK})?|{_CLOCK}",
     re.IGNORECASE,
 )

@@ -17,6 +17,9 @@ ID, DATE, FREE_TEXT = "id", "date", "free text"
 MAX_LEVELS = 1000
 _FEWEST_IDS = 6  # fewer different values than this may well be categories
 _FEW_DOSES = 10  # up to this many may be levels, as in placebo, 5 mg, 1 g
+_FEW_LEVELS, _REPEATS = 15, 3  # so few values, each in about so many rows, are no measurement
+_LEVEL = re.compile(r"[<>≤≥]=? ?[\d.]+|[\d.]+ ?(\+|[-–] ?[\d.]+)|[^\W\d]{3}[^\d]*")  # <=20, 3+, rotary
+_LETTERED_ID = re.compile(r"[A-Za-z]{1,2}\d+|\d+(?![kKM])[A-Za-z]")  # c168 or 136A, and not 20k
 _ID_NAME = re.compile(r"(?i:(.*[\s_.-])?id|id[\s_.-]\D+|unnamed: 0|row\.?names)|.*[a-z]I[Dd]")
 
 
@@ -200,6 +203,22 @@ class Column:
         most_rows = 2 * sum(numeric) >= sum(self.counts.values())
         return most_rows or 2 * len(numeric) > len(self.counts)
 
+    def _is_measurement(self) -> bool:
+        """Mostly numbers, which are neither levels such as `2` and `3+` nor ids such as `136A`."""
+        if not self.is_meant_as_numbers():
+            return False
+        strays = {
+            text: count
+            for text, count in self.counts.items()
+            if all(cells.to_number(text, mark) is None for mark in ".,")
+        }
+        if not strays or (self.unit and len(self.counts) > _FEW_DOSES):
+            return True
+        if len(self.counts) <= _FEW_LEVELS and np.median([*self.counts.values()]) >= _REPEATS:
+            return any(count == 1 and not _LEVEL.fullmatch(text) for text, count in strays.items())
+        is_numbering = all(text.isdecimal() or _LETTERED_ID.fullmatch(text) for text in self.counts)
+        return not (is_numbering and sum(strays.values()) > 1)
+
     def why_no_feature(self) -> str | None:
         """Why this column of text or dates can't be a feature, or None if it can."""
         if self.values.dtype.kind in "mM":
@@ -212,7 +231,7 @@ class Column:
             return DATE
         if is_id_name(self.name) and not self.is_declared_categorical:
             return ID
-        if self.is_meant_as_numbers() and not self.is_declared_categorical:
+        if self._is_measurement() and not self.is_declared_categorical:
             return None
         if n_levels == n_filled >= _FEWEST_IDS:
             return FREE_TEXT if self.is_prose or n_filled < len(self.values) else ID
@@ -222,7 +241,7 @@ class Column:
         """The categories, sorted, or None for a column of numbers."""
         if self.is_declared_categorical:
             return tuple(sorted(self.counts)) or None
-        if self.is_numeric or self.is_meant_as_numbers():
+        if self.is_numeric or self._is_measurement():
             return None
         return tuple(sorted(set(cells.usual_spellings(self.counts).values())))
 

@@ -81,6 +81,7 @@ def _date_readings(column: Column) -> list[np.ndarray]:
     is_day_first = any(int(start[1]) > 12 or start[2] == "." for start in starts)
     is_settled = is_day_first or not starts or any(int(start[3]) > 12 for start in starts)
     dates = pd.Series(texts).where([bool(re.search(r"\d", text)) for text in texts])  # not "May"
+    dates = dates.map(lambda text: re.sub(r"(?i) (?=q\d$)", "", text), "ignore")  # 1998 Q2
     return [
         _seconds(pd.to_datetime(dates, "coerce", day_first, utc=True, format="mixed"))[codes]
         for day_first in ([is_day_first] if is_settled else [True, False])
