@@ -18,6 +18,9 @@ from kfs._evidence.beyond import p_beyond
 TOTALS = "the rows' totals"
 LEVEL = 0.01  # shared among the columns that are tested
 LEAST_EXPLAINED = 0.02  # of the target's variance
+FEWEST_KNOWN = 10  # rows
+# A number is a bent line. It has to be as supple as a network, or a finer copy would add to it.
+FEW_KNOTS, ROWS_A_KNOT, MOST_KNOTS = 6, 30, 50
 MOST_CONFOUNDERS, MOST_LEVELS, MOST_ROWS = 5, 50, 20_000
 
 
@@ -40,16 +43,28 @@ def find_confounders(data: Dataset, covariates: Collection[int] = ()) -> dict[st
         candidates[TOTALS] = Annotation("number", np.log1p(totals))
     found = []
     for name, column in candidates.items():
-        test = association(_inputs(column, rows), y, n_subjects=n_subjects)
+        # Who has a value at all often follows from the diagnosis, so gaps are left out.
+        is_known = ~np.isnan(column.values[rows])
+        if is_known.sum() < FEWEST_KNOWN:
+            continue
+        x = _inputs(column, rows[is_known], FEW_KNOTS)
+        test = association(x, y[is_known], n_subjects=n_subjects and min(n_subjects, len(x)))
         level = 0.05 if name == TOTALS else LEVEL / len(candidates)
         if test.p_value > level or test.explained < LEAST_EXPLAINED:
             continue
         # A batch that holds one class is the worst confounder, and no restatement.
         is_design = name == TOTALS or column.kind == "date" or names_designs(name)
-        if is_design or not restates(data, name, column):
+        if is_design or not (restates(data, name, column) or _is_of_cases(data, column)):
             found.append((not is_design, -test.explained, name))
     every = np.arange(data.n_rows)
     return {name: _inputs(candidates[name], every) for *_, name in sorted(found)[:MOST_CONFOUNDERS]}
+
+
+def _is_of_cases(data: Dataset, column: Annotation) -> bool:
+    """Whether a class has one value throughout, as controls have for a stage or a treatment."""
+    strata, is_known = data.target.strata(np.arange(data.n_rows)), ~np.isnan(column.values)
+    by_class = (column.values[is_known & (strata == each)] for each in np.unique(strata))
+    return bool(data.target.classes) and any(len(np.unique(values)) < 2 for values in by_class)
 
 
 def confounder_outputs(
@@ -110,16 +125,16 @@ def _covariate_inputs(data: Dataset, covariates: Collection[int]) -> list[np.nda
     ]
 
 
-def _inputs(column: Annotation, rows: np.ndarray) -> np.ndarray:
-    """Indicators of the levels, or a line with two bends. Neither learns from the target."""
+def _inputs(column: Annotation, rows: np.ndarray, most_knots: int = MOST_KNOTS) -> np.ndarray:
+    """Return indicators of the levels, or a linear spline. Neither learns from the target."""
     values = column.values[rows]
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     most = len(rows) // 8 if column.kind == "date" else 10  # a batch may be a day, or numbered
     if column.kind == "category" or len(counts) <= min(most, MOST_LEVELS):
         common = np.argsort(-counts, kind="stable")[: min(MOST_LEVELS, len(rows) // 3)]
         return (codes[:, None] == common).astype(float)
-    is_gap = np.isnan(values)
-    low, first, second, high = np.quantile(values[~is_gap], [0.01, 1 / 3, 2 / 3, 0.99])
-    x = np.where(is_gap, (first + second) / 2, values).clip(2 * low - first, 2 * high - second)
-    bent = np.c_[x - low, np.maximum(x - first, 0), np.maximum(x - second, 0)]
-    return np.c_[(bent - bent.mean(axis=0)) / (x.std() or 1), is_gap]
+    is_gap, n_knots = np.isnan(values), np.clip(len(rows) // ROWS_A_KNOT, 4, most_knots)
+    knots = np.unique(np.quantile(values[~is_gap], np.linspace(0, 1, n_knots)))
+    x = np.where(is_gap, np.median(knots), values)
+    ramps = (x[:, None] - knots[:-1]) / np.diff(knots)
+    return np.c_[ramps.clip(0, 1) - 0.5, is_gap]

@@ -8,6 +8,7 @@ from scipy import sparse, stats
 from kfs._checks.profiles import (
     affordable_rows,
     open_columns,
+    ranks,
     read_columns,
     target_scores,
     wide_sample,
@@ -16,7 +17,8 @@ from kfs._core.counts import MILLION
 from kfs._core.dataset import Dataset
 from kfs._core.matrix import blocks, sample_rows
 
-FEWEST_COUNTS, FEWEST_INTENSITIES = 10, 100  # columns
+FEWEST_COUNTS, FEWEST_INTENSITIES = 25, 100  # columns
+RISING = 0.75  # the share of the commonest columns that rise with the others' total
 MOST_MARKERS = 20
 
 
@@ -32,10 +34,12 @@ def depth(data: Dataset, covariates: Collection[int] = ()) -> np.ndarray | None:
     if data.totals is None:
         text = [at for at, name in enumerate(data.names) if name in data.categories]
         columns = open_columns(data, [*covariates, *text])
+        if 10 * len(set(text) - {*covariates, *data.excluded}) > len(columns):
+            return None
     sampled, x = wide_sample(data.X, rows, columns)
     x = _amounts(data, rows, x)
     if data.totals is None:
-        if (is_amount := _are_amounts(x)) is None:
+        if (is_amount := _are_amounts(x)) is None or not _rise_together(x[:, is_amount]):
             return None
         columns = columns[~np.isin(columns, sampled[~is_amount])]
         sampled, x = sampled[is_amount], x[:, is_amount]
@@ -53,7 +57,7 @@ def _amounts(data: Dataset, rows: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 
 def _are_amounts(x: np.ndarray) -> np.ndarray | None:
-    """Which columns are, if nearly all are."""
+    """Mask the columns of counts or of raw intensities, if nearly all columns are such."""
     is_positive = x.min(axis=0) >= 0
     is_count = is_positive & (np.floor(x) == x).all(axis=0)
     if is_count.sum() >= max(FEWEST_COUNTS, 0.9 * x.shape[1]):
@@ -64,6 +68,15 @@ def _are_amounts(x: np.ndarray) -> np.ndarray | None:
         means = x.mean(axis=0)[is_positive]  # logs and spectra are not so uneven
         return is_positive if means.mean() > 1.3 * np.median(means) else None
     return None
+
+
+def _rise_together(x: np.ndarray) -> bool:
+    """Whether the columns share a depth. Ages, minutes and flags in one table don't."""
+    commonest = np.argsort(-np.count_nonzero(x, axis=0), kind="stable")[: max(x.shape[1] // 2, 1)]
+    own = x[:, commonest]
+    products = (ranks(own) - 0.5) * (ranks(x.sum(axis=1, keepdims=True) - own) - 0.5)
+    is_flag = (own == own.max(axis=0)).sum(axis=0) == np.count_nonzero(own, axis=0)
+    return bool(np.mean((products.sum(axis=0) > 0) & ~is_flag) > RISING)
 
 
 def _row_sums(block: np.ndarray | sparse.csr_array) -> np.ndarray:

@@ -18,6 +18,8 @@ def id_cuts(ids: np.ndarray) -> Iterator[Callable[[str], str]]:
     Of those that group a sample of the ids alike, only the first is given.
     """
     sample = [text for text in ids[:: max(len(ids) // 200, 1)] if text]
+    if 10 * sum(not re.search(r"\d", text) for text in sample) > len(sample):
+        return  # they are names, and a shared word such as `University` makes no subject
     seen = {_repeats(sample), (0,) * len(sample)}
     spelled = {tuple(sample)}
     for cut in _cuts(ids, sample) if sample else ():

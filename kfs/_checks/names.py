@@ -1,4 +1,4 @@
-"""What a column's name says about it, where its values can't tell."""
+"""What a column's name suggests. A name never decides alone: the values have to agree."""
 
 import re
 
@@ -12,9 +12,12 @@ _BATCH = re.compile(
     r"(s|id|no)?\b"
 )
 _TIME = re.compile(
-    r"t|(time ?)?(step|stamp|point|index)|(elapsed|(date ?)?time)( m?s)?|date|period|epoch|cycle|"
-    r"(second|minute|hour|day|week|month|year)s?|(run|injection) order"
+    r"t|(time ?)?(step|stamp|point)|time ?index|(elapsed|(date ?)?time)( m?s)?|date|period|"
+    r"(second|minute|hour|day|week|month|quarter|year)s?|yr|wave|visit|occasion|session|"
+    r"epoch|cycle|(run|injection) order"
 )
+_CALENDAR = re.compile(r"\b(time|hour|w?day|weekday|week|mon|month|quarter|season|year|date)s?\b")
+_BIRTH = re.compile(r"birth|\b(dob|born)\b")
 _OUTCOME = re.compile(
     r"\b(label|target|class|outcome|status|diagnosis|dx|stage|grade|group|case|control|disease|"
     r"event|dead|death|died|y)\b"
@@ -22,7 +25,7 @@ _OUTCOME = re.compile(
 
 
 def words(name: str) -> str:
-    """`PatientID` and `patient_id 2` both give `patient id`."""
+    """Both `PatientID` and `patient_id 2` give `patient id`."""
     return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
 
 
@@ -30,17 +33,30 @@ def names_subjects(name: str) -> bool:
     return bool(_SUBJECT.fullmatch(words(name)))
 
 
+def names_ids(name: str) -> bool:
+    """Whether it is named like the id of anything but a batch."""
+    return words(name).split()[-1:] == ["id"] and not names_batches(name)
+
+
 def names_batches(name: str) -> bool:
     return bool(_BATCH.search(words(name)))
 
 
 def names_designs(name: str) -> bool:
-    """Of how the samples were chosen or run, which can't follow from the target."""
+    """How the samples were chosen or run can't follow from the target."""
     return names_batches(name) or bool({"age", "sex", "gender"} & set(words(name).split()))
 
 
 def names_times(name: str) -> bool:
     return bool(_TIME.fullmatch(words(name)))
+
+
+def mentions_time(name: str) -> bool:
+    return names_times(name) or bool(_CALENDAR.search(words(name)))
+
+
+def names_births(name: str) -> bool:
+    return bool(_BIRTH.search(words(name)))
 
 
 def names_outcomes(name: str) -> bool:

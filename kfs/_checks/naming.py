@@ -3,7 +3,7 @@
 import numpy as np
 
 from kfs._checks.names import names_subjects
-from kfs._checks.profiles import affordable_rows, open_columns, wide_sample
+from kfs._checks.profiles import affordable_rows, is_whole, open_columns, wide_sample
 from kfs._core.dataset import Dataset
 
 
@@ -29,10 +29,6 @@ def naming_columns(data: Dataset, groups: np.ndarray) -> list[int]:
         or data.names[column] in data.categories
         or (len(unique) <= 3 and is_numbering(distinct))
     ]
-
-
-def is_whole(values: np.ndarray) -> bool:
-    return not (values % 1 > 0).any()
 
 
 def is_numbering(distinct: np.ndarray) -> bool:

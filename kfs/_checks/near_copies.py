@@ -9,18 +9,19 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
-from kfs._checks.marks import FEWEST_SUBJECTS
 from kfs._checks.profiles import SURE, Profiles, directions, whitened, z_score
+from kfs._checks.signs import FEWEST_SUBJECTS, WIDE
 from kfs._core.matrix import sample_rows
 
 LEAF_ROWS = 3000  # are clustered at once, which takes their square in time
 PASSES = 3  # over a larger table, each with other leaves
 QUERIES = 200
+NEAR, FAR = slice(2), slice(9, 20)  # among a row's neighbours
 NEAREST = 0.03  # of the usual distance: closer rows count as equal
 
 
 class _Surroundings(NamedTuple):
-    """Of some rows."""
+    """What lies around each of some rows."""
 
     sibling: np.ndarray  # the nearest row of its own group
     stranger: np.ndarray  # the nearest of the others
@@ -30,24 +31,27 @@ class _Surroundings(NamedTuple):
 
 def near_copies(profiles: Profiles) -> np.ndarray | None:
     """A code for each row's subject, if the rows show subjects."""
-    if len(profiles) < 2 * FEWEST_SUBJECTS or is_coarse(profiles.z, len(profiles)):
+    if len(profiles) < 2 * FEWEST_SUBJECTS or is_coarse(profiles.x, len(profiles)):
         return None
     # Whitening hides subtypes, and so it hides a few subjects with many rows too.
-    for z, is_white in ((whitened(profiles.z), True), (profiles.z, False)):
+    views = [(whitened(profiles.z), True), (profiles.z, False)]
+    for z, is_white in views[: 1 + (profiles.z.shape[1] >= WIDE)]:
         points = as_points(z)
         if not _is_worth_clustering(points, profiles, is_white):
             continue
         for groups in _clusterings(points, profiles):
             if _are_subjects(points, groups, profiles, is_white):
                 return groups
-    return None
+    return _faint_subjects(as_points(views[0][0]), profiles)
 
 
-def is_coarse(z: np.ndarray, n_rows: int) -> bool:
-    """Whether the columns take so few values that strangers may have equal rows."""
-    ordered = np.sort(z[:500], axis=0)
-    n_values = 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)
-    return bool(np.log(n_values).sum() < 3 * np.log(n_rows))
+def is_coarse(x: np.ndarray, n_rows: int) -> bool:
+    """Whether the columns could take so few values that strangers may have equal rows."""
+    steps = np.nan_to_num(np.diff(np.sort(x[:500], axis=0), axis=0))
+    finest = steps.min(axis=0, where=steps > 0, initial=np.inf)
+    # Copies leave few values too, but not on a grid.
+    n_steps = np.minimum(steps.sum(axis=0) / finest, np.count_nonzero(steps, axis=0) ** 1.5)
+    return bool(np.log1p(n_steps).sum() < 3 * np.log(n_rows))
 
 
 def as_points(z: np.ndarray) -> np.ndarray:
@@ -73,6 +77,43 @@ def joined(n_rows: int, *groupings: tuple[np.ndarray, np.ndarray]) -> np.ndarray
 def _leaders(rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
     _, firsts, code = np.unique(codes, return_index=True, return_inverse=True)
     return rows[firsts[code]]
+
+
+def _faint_subjects(points: np.ndarray, profiles: Profiles) -> np.ndarray | None:
+    """Find sets too faint to stand apart, whose rows still give each other's target away.
+
+    A real signal, a subtype or a small class reaches well beyond a row's nearest neighbours.
+    """
+    if points.shape[1] < WIDE or len(points) < 4 * FAR.stop or not profiles.y.shape[1]:
+        return None
+    rng = np.random.default_rng(0)
+    queries = sample_rows(len(points), 2 * QUERIES, rng)
+
+    def neighbours(unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        alike = unit[queries] @ unit.T
+        alike[np.arange(len(queries)), queries] = -np.inf
+        nearest = np.argpartition(-alike, np.arange(FAR.stop), axis=1)[:, : FAR.stop]
+        return nearest, np.take_along_axis(alike, nearest, axis=1)
+
+    nearest = neighbours(directions(points))[0]
+    agreement = np.column_stack([profiles.agreement(queries, rows) for rows in nearest.T])
+    near, far = agreement[:, NEAR].mean(axis=1), agreement[:, FAR].mean(axis=1)
+    if z_score(near, far) < 2 * SURE or far.mean() > near.mean() / 5:
+        return None
+    own = neighbours(profiles.unit)[1]
+    by_chance = neighbours(directions(rng.permuted(profiles.unit, axis=0)))[1]
+    near_excess, far_excess = (
+        own[:, at].mean() / by_chance[:, at].mean() - 1 for at in (NEAR, FAR)
+    )
+    if far_excess > near_excess / 3:
+        return None
+    # Rows join while they are, on average, as alike as far neighbours are by chance.
+    height = np.sqrt(2 - 2 * by_chance[:, FAR].mean())
+    leaves = _leaves(points, np.arange(len(points)), rng)
+    cuts = (
+        (rows, fcluster(_tree(directions(points[rows])), height, "distance")) for rows in leaves
+    )
+    return joined(len(points), *cuts)
 
 
 def _is_worth_clustering(points: np.ndarray, profiles: Profiles, is_white: bool) -> bool:
@@ -167,11 +208,12 @@ def _are_subjects(
     within, between = profiles.agreement(rows, siblings), profiles.agreement(rows, strangers)
     # A real signal would fade smoothly with the distance.
     alone_agree = within.mean() > max(0.8, between.mean() + 0.4) and z_score(within, between) > SURE
-    is_copy = (gap > 1) & (isolation > 2)
-    return bool(
-        share(isolation > 1) > 0.6
-        or (share(isolation > 0.3) > 0.35 and alone_agree)
-        or (share(is_copy) > 0.15 and within[is_copy].mean() > 0.9)
+    is_wide = points.shape[1] >= WIDE  # in fewer columns, two categories make sets that stand apart
+    is_copy = (gap > (1 if is_wide else 2)) & (isolation > 2)
+    if share(is_copy) > 0.15 and within[is_copy].mean() > 0.9:
+        return True
+    return is_wide and bool(
+        share(isolation > 1) > 0.6 or (share(isolation > 0.3) > 0.35 and alone_agree)
     )
 
 

@@ -5,43 +5,51 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from kfs._checks.marks import candidate_marks, levels, strength
+from kfs._checks.marks import candidate_marks
 from kfs._checks.near_copies import as_points, distances, is_coarse, near_copies
 from kfs._checks.profiles import (
     MOST_ROWS,
+    SURE,
     Profiles,
     profile_columns,
     read_columns,
     scrambled,
     whitened,
 )
+from kfs._checks.signs import WIDE, Marked, Sign
 from kfs._checks.subjects import are_classes
 from kfs._core.dataset import Annotation, Dataset
-from kfs._core.matrix import blocks, row_slices, sample_rows
+from kfs._core.matrix import blocks, row_slices
 
 MOST_PAIRS = 100_000_000  # of rows, that are compared one by one
+BANDS, ROWS_A_BAND, RARE_COLUMNS = 10, 200, 32  # of rows whose values are about as rare
+MEASURED = 10  # a column with more values is a measurement
 FEWEST_SHARED = 4  # rows; fewer may have been clustered with strangers
 
 
-def shared_rows(training: Dataset, cohort: Dataset) -> np.ndarray:
-    """Whether each row of the cohort repeats a training row, or is of a training subject."""
-    return repeated_rows(training, cohort) | shared_subjects(training, cohort)
-
-
 def repeated_rows(training: Dataset, cohort: Dataset) -> np.ndarray:
+    """Mask the cohort's rows that equal a training row, where chance doesn't explain that.
+
+    Strangers share common values. How often they do shows among the training rows themselves, so
+    rows are compared with those whose values are about as common.
+    """
     columns = np.setdiff1d(_filled_columns(cohort), training.excluded)
     if not len(columns):
         return np.zeros(cohort.n_rows, bool)
-    seen = _row_hashes(training, columns)
-    rows = sample_rows(training.n_rows, 500, np.random.default_rng(0))
-    sample = read_columns(training.X, rows, profile_columns(training, columns))
-    if is_coarse(sample, training.n_rows) and len(np.unique(seen)) < len(seen):
-        return np.zeros(cohort.n_rows, bool)  # strangers have equal rows
-    return np.isin(_row_hashes(cohort, columns), seen)
+    seen, new = _row_hashes(training, columns), _row_hashes(cohort, columns)
+    if not (is_equal := np.isin(new, seen)).any():
+        return is_equal
+    _, which, counts = np.unique(seen, return_inverse=True, return_counts=True)
+    own, theirs, is_crowded = _rarity_bands(training, cohort, profile_columns(training, columns))
+    n_own, n_twins = (np.bincount(own, each, BANDS) for each in (None, counts[which] > 1))
+    n_new, n_equal = (np.bincount(theirs, each, BANDS) for each in (None, is_equal))
+    expected = n_new * (n_twins + is_crowded) / n_own.clip(1)
+    is_repeated = is_equal & (n_equal > 2 * expected + 3 * np.sqrt(expected))[theirs]
+    return is_equal if is_repeated.any() and is_equal.all() else is_repeated
 
 
 def shared_subjects(training: Dataset, cohort: Dataset) -> np.ndarray:
-    """Found as in training, in the two tables taken together."""
+    """Mask the cohort's rows of training subjects, as the two tables together show those."""
     if training.groups is not None and cohort.groups is not None:
         return np.isin(cohort.groups, training.groups)
     n_training, n_cohort = (min(each.n_rows, MOST_ROWS // 2) for each in (training, cohort))
@@ -50,14 +58,17 @@ def shared_subjects(training: Dataset, cohort: Dataset) -> np.ndarray:
         return found
     profiles = Profiles.of(both)
     for mark in candidate_marks(both, profiles):
-        codes = levels(mark.keys(both.n_rows))
+        marked = Marked(mark, both, profiles)
         # A few shared subjects show no pattern but across the files.
-        is_rare = np.bincount(codes).max() <= 4 and not mark.is_measured
-        is_subject = strength(mark, codes, profiles, np.arange(both.n_rows)) > 0
-        least = 3 if is_subject or mark.is_id else 4
-        if (is_subject or is_rare) and _likeness_across(codes, n_training, profiles) > least:
-            found[:n_cohort] |= np.isin(codes[n_training:], codes[:n_training])
-    if found.any():
+        is_rare = np.bincount(marked.codes).max() <= 4 and marked.is_label
+        is_id = marked.sign > Sign.NONE or (is_rare and mark.kind == "id")
+        if is_id or (is_rare and profiles.z.shape[1] >= WIDE):
+            codes = marked.codes
+            if _likeness_across(codes, n_training, profiles) > SURE - is_id:
+                found[:n_cohort] |= np.isin(codes[n_training:], codes[:n_training])
+    # Rows that are merely close are strangers, unless many measurements agree.
+    is_measured = np.count_nonzero(np.diff(np.sort(profiles.z, axis=0), axis=0), axis=0) >= MEASURED
+    if found.any() or is_measured.sum() < WIDE:
         return found
     if (groups := near_copies(profiles)) is not None and not are_classes(both, groups):
         found[:n_cohort] = np.isin(groups[n_training:], groups[:n_training])
@@ -66,14 +77,33 @@ def shared_subjects(training: Dataset, cohort: Dataset) -> np.ndarray:
     return found
 
 
+def _rarity_bands(
+    training: Dataset, cohort: Dataset, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Give each row of the two a band from 0, by how rare its values are.
+
+    Also say whether there are so few possible rows that strangers may be equal in any band.
+    """
+    columns = columns[:RARE_COLUMNS]
+    own, theirs = (read_columns(d.X, np.arange(d.n_rows), columns) for d in (training, cohort))
+    rarity = np.zeros(len(own) + len(theirs))
+    for values in np.r_[own, theirs].T:
+        _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+        rarity -= np.log(counts[codes])
+    n_bands = np.clip(len(own) // ROWS_A_BAND, 1, BANDS)
+    edges = np.quantile(rarity[: len(own)], np.arange(1, n_bands) / n_bands)
+    bands = np.searchsorted(edges, rarity)
+    return bands[: len(own)], bands[len(own) :], is_coarse(own, len(own))
+
+
 def _likeness_across(codes: np.ndarray, n_training: int, profiles: Profiles) -> float:
-    """Of rows with equal ids, in standard errors. Each file may number its subjects from 1."""
-    row_of = np.full(codes.max() + 1, -1)
-    row_of[codes[:n_training]] = np.arange(n_training)
-    rows = n_training + np.flatnonzero(row_of[codes[n_training:]] >= 0)
+    """Say by how many standard errors rows with equal ids are alike. Each file may count from 1."""
+    rng, count = np.random.default_rng(0), 500
+    row_of, shuffled = np.full(codes.max() + 1, -1), rng.permutation(n_training)
+    row_of[codes[shuffled]] = shuffled
+    rows = rng.permutation(n_training + np.flatnonzero(row_of[codes[n_training:]] >= 0))
     if not len(rows):
         return 0.0
-    rng, count = np.random.default_rng(0), 500
     strangers = profiles.likeness(rng.choice(rows, count), rng.integers(n_training, size=count))
     rows = rows[np.unique(codes[rows], return_index=True)[1]]
     alike = profiles.likeness(rows, row_of[codes[rows]])
@@ -83,7 +113,7 @@ def _likeness_across(codes: np.ndarray, n_training: int, profiles: Profiles) -> 
 def _has_near_copy(profiles: Profiles, n_training: int) -> np.ndarray:
     """For a few shared rows: each is far nearer to a training row than any two of those are."""
     found = np.zeros(len(profiles) - n_training, bool)
-    if n_training < 30 or is_coarse(profiles.z, len(profiles)):
+    if n_training < 30 or is_coarse(profiles.x, len(profiles)):
         return found
     training, cohort = np.split(as_points(whitened(profiles.z)), [n_training])
 

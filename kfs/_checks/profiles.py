@@ -74,6 +74,14 @@ def read_columns(X: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray
     return read(X, rows, np.sort(columns))[:, np.argsort(np.argsort(columns))]
 
 
+def column_values(data: Dataset, column: int, n_rows: int) -> np.ndarray:
+    return read(data.X, np.arange(n_rows), np.array([column]))[:, 0]
+
+
+def is_whole(values: np.ndarray) -> bool:
+    return not (values % 1 > 0).any()
+
+
 def ranks(x: np.ndarray) -> np.ndarray:
     """Each column's mid-ranks, between 0 and 1. A gap is 0.5."""
     x = np.ascontiguousarray(x.T)
@@ -139,17 +147,18 @@ def directions(z: np.ndarray) -> np.ndarray:
 class Profiles:
     """The first rows of a table."""
 
-    x: np.ndarray  # a sample of the columns, as they are
+    columns: np.ndarray  # a sample of the table's
+    x: np.ndarray  # their values, as they are
     y: np.ndarray  # `target_scores`
 
     @classmethod
     def of(cls, data: Dataset) -> "Profiles":
         rows = np.arange(min(data.n_rows, MOST_ROWS))
-        x = read_columns(data.X, rows, profile_columns(data))
-        return cls(x, target_scores(data.target, rows))
+        columns = profile_columns(data)
+        return cls(columns, read_columns(data.X, rows, columns), target_scores(data.target, rows))
 
     def take(self, rows: np.ndarray) -> "Profiles":
-        return Profiles(self.x[rows], self.y[rows])
+        return Profiles(self.columns, self.x[rows], self.y[rows])
 
     def __len__(self) -> int:
         return len(self.x)

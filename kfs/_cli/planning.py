@@ -12,6 +12,7 @@ from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
 from kfs._core.groups import Column, FeatureGroups, find_columns
 from kfs._core.settings import Settings
+from kfs._core.spelling import COMMAND
 from kfs._core.targets import Classification, Label
 from kfs._methods.base import Method
 from kfs._methods.forward import Forward
@@ -42,6 +43,7 @@ def make_problem(flags: Flags, loaded: Loaded) -> Problem:
         counts=flags.counts,
         independent_rows=flags.independent_rows,
         allowed=find_columns(data.names, allowed, "--allow"),
+        spelling=COMMAND,
     )
 
 

@@ -10,6 +10,7 @@ from kfs._cli.flags import Flags
 from kfs._cli.planning import identify, make_problem
 from kfs._cli.shell import load_tensorflow, warn
 from kfs._core.run import Source
+from kfs._core.spelling import COMMAND
 from kfs._core.targets import KINDS, Reconstruction
 from kfs._readers.load import Loaded, load_cohort, load_dataset, load_example
 from kfs._readers.options import ReadOptions
@@ -22,7 +23,7 @@ from kfs._study.study import Study
 def train(flags: Flags, reading: ReadOptions) -> None:
     if flags.output:
         _refuse_folder(flags.output, flags, reading)
-    options = replace(reading, task=_task(flags, reading))
+    options = replace(reading, task=_task(flags, reading), allowed=flags.allow)
     loaded = load_dataset(flags.data, options) if flags.data else load_example(options)
     cohort = load_cohort(flags.test, options, loaded, flags.test_labels) if flags.test else None
     problem = make_problem(flags, loaded)
@@ -79,6 +80,7 @@ def _source(flags: Flags, loaded: Loaded) -> Source:
         loaded.reader,
         loaded.image_shape,
         loaded.reader.get("id") or "id",
+        COMMAND,
     )
 
 

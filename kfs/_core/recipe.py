@@ -36,6 +36,13 @@ MEMORY = 0.7  # the earlier steps' values still count, as each step trains so li
 TREES, TREE_ROWS = 8, 600  # at each step; more cost time, and gain little
 TREE_SHARE, TREE_LEAF = 0.4, 3  # the inputs tried at a split, and the fewest rows in a leaf
 
+# Rows that aren't independent
+
+FEWEST_GROUPS = 4  # with fewer, a model that leaves one out learns too little
+MANY_SUBJECTS = 20  # fewer groups are sites, whose rows each count as an observation,
+ONE_TARGET = 0.9  # unless the target is this correlated within them, so that a group is one answer
+HELD_GROUPS = 10  # to stack the final model's parts on; a few would set its level by their own
+
 # Every network
 
 BATCH_SIZE = 128

@@ -56,6 +56,7 @@ class SizeScore:
     score: float
     deciding: float  # the score that chooses k
     baselines: dict[str, float] = field(default_factory=dict)  # at the same size
+    weights: tuple[float, float] = (1.0, 1.0)  # of this split, in the two scores
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Fold:
     curve: tuple[SizeScore, ...] = ()  # largest first
     hazard: Hazard | None = None
     by_column: np.ndarray | None = None  # without a target, each column's misses
+    guess: np.ndarray | None = None  # for numbers, what the training rows alone would predict
 
 
 @dataclass(frozen=True)
@@ -94,15 +96,21 @@ class Splitting:
 
 @dataclass(frozen=True)
 class Score:
-    """A fold on which the metric is undefined has NaN, and doesn't count."""
+    """A fold on which the metric is undefined has NaN, and doesn't count.
+
+    A share explained weights each fold by what there was to explain, which pools their rows.
+    """
 
     metric: str
     folds: tuple[float, ...]
     interval: Interval = NO_INTERVAL
+    weights: tuple[float, ...] = ()  # or else the folds count alike
 
     @classmethod
-    def of(cls, metric: str, folds: Iterable[float]) -> "Score":
-        return cls(metric, tuple(float(fold) for fold in folds))
+    def of(cls, metric: str, folds: Iterable[float], weights: Iterable[float] = ()) -> "Score":
+        shares = np.nan_to_num(np.array([*weights], float))
+        uneven = (shares / shares.sum()).tolist() if len(shares) and np.ptp(shares) else ()
+        return cls(metric, tuple(float(fold) for fold in folds), weights=tuple(uneven))
 
     def __str__(self) -> str:
         return f"{self.mean:.3f} ± {self.std:.3f}"
@@ -114,19 +122,27 @@ class Score:
 
     @property
     def mean(self) -> float:
-        return float(np.mean(self._defined)) if self._defined else np.nan
+        is_defined, shares = np.isfinite(self.folds), self.shares
+        defined = np.array(self.folds)[is_defined]
+        return float(np.mean(shares[is_defined] * defined)) if shares.any() else np.nan
 
     @property
     def std(self) -> float:
-        return float(np.std(self._defined)) if self._defined else np.nan
+        """How much the folds move the mean. It is their standard deviation if they count alike."""
+        is_defined = np.isfinite(self.folds)
+        moves = self.shares[is_defined] * (np.array(self.folds)[is_defined] - self.mean)
+        return float(np.std(moves)) if len(moves) else np.nan
 
     @property
     def standard_error(self) -> float:
-        return self.std / np.sqrt(max(len(self._defined) - 1, 1))
+        return self.std / np.sqrt(max(np.isfinite(self.folds).sum() - 1, 1))
 
     @property
-    def _defined(self) -> list[float]:
-        return [fold for fold in self.folds if np.isfinite(fold)]
+    def shares(self) -> np.ndarray:
+        """Each fold's weight, where those that count have a mean of 1."""
+        is_defined = np.isfinite(self.folds)
+        weights = is_defined * np.array(self.weights or 1.0)
+        return weights * is_defined.sum() / (weights.sum() or 1)
 
 
 def first_adequate(scores: Mapping[_Option, Score], share: float = 1) -> _Option:

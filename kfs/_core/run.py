@@ -1,5 +1,6 @@
 """A finished study: the result, and all that is needed to describe it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ from kfs._core.evidence import Estimate, Evidence, Measures
 from kfs._core.model import Panel
 from kfs._core.result import Result, Score, Splitting, baseline_limit
 from kfs._core.settings import Settings
+from kfs._core.spelling import PYTHON, Spelling
 from kfs._core.targets import Label, Reconstruction
 
 
@@ -45,13 +47,23 @@ class Source:
     reader: dict[str, Any] = field(default_factory=dict)  # for the model's card
     image_shape: tuple[int, int] | None = None
     id_name: str = "id"
+    spelling: Spelling = PYTHON
+    excluded: Collection[str] = ()  # those of `set_aside` that the checks chose
 
     def account(self) -> list[str]:
         lines = []
         for reason in dict.fromkeys(self.set_aside.values()):
             names = [name for name, why in self.set_aside.items() if why == reason]
-            lines.append(f"Set aside: {listing(names)} ({reason})")
+            lines.append(f"Set aside: {listing(names)} ({reason}){self._way_back(names, reason)}")
         return lines + [f"Note: {note}" for note in self.notes]
+
+    def _way_back(self, names: list[str], reason: str) -> str:
+        """Say how to overrule a guess. What the user chose needs no such advice."""
+        if names[0] in self.excluded or reason == "row counter":
+            return f". {self.spelling.allow(names)} overrules that."
+        if reason in ("id", "date", "free text"):
+            return f". {self.spelling.categorical(names)} overrules that."
+        return ""
 
 
 @dataclass(frozen=True)

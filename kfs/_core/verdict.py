@@ -65,7 +65,7 @@ def remarks(run: Run) -> list[str]:
     if run.is_unsupervised:
         worst = list(run.worst_rebuilt.items())[:3]
         found = [f"Rebuilt worst: {', '.join(f'{n} ({max(s, 0):.0%})' for n, s in worst)}."]
-    found += _class_remarks(run)
+    found += _confounder_remarks(run) + _class_remarks(run)
     if "rmse" in (measures := evidence.measures):
         rmse, mae = measures["rmse"].in_full(), measures["mae"].in_full()
         found.append(f"Errors, in the target's units: RMSE {rmse}, mean absolute {mae}.")
@@ -77,6 +77,14 @@ def remarks(run: Run) -> list[str]:
     if most < n_trained and FOREST in evidence.baselines:
         found.append(f"The lasso and the forest trained on {most:,} rows, which holds them back.")
     return found
+
+
+def _confounder_remarks(run: Run) -> list[str]:
+    names = [name for name in run.data.annotations if repr(name) in run.confounders]
+    if not names:
+        return []
+    way_out = run.source.spelling.drop(names)
+    return [f"kfs took {listing(names)} for confounders. {way_out} overrules that."]
 
 
 def _class_remarks(run: Run) -> list[str]:
@@ -94,7 +102,8 @@ def _class_remarks(run: Run) -> list[str]:
 
 def _explained_by(run: Run) -> str:
     """What the panel adds nothing to, if anything."""
-    if run.covariates and not run.evidence.beats(COVARIATES):
+    adds = run.adds_to_confounders or bool(run.confounders)
+    if run.covariates and not (adds and run.evidence.beats(COVARIATES)):
         return f"{_covariates(run)},"
     return "" if run.adds_to_confounders else " and ".join(run.confounders)
 

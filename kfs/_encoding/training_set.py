@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from kfs._core import recipe
+from kfs._core.clusters import intraclass_correlation
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
 from kfs._core.matrix import sample_rows
@@ -130,27 +131,54 @@ class TrainingSet:
             self, rows=self.rows[positions], weights=weights / weights.mean(), targets=targets
         )
 
-    def deal(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Each row's fold, from 0. A subject stays whole, and each fold spans the target.
+    def deal(
+        self, count: int, rng: np.random.Generator, units: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Give each row a fold, from 0. Each fold spans the target.
 
-        Where rows have times, a fold is one period instead, as neighbours in time are alike.
+        The `units` stay whole, which by default are the groups. Times are ignored, since a fold
+        of one period would set the model's level by that period alone.
         """
-        if self.data.time is not None:
-            when = np.bincount(self.subjects, self.data.time[self.rows]) / np.bincount(
-                self.subjects
-            )
-            places = np.argsort(np.argsort(when, kind="stable"))
-            return (places * min(count, len(when)) // len(when))[self.subjects]
-        first_rows = np.unique(self.subjects, return_index=True)[1]
-        signal = self.signal[first_rows]
+        units = self.groups if units is None else units
+        sizes = np.bincount(units)
+        signal = np.column_stack([np.bincount(units, y) / sizes for y in self.signal.T])
         key = signal[:, 0] if signal.shape[1] == 1 else signal.argmax(axis=1)
-        return (np.argsort(np.lexsort((rng.random(len(key)), key))) % count)[self.subjects]
+        return (np.argsort(np.lexsort((rng.random(len(key)), key))) % count)[units]
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """Each row's group, from 0. A row is its own, unless there are enough to hold some out."""
+        if self.data.groups is not None:
+            groups = np.unique(self.data.groups[self.rows], return_inverse=True)[1]
+            if groups.max() + 1 >= recipe.FEWEST_GROUPS or self._are_answers(groups):
+                return groups
+        return self._own_rows
 
     @cached_property
     def subjects(self) -> np.ndarray:
-        """Each row's subject, from 0. Without groups, it is its own."""
-        groups = self.data.groups
-        return np.unique(self.rows if groups is None else groups[self.rows], return_inverse=True)[1]
+        """What a test of the columns counts as one observation: a group, or else a row.
+
+        A few large groups within which the target varies, such as sites, are many observations.
+        """
+        is_many = self.n_groups >= recipe.MANY_SUBJECTS
+        return self.groups if is_many or self._are_answers(self.groups) else self._own_rows
+
+    @property
+    def n_groups(self) -> int:
+        return int(self.groups.max()) + 1
+
+    @property
+    def _own_rows(self) -> np.ndarray:
+        return np.unique(self.rows, return_inverse=True)[1]
+
+    def _are_answers(self, groups: np.ndarray) -> bool:
+        return intraclass_correlation(self.signal, groups) > recipe.ONE_TARGET
+
+    @cached_property
+    def n_independent(self) -> float:
+        """How many independent rows these are worth, by the design effect of Kish."""
+        shared = max(intraclass_correlation(self.signal, self.subjects), 0)
+        return len(self.rows) / (1 + (len(self.rows) / (self.subjects.max() + 1) - 1) * shared)
 
     @cached_property
     def signal(self) -> np.ndarray:

@@ -113,7 +113,8 @@ def survival_target(y: Any) -> Target:
         raise InputError("The first field of y must be the event, 0 or 1. The time comes second.")
     if (values[:, 1] < 0).any():
         raise InputError(f"Row {values[:, 1].argmin()} of y has a negative time.")
-    return Survival(values, ("event", "time"))
+    is_named = all(isinstance(name, str) for name in table.columns)
+    return Survival(values, tuple(table.columns) if is_named else ("event", "time"))
 
 
 def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
@@ -152,7 +153,7 @@ def folds_of(cv: Any, X: Any, y: Any, groups: Any, seed: int, is_classifier: boo
     if cv is None or isinstance(cv, Integral):
         return Folds(int(cv or Folds.count), seed=seed)
     splitter, rows = check_cv(cv, y, classifier=is_classifier), np.arange(np.shape(X)[0])
-    with warnings.catch_warnings():  # the inner folds use `groups` even where the splitter doesn't
+    with warnings.catch_warnings():  # `refuse_leaks` says so, where it matters
         warnings.filterwarnings("ignore", "The groups parameter is ignored")
         pairs = list(splitter.split(X, y) if groups is None else splitter.split(X, y, groups))
     given = tuple((np.sort(rows[train]), np.sort(rows[test])) for train, test in pairs)

@@ -9,6 +9,7 @@ from kfs._core.result import Score
 from kfs._core.targets import Regression
 from kfs._evidence.beyond import p_beyond
 from kfs._evidence.drift import follows_changes
+from kfs._evidence.jackknife import Jackknife
 from kfs._evidence.metrics import by_chance
 
 LEVEL = 0.025  # one-sided, like an end of a 95% interval
@@ -25,7 +26,12 @@ def beats_chance(
     guess, constant = own.mean - lead.mean, by_chance(own.metric)
     if data.time is not None:
         # Under drift the past's mean is a poor guess, which any model of the recent level beats.
-        if lead.interval[0] > 0 and own.interval[0] > constant:
+        # So the model must also beat each period's own mean, or follow its ups and downs.
+        within = own
+        if isinstance(data.target, Regression):
+            jackknife = Jackknife(data, folds)
+            within = jackknife.score(jackknife.scored(own.metric, outputs))
+        if lead.interval[0] > 0 and within.interval[0] > constant:
             return True
         return lead.mean > 0 and follows_changes(data, folds, outputs)
     if lead.interval[0] > 0 and own.interval[0] > guess:

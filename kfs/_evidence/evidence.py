@@ -64,7 +64,8 @@ def _with_intervals(
 ) -> tuple[Result, dict[str, Baseline]]:
     """Every model's labels follow each fold's cut-off."""
     folds, main = result.folds, metric_name(settings.metric)
-    jackknife = Jackknife(data, [fold.rows for fold in folds], result.fold_cutoffs)
+    rows, guesses = [fold.rows for fold in folds], [fold.guess for fold in folds]
+    jackknife = Jackknife(data, rows, result.fold_cutoffs, guesses)
     metrics = reported_metrics(settings.metric, data.target)
 
     def scored(model: str, name: str) -> Scored:

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from kfs._core.result import Score
 from kfs._core.settings import Metric
 from kfs._evidence import intervals
 from kfs._evidence.intervals import quantile, wilson
-from kfs._evidence.metrics import metric_name, score
+from kfs._evidence.metrics import fold_score, metric_name
 
 # How many parts are left out in turn, over all the folds. scikit-learn's scorers are far slower.
 PARTS, PARTS_FOR_SCORERS = 150, 60
@@ -30,21 +30,31 @@ class Scored(NamedTuple):
     metric: str
     folds: np.ndarray
     moves: list[np.ndarray]  # for each fold: their squares sum to the variance of its score
+    weights: np.ndarray  # of the folds
+
+    @property
+    def score(self) -> Score:
+        return Score.of(self.metric, self.folds, self.weights)
 
     def __sub__(self, other: "Scored") -> "Scored":
         pairs = zip(self.moves, other.moves, strict=True)
-        return Scored(self.metric, self.folds - other.folds, [a - b for a, b in pairs])
+        return self._replace(folds=self.folds - other.folds, moves=[a - b for a, b in pairs])
 
 
 class Jackknife:
     """Leaves out each subject of a fold in turn, or each part of them, the same for every model."""
 
     def __init__(
-        self, data: Dataset, folds: Sequence[np.ndarray], cutoffs: Sequence[float] = ()
+        self,
+        data: Dataset,
+        folds: Sequence[np.ndarray],
+        cutoffs: Sequence[float] = (),
+        guesses: Sequence[np.ndarray | None] = (),
     ) -> None:
-        """`folds` has the held-out rows, and `cutoffs` each fold's cut-off, if it set one."""
+        """`folds` has the held-out rows. Each fold may have a cut-off, and a guess to beat."""
         self._data, self._folds = data, folds
         self._cutoffs: Sequence[float | None] = [*cutoffs] or [None] * len(folds)
+        self._guesses = [*guesses] or [None] * len(folds)
         self._is_cohort = len(folds) == 1  # then one fixed model is scored
         rows = np.concatenate(folds)
         subjects = rows if data.groups is None else data.groups[rows]
@@ -54,18 +64,18 @@ class Jackknife:
 
     def scored(self, metric: Metric, outputs: Sequence[np.ndarray]) -> Scored:
         """`outputs` has an array for each fold."""
-        folds = list(zip(self._folds, outputs, self._cutoffs, strict=True))
-        scores = np.array([score(metric, self._data, *fold) for fold in folds])
-        return Scored(metric_name(metric), scores, [self._moves(metric, *fold) for fold in folds])
+        folds = list(zip(self._folds, outputs, self._guesses, self._cutoffs, strict=True))
+        scores, weights = np.array([fold_score(metric, self._data, *fold) for fold in folds]).T
+        moves = [self._moves(metric, *fold) for fold in folds]
+        return Scored(metric_name(metric), scores, moves, weights)
 
     def score(self, scored: Scored) -> Score:
-        found = Score.of(scored.metric, scored.folds)
-        return self._bounded(found, self._variance(scored), self._freedom(scored))
+        return self._bounded(scored.score, self._variance(scored), self._freedom(scored))
 
     def lead(self, scored: Scored, other: Scored) -> Score:
         """The first model's score less the second's, paired by subject."""
         difference = scored - other
-        found = Score.of(scored.metric, difference.folds)
+        found = difference.score
         half = quantile(self._freedom(difference)) * float(np.sqrt(self._variance(difference)))
         return replace(found, interval=(found.mean - half, found.mean + half))
 
@@ -85,13 +95,13 @@ class Jackknife:
 
     def _variance(self, scored: Scored) -> float:
         """What other test rows would change, raised for what other training rows would."""
-        is_defined = np.isfinite(scored.folds)
+        is_defined, found = np.isfinite(scored.folds), scored.score
         known = [
-            np.nansum(np.square(moves))
-            for moves, counts in zip(scored.moves, is_defined, strict=True)
-            if counts and np.isfinite(moves).sum() > 1
+            np.nansum(np.square(share * moves))
+            for moves, share in zip(scored.moves, found.shares, strict=True)
+            if share and np.isfinite(moves).sum() > 1
         ]
-        between = Score.of(scored.metric, scored.folds).standard_error ** 2
+        between = found.standard_error**2
         if self._is_cohort:
             return known[0] if known else np.nan
         testing = float(np.mean(known)) / is_defined.sum() if known else between
@@ -102,7 +112,7 @@ class Jackknife:
         return max(factor * testing, between)
 
     def _moves(
-        self, metric: Metric, rows: np.ndarray, outputs: np.ndarray, cutoff: float | None
+        self, metric: Metric, rows: np.ndarray, outputs: np.ndarray, *of_fold: Any
     ) -> np.ndarray:
         data, rng = self._data, np.random.default_rng(0)
         subjects, time = (None if each is None else each[rows] for each in (data.groups, data.time))
@@ -120,15 +130,15 @@ class Jackknife:
         others = (parts != part for part in range(n_parts))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of rows on which the metric is undefined
-            scores = np.array([self._score(metric, rows[at], outputs[at], cutoff) for at in others])
+            scores = np.array(
+                [self._score(metric, rows[at], outputs[at], *of_fold) for at in others]
+            )
             moves = scores - np.nanmean(scores)
         return moves * np.sqrt((n_parts - 1) / n_parts * n_sampled / n_units)
 
-    def _score(
-        self, metric: Metric, rows: np.ndarray, outputs: np.ndarray, cutoff: float | None
-    ) -> float:
+    def _score(self, metric: Metric, rows: np.ndarray, outputs: np.ndarray, *of_fold: Any) -> float:
         try:
-            return score(metric, self._data, rows, outputs, cutoff)
+            return fold_score(metric, self._data, rows, outputs, *of_fold)[0]
         except ValueError:  # scikit-learn's scorers refuse rows that lack a class
             return np.nan
 

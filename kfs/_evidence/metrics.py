@@ -1,6 +1,7 @@
 """Scores of a model's outputs. Higher is always better, and NaN means undefined."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
 from kfs._core.held_out import decide
+from kfs._core.result import Score
 from kfs._core.settings import Metric
-from kfs._core.targets import KINDS, Target
+from kfs._core.targets import KINDS, Regression, Target
 
 # These would run on the codes of classes, and mean nothing.
 _FOR_NUMBERS = re.compile(r"^r2$|explained_variance|_error|_deviance")
@@ -59,6 +61,41 @@ def checked_metric(metric: Metric | None, data: Dataset) -> Metric:
             f"The metric {metric} doesn't suit this {target.task} task: {error}"
         ) from None
     return metric
+
+
+def fold_score(
+    metric: Metric,
+    data: Dataset,
+    rows: np.ndarray,
+    outputs: np.ndarray,
+    guess: np.ndarray | None,
+    cutoff: float | None = None,
+) -> tuple[float, float]:
+    """Return a fold's score and its weight among the folds.
+
+    A share explained is taken against `guess`, which the training rows alone would predict, and
+    weighs what that guess loses. The weighted mean is then the share of all folds' rows together.
+    The fold's own mean would be no fair rival: a fold may be one period, or one firm.
+    """
+    target = data.target
+    losses = target.share_losses.get(metric) if isinstance(metric, str) else None
+    if guess is None or losses is None:
+        return score(metric, data, rows, outputs, cutoff), 1.0
+    assert isinstance(target, Regression)
+    truth = (target.inliers if metric == target.proper_metric else target.values)[rows]
+    weights, found = np.ones(len(rows)) if data.weights is None else data.weights[rows], []
+    for loss, y, own, level in zip(losses, truth.T, outputs.T.astype(float), guess, strict=True):
+        if (at := ~np.isnan(y) & (weights > 0)).any():
+            rivals = own[at], np.full(at.sum(), float(level))
+            error, total = (loss(y[at].astype(float), each, weights[at]) for each in rivals)
+            found += [(1 - error / total, np.log(total))] if total > 0 else []
+    share, log_total = np.mean(found, axis=0) if found else (np.nan, -np.inf)
+    return float(share), float(np.exp(log_total))  # several targets have their own units
+
+
+def pooled(metric: Metric, folds: Iterable[tuple[float, float]]) -> Score:
+    """Join what `fold_score` gives for each fold."""
+    return Score.of(metric_name(metric), *zip(*folds, strict=True))
 
 
 def score(

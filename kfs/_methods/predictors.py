@@ -1,6 +1,6 @@
 """The models of a fit that has a target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,9 +20,9 @@ from kfs._core.result import (
     sized,
 )
 from kfs._encoding.training_set import HELD_CELLS, row_weights
-from kfs._evidence.metrics import score
+from kfs._evidence.metrics import fold_score
 from kfs._evidence.survival import baseline_hazard
-from kfs._methods.baselines import baseline_outputs
+from kfs._methods.baselines import baseline_outputs, chance
 from kfs._methods.models import Models
 from kfs._network.linear_model import fit_linear
 from kfs._network.runtime import load_tensorflow
@@ -60,7 +60,13 @@ class Predictors(Models):
             outputs.setdefault(PANEL, outputs[CHANCE])  # a panel of no columns can only guess
         hazard = baseline_hazard(training.data, training.rows, panel.model) if baselines else None
         curve = self._scores(on_curve, data, rows)
-        return Fold(panel.size, columns, rows, outputs, self.sparse_rate, curve, hazard)
+        return Fold(
+            panel.size, columns, rows, outputs, self.sparse_rate, curve, hazard, None, self._guess
+        )
+
+    @cached_property
+    def _guess(self) -> np.ndarray | None:
+        return chance(self.training) if self.training.data.target.share_losses else None
 
     def _other_models(self, baselines: bool) -> dict[str, Model]:
         models = {ALL_COLUMNS: self._fit(self._all_columns())} if baselines else {}
@@ -108,12 +114,13 @@ class Predictors(Models):
         most = HELD_CELLS // 2 // len(columns) + 1
         rows = rows[sample_rows(len(rows), most, np.random.default_rng(0))]
         raw, points = read(data.X, rows, columns), []
-        target, weights = data.target, row_weights(data, rows, settings)
-        proper = target.metrics[target.proper_metric]
+        as_trained = replace(data, weights=np.bincount(rows, row_weights(data, rows, settings)))
         for panel in panels:
             outputs = panel.model.predict(raw[:, np.searchsorted(columns, panel.model.columns)])
-            deciding = main = score(settings.metric, data, rows, outputs)
-            if not settings.metric_is_given and weights.any():
-                deciding = float(proper(target.values[rows], outputs, weights))
-            points.append(SizeScore(panel.size, panel.cost, main, deciding))
+            deciding = main = fold_score(settings.metric, data, rows, outputs, self._guess)
+            if not settings.metric_is_given:
+                proper = data.target.proper_metric
+                deciding = fold_score(proper, as_trained, rows, outputs, self._guess)
+            weights = main[1], deciding[1]
+            points.append(SizeScore(panel.size, panel.cost, main[0], deciding[0], {}, weights))
         return tuple(points)

@@ -45,7 +45,7 @@ def intercept(held: TrainingSet, outputs: np.ndarray, base: np.ndarray) -> np.nd
 
 
 def selection_optimism(training: TrainingSet, columns: np.ndarray, groups: FeatureGroups) -> float:
-    """What choosing these columns may have taken from the targets, in nats a subject."""
+    """What choosing these columns may have taken from the targets, in nats an independent row."""
     is_chosen, is_offered = np.zeros((2, len(groups.required)), bool)
     is_chosen[groups.of_column[columns]] = True
     is_offered[groups.of_column[training.schema.varying]] = True
@@ -53,7 +53,7 @@ def selection_optimism(training: TrainingSet, columns: np.ndarray, groups: Featu
         np.count_nonzero(each & ~groups.required) for each in (is_chosen, is_chosen | is_offered)
     )
     choices = gammaln(n_offered + 1) - gammaln(n_chosen + 1) - gammaln(n_offered - n_chosen + 1)
-    return max(choices, 0.0) / (training.subjects.max() + 1)
+    return max(choices, 0.0) / training.n_independent
 
 
 def shrinkages(
@@ -73,7 +73,7 @@ def shrinkages(
     explained = 1 - (1 - fits**2) * np.exp(2 * optimism.clip(max=100))
     left = np.where(optimism > 0, np.sqrt(explained.clip(0)) / fits.clip(1e-9), 1)
     doubted = np.flatnonzero(left < recipe.LITTLE_OPTIMISM)
-    if len(doubted) and training.subjects.max() >= recipe.PROXY_FOLDS:
+    if len(doubted) and training.subjects.max() >= recipe.FOLDS[0]:
         repeating = _shares_that_repeat(training, [panels[at] for at in doubted.tolist()], rng)
         left[doubted] = np.maximum(left[doubted], repeating)
     return [training.data.target.shrinkage(share) for share in left.clip(0, 1).tolist()]
@@ -94,8 +94,8 @@ def _shares_that_repeat(
     ours = [varying[np.isin(schema.column[varying], columns)][:most] for columns in panels]
     if not (sizes := {len(inputs) for inputs in ours} - {0}):
         return [0.0] * len(panels)
-    folds = training.deal(recipe.PROXY_FOLDS, rng)
-    seen = training.weights * (folds != np.arange(recipe.PROXY_FOLDS)[:, None])
+    folds = training.deal(recipe.PROXY_FOLDS, rng, training.subjects)
+    seen = training.weights * (folds != np.arange(folds.max() + 1)[:, None])
     seen = seen[:, :, None]  # the axes are fold, row, column
     roots, shares = np.sqrt(seen), (seen / seen.sum(axis=1, keepdims=True).clip(1e-30)).mT
 

@@ -87,7 +87,8 @@ def _schedule(
     """How many members leave a fold out, their layers' widths, and the rate of each step."""
     n_rows, schema = len(training.rows), training.schema
     # Just enough members to hold out the rows that stacking needs. They share width and steps.
-    count = int(np.clip(np.ceil(recipe.HELD_ROWS * n_folds / n_rows - 0.25), 1, n_folds))
+    share = max(recipe.HELD_ROWS / n_rows, recipe.HELD_GROUPS / training.n_groups)
+    count = int(np.clip(np.ceil(share * n_folds - 0.25), 1, n_folds))
     width, fewest = max(recipe.FINAL_WIDTH // count, recipe.LEAST_WIDTH), recipe.FINAL_STEPS[0]
     width //= 1 + quick
     if len(schema.columns) > recipe.WIDE:

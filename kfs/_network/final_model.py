@@ -81,7 +81,7 @@ def fit_models(
         return next(n for n in QUICK_BINS if n <= most) if quick else most
 
     rng, stacked = np.random.default_rng(seed), list[_Stacked]()
-    folds = training.deal(int(np.clip(len(training.rows) // recipe.HELD_ROWS, *recipe.FOLDS)), rng)
+    folds = training.deal(int(np.clip(training.n_groups // recipe.HELD_ROWS, *recipe.FOLDS)), rng)
     for bins, alike in groupby(panels, n_bins):
         stacked += _stacked(training, list(alike), bins, folds, settings, rng, quick)
     fits = [correlation(each.signal, each.outputs, each.held.weights) for each in stacked]

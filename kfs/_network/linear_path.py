@@ -41,7 +41,7 @@ class RidgeTask(NamedTuple):
 
     @classmethod
     def of(cls, training: TrainingSet, folds: np.ndarray | None = None) -> "RidgeTask":
-        """The folds are used only where rows aren't independent."""
+        """The folds are used only where rows come in groups."""
         y, weights = training.targets.y, training.weights.astype(float)
         if training.data.target.is_least_squares:
             y = y - known_mean(y, weights)
@@ -49,7 +49,7 @@ class RidgeTask(NamedTuple):
             y = np.where(np.isnan(y), np.nan, training.signal)
         else:
             y = training.signal
-        if training.data.groups is None and training.data.time is None:
+        if training.n_groups == len(training.rows):
             return cls(y, weights, None)
         if folds is None:
             folds = training.deal(recipe.FOLDS[0], np.random.default_rng(0))

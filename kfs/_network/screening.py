@@ -97,7 +97,8 @@ def _encoded(
 def _sample(
     training: TrainingSet, rows: EncodedRows, is_value: np.ndarray, signal: np.ndarray
 ) -> Sample:
-    subjects = None if training.data.groups is None else training.subjects[rows.positions]
+    n_rows = len(training.rows)
+    subjects = training.subjects[rows.positions] if training.subjects.max() + 1 < n_rows else None
     return Sample(rows.x, is_value, signal[rows.positions], rows.weights, subjects)
 
 
@@ -135,10 +136,10 @@ def _unexplained(training: TrainingSet, plain: Schema, is_required: np.ndarray) 
 
 def _whole_columns(training: TrainingSet, schema: Schema, explained: np.ndarray) -> Tested:
     """For each input, the test of its whole column in all the rows. Levels add up."""
-    signal, source, n_subjects = training.signal, schema.source, training.subjects.max() + 1
+    signal, source, n_independent = training.signal, schema.source, training.n_independent
     freedom = max(np.linalg.matrix_rank(signal.T @ signal, rtol=1e-8), 1)
     shares = np.where(schema.level >= 0, 1 - schema.mean, 1) * (schema.gain > 0)
     total, n_free = (np.bincount(source, each)[source] for each in (explained * shares, shares))
     beyond_chance = (total - n_free * freedom / len(signal)) / freedom
-    p = chdtrc(freedom * n_free.clip(1), n_subjects * total)
+    p = chdtrc(freedom * n_free.clip(1), n_independent * total)
     return Tested(np.maximum(explained, beyond_chance), p)

@@ -100,7 +100,7 @@ def load_labelled(
     blank = blank_names([names[index] for index in (*own, *described)], n_gaps, X.shape[0])
 
     is_streamed = table.is_streamed(len(positions))
-    set_aside = dict.fromkeys(ids.named_id_columns(table, set(positions)), ID)
+    set_aside = dict.fromkeys(ids.named_id_columns(table, set(positions), may_repeat=True), ID)
     for name, why in card.reader.get("annotated", {}).items():
         set_aside |= {} if (at := table.find(name)) is None else {at: why}
     groups, _ = labelled.groups(options.group_pattern, subjects)

@@ -18,7 +18,9 @@ MAX_LEVELS = 1000
 _FEWEST_IDS = 6  # fewer different values than this may well be categories
 _FEW_DOSES = 10  # up to this many may be levels, as in placebo, 5 mg, 1 g
 _FEW_LEVELS, _REPEATS = 15, 3  # so few values, each in about so many rows, are no measurement
-_LEVEL = re.compile(r"[<>≤≥]=? ?[\d.]+|[\d.]+ ?(\+|[-–] ?[\d.]+)|[^\W\d]{3}[^\d]*")  # <=20, 3+, rotary
+_LEVEL = re.compile(
+    r"[<>≤≥]=? ?[\d.]+|[\d.]+ ?(\+|[-–] ?[\d.]+)|[^\W\d]{3}[^\d]*"
+)  # <=20, 3+, rotary
 _LETTERED_ID = re.compile(r"[A-Za-z]{1,2}\d+|\d+(?![kKM])[A-Za-z]")  # c168 or 136A, and not 20k
 _ID_NAME = re.compile(r"(?i:(.*[\s_.-])?id|id[\s_.-]\D+|unnamed: 0|row\.?names)|.*[a-z]I[Dd]")
 

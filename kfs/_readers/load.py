@@ -47,12 +47,13 @@ def load_dataset(path: Path, options: ReadOptions) -> Loaded:
 
     categorical = roles.in_data("--categorical", options.categorical)
     target_positions = _target_positions(roles)
-    reasons = _reasons(labelled, options, categorical)
+    allowed = {at for name in roles.split(options.allowed) if (at := table.find(name)) is not None}
+    reasons = _reasons(labelled, options, categorical | allowed)
     taken = reasons.keys() | target_positions
     candidates = [position for position in range(table.n_candidates) if position not in taken]
     measured = {place.position for place in roles.covariates if roles.is_candidate(place)}
     found = learning.learn_features(
-        table, candidates, labelled.keep, categorical, measured, is_rebuilt
+        table, candidates, labelled.keep, categorical, measured | allowed, is_rebuilt
     )
     reasons = {
         at: why for at, why in reasons.items() if at not in target_positions
@@ -162,11 +163,11 @@ def _target_positions(roles: Roles) -> set[int]:
     return found
 
 
-def _reasons(labelled: Labelled, options: ReadOptions, categorical: set[int]) -> dict[int, str]:
+def _reasons(labelled: Labelled, options: ReadOptions, kept: set[int]) -> dict[int, str]:
     """Why columns of the data file are no features, before their values are read."""
     roles, table = labelled.roles, labelled.roles.data
-    reasons = dict.fromkeys(ids.named_id_columns(table, categorical), ID)
-    reasons |= dict.fromkeys(set(table.index) - categorical, ID)
+    reasons = dict.fromkeys(ids.named_id_columns(table, kept), ID)
+    reasons |= dict.fromkeys(set(table.index) - kept, ID)
     reasons |= {p.position: ID for p in (labelled.id, *labelled.keys) if p and p.table is table}
     for why, place in (("group", roles.group), ("time", roles.time), ("weight", roles.weight)):
         if place and (position := table.find(place.name)) is not None:

@@ -39,6 +39,7 @@ class ReadOptions:
 
     columns: tuple[str, ...] = ()  # other names that the header should have
     samples: tuple[str, ...] = ()  # what the labels file may call the samples
+    allowed: tuple[str, ...] = ()  # numbers that stay, even if they look like ids or counters
     reader: Mapping[str, Any] | None = None  # how the training file was read
     keeps_empty_rows: bool = False
     lists_features: bool = False  # as a table of costs does

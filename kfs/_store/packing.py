@@ -19,7 +19,17 @@ _STORED: dict[type, tuple[str, tuple[str, ...]]] = {
     Final: ("Final", ("panel", "other_panels", "sparse_rate", "above_noise")),
     Fold: (
         "Fold",
-        ("size", "columns", "rows", "outputs", "sparse_rate", "curve", "hazard", "by_column"),
+        (
+            "size",
+            "columns",
+            "rows",
+            "outputs",
+            "sparse_rate",
+            "curve",
+            "hazard",
+            "by_column",
+            "guess",
+        ),
     ),
     Hazard: ("Hazard", ("times", "cumulative", "median_risk")),
     Model: (
@@ -30,7 +40,7 @@ _STORED: dict[type, tuple[str, tuple[str, ...]]] = {
     Network: ("Network", ("kernels", "biases", "skip")),
     Panel: ("Panel", ("size", "cost", "model", "importance")),
     Schema: ("Schema", ("column", "level", "mean", "gain", "clip")),
-    SizeScore: ("SizeScore", ("size", "cost", "score", "deciding", "baselines")),
+    SizeScore: ("SizeScore", ("size", "cost", "score", "deciding", "baselines", "weights")),
 }
 _TYPES = {name: (kind, keys) for kind, (name, keys) in _STORED.items()}
 

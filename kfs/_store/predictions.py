@@ -13,6 +13,10 @@ def held_out_predictions(run: Run) -> pd.DataFrame:
     # A table of every rebuilt value would be as large as the data.
     misses = ["squared_error", "squared_deviation"], list(outputs.T)
     header, columns = misses if run.is_unsupervised else run.evidence.held.table(run.card)
+    if guesses := [np.tile(f.guess, (len(f.rows), 1)) for f in result.folds if f.guess is not None]:
+        names = run.data.target.names
+        header += [f"chance_{name}" for name in names] if len(names) > 1 else ["chance"]
+        columns += list(np.concatenate(guesses).T)
     header, ids = ["fold", *header], run.source.ids
     id_name = "row" if ids is None else run.source.id_name
     header.insert(0, "id" if id_name in header else id_name)

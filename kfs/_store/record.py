@@ -89,7 +89,7 @@ def _score(score: Score) -> dict[str, Any]:
         "std": score.std,
         "interval": score.interval,
         "folds": score.folds,
-    }
+    } | ({"weights": score.weights} if score.weights else {})
 
 
 def _evidence(run: Run) -> dict[str, Any]:
@@ -138,10 +138,7 @@ def _rate(rate: Rate) -> dict[str, Any]:
 def _arm(arm: Arm) -> dict[str, Any]:
     return {
         "alpha": arm.alpha,
-        "mean": arm.score.mean,
-        "std": arm.score.std,
-        "interval": arm.score.interval,
-        "folds": arm.score.folds,
+        **{key: value for key, value in _score(arm.score).items() if key != "metric"},
         "sparse_rate": arm.sparse_rate,
         "sparse_accuracy": arm.sparse_score.mean,
         **arm.tests,

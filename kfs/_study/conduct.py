@@ -88,7 +88,8 @@ def described(problem: Problem, source: Source) -> Source:
     """The source's account, with what the checks and the target add to it."""
     names = np.arange(1, problem.data.n_rows + 1) if source.ids is None else source.ids
     notes = [*source.notes, *problem.data.target.family_notes(names)]
-    return replace(source, notes=notes, set_aside=source.set_aside | problem.excluded)
+    set_aside = source.set_aside | problem.excluded
+    return replace(source, notes=notes, set_aside=set_aside, excluded=tuple(problem.excluded))
 
 
 def _cross_validate(search: Search, extras: Extras) -> Result:
@@ -147,10 +148,13 @@ def _with_evidence(
 def _with_confounders(problem: Problem, result: Result) -> tuple[Result, tuple[str, ...], bool]:
     """The result with their baseline, their names, and whether the panel adds to them."""
     data, covariates = problem.data, problem.settings.covariates
-    if not (inputs := problem.confounders | find_confounders(data, covariates)):
+    inputs = problem.confounders | find_confounders(data, covariates)
+    if not (inputs or (covariates and data.target.values.size)):
         return result, (), True
     own = [fold.outputs[PANEL] for fold in result.folds]
     found = confounder_outputs(data, inputs, problem.folds.outer(data), own, covariates)
+    if not inputs:  # the covariates have a baseline of their own
+        return result, (), found.adds
     folds = tuple(
         replace(fold, outputs=fold.outputs | {CONFOUNDERS: outputs})
         for fold, outputs in zip(result.folds, found.outputs, strict=True)

@@ -107,7 +107,8 @@ def _score(stored: Record) -> Score:
         return tuple(np.array(values, float).tolist())  # null is NaN
 
     low, high = numbers(stored.get("interval") or NO_INTERVAL)
-    return Score(stored.get("metric", ""), numbers(stored.get("folds", ())), (low, high))
+    folds, weights = (numbers(stored.get(key, ())) for key in ("folds", "weights"))
+    return Score(stored.get("metric", ""), folds, (low, high), weights)
 
 
 def _cohort(record: Record) -> list[str]:

@@ -26,6 +26,23 @@ class Folds:
         """Whether each of the given folds trains on earlier rows only."""
         return bool(self.given) and all(train.max() < test.min() for train, test in self.given)
 
+    def refuse_leaks(self, data: Dataset) -> None:
+        """Refuse given folds that ignore the subjects or the times that were given beside them."""
+        groups, time = data.groups, data.time
+        for number, (train, test) in enumerate(self.given, 1):
+            if groups is not None and (parted := len(np.intersect1d(groups[train], groups[test]))):
+                raise InputError(
+                    f"Fold {number} of cv has {parted:,} subject(s) of groups on both sides, which "
+                    "would flatter the score. Give cv as a number, or as a splitter that keeps "
+                    "groups whole, such as GroupKFold."
+                )
+            if time is not None and len(test) and (time[train] > time[test].min()).any():
+                raise InputError(
+                    f"Fold {number} of cv trains on rows that come after its test rows in time, "
+                    "which would flatter the score. Give cv as a number, or sort the rows by time "
+                    "and use TimeSeriesSplit."
+                )
+
     def check(self, data: Dataset) -> None:
         """Refuse data that can't fill this many folds."""
         if self.given:

@@ -50,6 +50,14 @@ def own_splits(folds: Folds, data: Dataset, outer: Mapping[str, Split]) -> list[
     ]
 
 
+def sizing_splits(folds: Folds, data: Dataset, outer: Mapping[str, Split]) -> list[InnerSplit]:
+    """Take each fold's own splits, or only its last if that tests enough rows to choose k on."""
+    splits, found = own_splits(folds, data, outer), []
+    for own in for_each_fold(splits, splits).values():
+        found += own[-1:] if len(own[-1].tests[0]) >= MANY_ROWS and data.groups is None else own
+    return found
+
+
 def shared_splits(folds: Folds, data: Dataset, outer: Mapping[str, Split]) -> list[InnerSplit]:
     """A fit without two folds is an inner fold of both: each tests it on the other's rows.
 

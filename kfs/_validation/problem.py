@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kfs._checks.independence import Units, find_units, subject_columns
+from kfs._checks.intervals import start_column
 from kfs._checks.restated import restating_columns
 from kfs._core.counts import as_counts
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
 from kfs._core.result import Splitting
 from kfs._core.settings import Settings
+from kfs._core.spelling import PYTHON, Spelling
 from kfs._core.targets import Classification
 from kfs._encoding.standardise import varying_columns
 from kfs._encoding.training_set import with_family
@@ -47,16 +49,18 @@ def pose(
     counts: bool = False,
     independent_rows: bool = False,
     allowed: Collection[int] = (),
+    spelling: Spelling = PYTHON,
 ) -> Problem:
     """Columns that are `allowed` or required stay, whatever the checks make of them."""
     groups = settings.feature_groups
     protected = {*allowed, *np.flatnonzero(groups.required_columns).tolist()}
-    restating = {j: f"it {why}" for j, why in restating_columns(data).items()}
+    folds.refuse_leaks(data)
+    _refuse_intervals(data, {*allowed}, spelling)
     if folds.runs_forward and data.time is None:  # so that the inner folds do too
         data = replace(data, time=np.arange(data.n_rows, dtype=float))
     units = _units(data, folds, independent_rows, protected)
-    role = "it orders the rows" if units.groups is None else "it names the subjects"
-    reasons = restating | dict.fromkeys(units.columns, role)
+    reasons = {j: f"it {why}" for j, why in restating_columns(data).items()}
+    reasons |= dict.fromkeys(units.columns, "it names the subjects")
     reasons = {column: reasons[column] for column in sorted(reasons.keys() - protected)}
     data = replace(data, groups=units.groups, time=units.time, excluded=tuple(reasons))
     folds = replace(folds, count=min(folds.count, units.most_folds or folds.count))
@@ -78,9 +82,19 @@ def pose(
     excluded = {data.names[column]: why for column, why in reasons.items()}
     settings.feature_groups.check_size(settings.size, varying_columns(data), excluded)
     method.check(data)
-    return Problem(
-        data, settings, method, folds, _splitting(data, units), excluded, units.confounders
-    )
+    splitting = _splitting(data, units, spelling)
+    return Problem(data, settings, method, folds, splitting, excluded, units.confounders)
+
+
+def _refuse_intervals(data: Dataset, allowed: Collection[int], spelling: Spelling) -> None:
+    if name := start_column(data, allowed):
+        stop = data.target.names[1]
+        raise InputError(
+            f"Each row seems to be an interval from {name!r} to {stop!r}, and kfs needs one row "
+            f"for a subject's whole follow-up. Keep each subject's first row, with the {stop!r} "
+            f"and the event of the last. If {name!r} is a measurement, pass "
+            f"{spelling.allow([name])}."
+        )
 
 
 def with_positive(target: Classification) -> Classification:
@@ -104,10 +118,11 @@ def _units(
     return find_units(data, protected)
 
 
-def _splitting(data: Dataset, units: Units) -> Splitting:
+def _splitting(data: Dataset, units: Units, spelling: Spelling) -> Splitting:
     n_subjects = data.n_rows if data.groups is None else len(np.unique(data.groups))
+    reason = units.reason and f"{units.reason} {spelling.independent_rows} overrules that."
     if data.time is not None:
-        return Splitting("time", units.source, n_subjects, units.reason)
+        return Splitting("time", units.source, n_subjects, reason)
     return Splitting(
-        "rows" if data.groups is None else "subjects", units.source, n_subjects, units.reason
+        "rows" if data.groups is None else "subjects", units.source, n_subjects, reason
     )

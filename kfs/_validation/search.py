@@ -19,12 +19,19 @@ from kfs._core.result import (
 )
 from kfs._core.selection import Selection
 from kfs._core.settings import Metric, PenaltyName, Settings
-from kfs._evidence.metrics import metric_name, reported_metrics, score
+from kfs._evidence.metrics import fold_score, pooled, reported_metrics
 from kfs._methods.base import Given, Method, Sizes
 from kfs._validation.cutoff import cutoff_for
 from kfs._validation.fits import FINAL, Assessment, Curve, Fit, Refit, Trial
 from kfs._validation.folds import Folds, Split
-from kfs._validation.inner import InnerSplit, for_each_fold, own_splits, plain_splits, shared_splits
+from kfs._validation.inner import (
+    InnerSplit,
+    for_each_fold,
+    own_splits,
+    plain_splits,
+    shared_splits,
+    sizing_splits,
+)
 from kfs._validation.runner import Runner
 from kfs._validation.sizes import SplitCurve, best_size, eligible, mean_curve
 
@@ -78,14 +85,16 @@ class Search:
 
     def _run_with_best_size(self) -> Result:
         shared = shared_splits(self.folds, self.data, self.splits())
-        inner = shared or own_splits(self.folds, self.data, self.splits())
-        curves = self.curves(inner)
+        inner = shared or sizing_splits(self.folds, self._sizing.data, self.splits())
+        final_splits = [] if self._sizing is self else self._sizing._size_splits()
+        curves = self.curves([*inner, *final_splits])
+        n_inner = sum(len(split.tests) for split in inner)
         by_fold = {
             fold: self._with_best_size(self.curve(own))
-            for fold, own in for_each_fold(inner, curves).items()
+            for fold, own in for_each_fold(inner, curves[:n_inner]).items()
         }
-        if shared:
-            deciding = self.curve(curves)
+        if shared or final_splits:
+            deciding = self.curve(curves if shared else curves[n_inner:])
             return replace(self._run(by_fold, self._with_best_size(deciding)), choice=deciding)
         folds = self.runner.run("Folds", self._assessments(by_fold))
         deciding = self.curve([eligible(fold.curve, self.data.n_rows) for fold in folds])
@@ -174,9 +183,21 @@ class Search:
 
     def size_curve(self) -> tuple[CurvePoint, ...]:
         """The curve from which `run` chooses the final size."""
+        return self.curve(self.curves(self._sizing._size_splits()))
+
+    def _size_splits(self) -> list[InnerSplit]:
         outer = self.splits()
-        splits = shared_splits(self.folds, self.data, outer) or plain_splits(outer)
-        return self.curve(self.curves(splits))
+        return shared_splits(self.folds, self.data, outer) or plain_splits(outer)
+
+    @property
+    def _sizing(self) -> "Search":
+        """The search whose folds choose k. They ignore the order in time, unless they were given.
+
+        Folds that train on the past alone see a part of the rows, and ask for too few columns.
+        """
+        if self.data.time is None or self.folds.given:
+            return self
+        return replace(self, data=replace(self.data, time=None))
 
     def curves(self, splits: Sequence[InnerSplit]) -> list[SplitCurve]:
         """One for each test of each split."""
@@ -198,8 +219,10 @@ class Search:
         self, folds: Sequence[Fold], model: str = PANEL, metric: Metric | None = None
     ) -> Score:
         metric = metric or self.settings.metric
-        scores = (score(metric, self.data, each.rows, each.outputs[model]) for each in folds)
-        return Score.of(metric_name(metric), scores)
+        return pooled(
+            metric,
+            (fold_score(metric, self.data, f.rows, f.outputs[model], f.guess) for f in folds),
+        )
 
     def curve(self, curves: Sequence[SplitCurve]) -> tuple[CurvePoint, ...]:
         return mean_curve(curves, self.settings, self.data)

@@ -47,8 +47,8 @@ def mean_curve(
             CurvePoint(
                 size,
                 float(np.mean([each.cost for each in at])),
-                Score.of(name, (each.score for each in at)),
-                Score.of(decider, (each.deciding for each in at)),
+                Score.of(name, (e.score for e in at), (e.weights[0] for e in at)),
+                Score.of(decider, (e.deciding for e in at), (e.weights[1] for e in at)),
                 {key: Score.of(name, (e.baselines[key] for e in at)) for key in at[0].baselines},
             )
         )
@@ -68,9 +68,11 @@ def best_size(curve: Sequence[CurvePoint], target: Target) -> int:
 def _weighted(points: list[CurvePoint], data: Dataset) -> tuple[CurvePoint, ...]:
     """A size's weight is the normal likelihood of its shortfall, paired split by split."""
     scores = np.array([point.deciding.folds for point in points], ndmin=2)
-    scores = scores[:, np.isfinite(scores).all(axis=0)]
-    if not scores.size:
+    is_defined = np.isfinite(scores).all(axis=0)
+    if not scores[:, is_defined].size:
         return tuple(points)
+    shares = points[0].deciding.shares[is_defined]
+    scores = scores[:, is_defined] * shares / shares.mean()
     # The proper metrics are shares or nats. A user's may be in any units.
     is_proper = points[0].deciding.metric == data.target.proper_metric
     unit = 1.0 if is_proper else np.abs(scores.mean(axis=1)).max()

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from kfs._checks.overlap import repeated_rows, shared_subjects
 from kfs._core.dataset import Dataset
 from kfs._core.targets import Classification, Reconstruction, Regression, Target
 from kfs._readers.frames import frame_to_matrix
@@ -28,6 +29,10 @@ def dataset(X, y=None, /, **fields):
         target = Classification(codes, ("y",), tuple(classes.tolist()))
     data = Dataset(table.X, table.names, target, table.categories, annotations=table.annotations)
     return replace(data, **fields)
+
+
+def shared_rows(training, cohort):
+    return repeated_rows(training, cohort) | shared_subjects(training, cohort)
 
 
 def visits(rng, n_subjects=40, most=6, n_columns=40, error=0.4, even=False, shuffle=True):

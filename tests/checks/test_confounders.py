@@ -94,3 +94,28 @@ def test_other_targets(rng, kind):
         assert found.adds == adds
         assert found.outputs[0].shape == (60, width)
         assert np.corrcoef(found.outputs[0][:, 0], age[:60])[0, 1] > 0.7
+
+
+def test_ages_minutes_and_flags_have_no_total(rng):
+    minutes = rng.poisson(40, 150)
+    flags = (noise(rng, 150, 30).add(minutes / 10 - 4, axis=0) > 0).astype(int)
+    X = flags.assign(age=rng.integers(20, 80, 150), minutes=minutes)
+    assert not find_confounders(dataset(X, minutes + rng.normal(size=150)))
+
+
+@pytest.mark.parametrize("controls", [np.nan, 0.0])
+def test_a_stage_that_only_some_cases_have_is_no_confounder(rng, controls):
+    ill = np.arange(300) % 2
+    stage = np.where(ill & (rng.random(300) < 0.6), rng.integers(1, 5, 300), controls)
+    beside = {"ajcc": Annotation("category", stage)}
+    assert not find_confounders(dataset(noise(rng, 300, 5), ill, annotations=beside))
+
+
+def test_a_copy_of_age_adds_nothing_to_a_narrow_band_of_it(rng):
+    age = rng.uniform(20, 80, 1500)
+    ill = rng.logistic(size=1500) < np.where(abs(age - 50) < 6, 2, -2)
+    data = dataset(noise(rng, 1500, 3), ill, annotations={"age": Annotation("number", age)})
+    splits, copy = list(KFold(5).split(age)), age + rng.normal(size=1500)
+    chances = np.where(abs(copy - 50) < 6, 0.85, 0.15)
+    panel = [np.c_[1 - chances[test], chances[test]] for _, test in splits]
+    assert not confounder_outputs(data, find_confounders(data), splits, panel).adds

@@ -2,12 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from checks.tables import dataset, visits
+from checks.tables import dataset, shared_rows, visits
 from scipy import sparse
 
 from kfs._checks.confounders import TOTALS, find_confounders
 from kfs._checks.independence import find_units
-from kfs._checks.overlap import shared_rows
 from kfs._checks.restated import restating_columns
 from kfs._core.dataset import Annotation, Dataset
 from kfs._core.targets import Classification, Reconstruction, Regression, Survival

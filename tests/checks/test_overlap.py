@@ -1,8 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
-from checks.tables import dataset, noise, visits
-
-from kfs._checks.overlap import shared_rows
+from checks.tables import dataset, noise, shared_rows, visits
 
 
 def marked(X, subject, mark):
@@ -44,3 +43,12 @@ def test_given_groups_and_repeated_rows(rng):
 def test_equal_rows_of_few_columns_are_strangers(rng):
     X, y = (noise(rng, 300, 6) > 0).astype(int), np.arange(300) % 2
     assert not shared_rows(dataset(X[:200], y[:200]), dataset(X[200:], y[200:])).any()
+
+
+def test_rare_counts_match_by_chance_and_copies_do_not(rng):
+    X = pd.DataFrame(rng.poisson(0.05, (3000, 9))).add_prefix("n")
+    y = np.arange(3000) % 2
+    assert not shared_rows(dataset(X[:2000], y[:2000]), dataset(X[2000:], y[2000:])).any()
+    X["age"], X["income"] = rng.integers(20, 80, 3000), rng.integers(10**5, size=3000)
+    found = shared_rows(dataset(X[:2000], y[:2000]), dataset(X[1900:], y[1900:]))
+    np.testing.assert_array_equal(found, np.arange(1100) < 100)

@@ -118,3 +118,29 @@ def test_nothing_fits_by_chance(rng, n_rows):
     X = (1.2 * noise(rng, n_rows, 2000)).round().clip(-1, 1) / 3
     assert not named(X, np.arange(n_rows) % 2)
     assert not named(X, rng.normal(size=n_rows))
+
+
+@pytest.mark.parametrize("share", [0.12, 0.5])
+@pytest.mark.parametrize("scale", [np.asarray, np.exp, lambda x: np.round(10 + 3 * x)])
+def test_the_number_that_a_class_was_cut_from(rng, share, scale):
+    number = scale(rng.normal(size=300))
+    is_low = number <= np.quantile(number, share)
+    assert named(noise(rng, 300, 5).assign(weight=number), is_low) == {"weight"}
+
+
+@pytest.mark.parametrize("scale", [np.asarray, np.exp, lambda x: np.exp(0.3 * x)])
+def test_a_marker_that_only_just_parts_the_classes_stays(rng, scale):
+    ill = np.arange(200) % 2
+    assert not named(noise(rng, 200, 5).assign(psa=scale(rng.normal(size=200) + 5.5 * ill)), ill)
+
+
+def test_hours_that_only_those_in_work_have(rng):
+    works = rng.random(300) < 0.6
+    X = noise(rng, 300, 4).assign(hours=works * rng.integers(10, 3000, 300))
+    assert named(X, works) == {"hours"}
+
+
+def test_two_series_that_grow_together_are_no_copies(rng):
+    income = np.cumsum(1 + 0.7 * rng.normal(size=200))
+    assert not named(pd.DataFrame({"income": income, "rate": rng.normal(size=200)}),
+                     0.8 * income + 0.3 * rng.normal(size=200))  # fmt: skip

@@ -368,3 +368,22 @@ def test_random_tables_come_back_exactly(load):
         assert_array_equal(dataset.X[:, :2], [row[:2] for row in rows])
         words = [dataset.categories["word"][int(code)] for code in dataset.X[:, 2]]
         assert words == [row[2] for row in rows]
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [["<=20", "20-50", ">50"], ["0", "1", "2", "3+"], ["1", "2", "some"], ["136", "136A", "137"]],
+)
+def test_a_few_repeated_levels_are_categories(load, levels):
+    rows = "".join(f"{level},{'xy'[row % 2]}\n" for row, level in enumerate(levels * 4))
+    assert load(f"size,class\n{rows}").dataset.categories == {"size": tuple(sorted(levels))}
+
+
+def test_a_numbering_with_letters_is_text_and_a_slip_is_refused(load):
+    def table(values):
+        return "a,class\n" + "".join(f"{v},{'xy'[row % 2]}\n" for row, v in enumerate(values))
+
+    assert len(load(table([*range(30), "12A"] * 3)).dataset.categories["a"]) == 31
+    for values in ([*range(30), "12A"], [1, 2, 3] * 9 + ["2x"], [*range(30), "20k", "30k"]):
+        with pytest.raises(InputError, match="is not a number"):
+            load(table(values))

@@ -103,8 +103,13 @@ def test_no_folds_size_depends_on_its_own_test_rows(count):
 def test_training_rows_precede_test_rows():
     X, y = planted_classes()
     time = np.random.default_rng(0).integers(60, size=300)
-    for train, test in scored_splits(dataset(X, y, time=time)):
-        assert time[train].max() < time[test].min()
+    fits = idle_search(dataset(X, y, time=time))[1]
+    for number in range(1, 6):
+        fold = fits[f"fold{number}"]
+        assert time[fold.train].max() < time[fold.test].min()
+        choosing = [fit for name, fit in fits.items() if name.startswith(f"fold{number}.")]
+        assert len(choosing) == 3
+        assert all(np.isin(np.r_[fit.train, *fit.tests], fold.train).all() for fit in choosing)
 
 
 def test_random_walks_are_split_by_time_and_show_no_signal(workdir):

@@ -1,15 +1,18 @@
 """Columns that restate the target, as against measurements that predict it well."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from kfs._checks.profiles import affordable_rows, open_columns, wide_sample
+from kfs._checks.profiles import affordable_rows, open_columns, read_columns, wide_sample
 from kfs._checks.restated.classes import restating_classes
-from kfs._checks.restated.numbers import is_cut_from, restating_numbers
+from kfs._checks.restated.cuts import is_cut_from, may_be_cut
+from kfs._checks.restated.numbers import restating_numbers
 from kfs._checks.restated.sample import FEW_VALUES, FEWEST_ROWS, Sample
 from kfs._core.dataset import Annotation, Dataset
 from kfs._core.matrix import sample_rows
 
-MOST_ROWS = 1000
+MOST_ROWS, ROWS_FOR_A_CUT = 1000, 5000
 
 
 def restating_columns(data: Dataset) -> dict[int, str]:
@@ -19,7 +22,8 @@ def restating_columns(data: Dataset) -> dict[int, str]:
     rows = _rows_of_each_class(data)
     columns, x = wide_sample(data.X, rows, open_columns(data, data.counted))
     names = [data.names[column] for column in columns]
-    found = _restating(data, rows, Sample(x, names, data.categories))
+    sample = Sample(x, names, data.categories)
+    found = _cut_columns(data, rows, columns, sample) | _restating(data, rows, sample)
     if len(found) == len(open_columns(data)):
         return {}
     return {int(columns[at]): why for at, why in sorted(found.items())}
@@ -31,7 +35,32 @@ def restates(data: Dataset, name: str, column: Annotation) -> bool:
     x, is_text = column.values[rows], column.kind == "category"
     if _restating(data, rows, Sample(x[:, None], [name], {name: ()} if is_text else {})):
         return True
-    return bool(data.target.classes) and not is_text and is_cut_from(data.target.values[rows], x)
+    rows = sample_rows(data.n_rows, ROWS_FOR_A_CUT, np.random.default_rng(0))
+    values = column.values[rows]
+    return not is_text and any(is_cut_from(y, values) for _, y in _classes(data, rows))
+
+
+def _cut_columns(
+    data: Dataset, rows: np.ndarray, columns: np.ndarray, sample: Sample
+) -> dict[int, str]:
+    """Find the numbers that a target's classes were cut from, by their places in the sample."""
+    fair, found = sample_rows(data.n_rows, ROWS_FOR_A_CUT, np.random.default_rng(0)), {}
+    for (name, y), (_, fair_y) in zip(_classes(data, rows), _classes(data, fair), strict=True):
+        is_number = ~sample.is_text & (sample.n_values > len(np.unique(y)))
+        suspects = np.flatnonzero(is_number & may_be_cut(sample.x, y))
+        values = read_columns(data.X, fair, columns[suspects])
+        for at, x in zip(suspects.tolist(), values.T, strict=True):
+            if not sample.is_one_of_many(at, name) and is_cut_from(fair_y, x):
+                found[at] = f"is the number that {name!r} was cut from"
+    return found
+
+
+def _classes(data: Dataset, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each target that has a few values and no gaps, with those of these rows."""
+    every = data.target.values.reshape(data.n_rows, -1)
+    for name, y in zip(data.target.names, every.T, strict=False):
+        if not np.isnan(y).any() and 1 < len(np.unique(y)) <= FEW_VALUES:
+            yield name, y[rows]
 
 
 def _restating(data: Dataset, rows: np.ndarray, sample: Sample) -> dict[int, str]:

@@ -20,6 +20,11 @@ def restating_classes(
         if is_telling and _splits_alike(_crossed(np.isnan(x[:, at]), y), sample.least_evidence):
             yield at, f"is filled in for only some classes of {target!r}"
     most = np.where(sample.is_text, len(y) // 2, max(MOST_STAGES, y.max() + 1))
+    if not sample.is_assay:  # the hours that only those in work have
+        amounts = np.flatnonzero((sample.n_values > most) & (x == 0).any(axis=0) & ~sample.is_text)
+        for at in amounts.tolist():
+            if _splits_alike(_crossed(x[:, at] == 0, y), sample.least_evidence):
+                yield at, f"is 0 for only some classes of {target!r}"
     discrete = np.flatnonzero((sample.n_values <= most) & (sample.n_values > 1))
     for at in discrete[_is_associated(x[:, discrete], y) | sample.is_text[discrete]].tolist():
         is_known = ~np.isnan(x[:, at])

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from kfs._checks.profiles import ranks
+from kfs._checks.restated import cuts
 from kfs._checks.restated.sample import FEW_VALUES, FEWEST_ROWS, SLIPS, Sample
 
 SAME = 0.9995  # a correlation that no second measurement reaches
+GROSS = 0.03  # of the rows, that a slip passes in their order
 
 
 def restating_numbers(
@@ -26,6 +28,8 @@ def restating_numbers(
         if len(own) < FEWEST_ROWS or not np.ptp(own) or not np.ptp(known):
             continue
         own = _medians(known, own) if is_labelled[at] else own * np.sign(products[at])
+        if not np.ptp(own):
+            continue
         if sample.n_values[at] <= FEW_VALUES:
             if _is_binned(own, known, sample.least_evidence) and not sample.has_peers(at, target):
                 yield at, f"is {target!r} in bins"
@@ -33,19 +37,13 @@ def restating_numbers(
             yield at, f"is {target!r} on another scale"
 
 
-def is_cut_from(classes: np.ndarray, x: np.ndarray) -> bool:
-    """Whether the classes are ranges of `x`."""
-    classes, x = classes[~np.isnan(x)], x[~np.isnan(x)]
-    return _is_binned(_medians(x, classes), x, FEWEST_ROWS, slips=0.02)
-
-
 def _medians(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """An order for levels that have none of their own."""
     return pd.Series(values).groupby(levels).transform("median").to_numpy()
 
 
-def _is_binned(bins: np.ndarray, y: np.ndarray, fewest: float, slips: float = SLIPS) -> bool:
-    return _rises_with(bins, y, fewest, slips) and not _cuts_at_lulls(bins, y)
+def _is_binned(bins: np.ndarray, y: np.ndarray, fewest: float) -> bool:
+    return _rises_with(bins, y, fewest, cuts.SLIPS) and not _cuts_at_lulls(bins, y)
 
 
 def _is_rescaled(x: np.ndarray, y: np.ndarray, fewest: float) -> bool:
@@ -53,10 +51,17 @@ def _is_rescaled(x: np.ndarray, y: np.ndarray, fewest: float) -> bool:
         return bool(np.mean(np.abs(np.abs(x) - np.abs(y)) <= 1) > 1 - SLIPS) and _is_binned(
             y, x, fewest
         )
-    if _rises_with(x, y, fewest, SLIPS):
+    # Two series that grow together also keep nearly one order, but their falls are small, where
+    # a slip of the hand is gross.
+    order = ranks(x[np.lexsort((x, y)), None])[:, 0]
+    falls = -np.diff(order)[np.diff(order) < 0]
+    if _rises_with(x, y, fewest, SLIPS) and (not len(falls) or np.median(falls) > GROSS):
         return True
     both = np.c_[x / np.abs(x).max(), y / np.abs(y).max()]
-    return bool(np.corrcoef(both.T)[0, 1] > SAME and np.corrcoef(ranks(both).T)[0, 1] > 0.99)
+    if not (np.corrcoef(both.T)[0, 1] > SAME and np.corrcoef(ranks(both).T)[0, 1] > 0.99):
+        return False
+    steps = np.diff(both / both.std(axis=0), axis=0)  # such series also step apart from row to row
+    return bool(np.square(steps[:, 0] - steps[:, 1]).sum() < 0.02 * np.square(steps).sum())
 
 
 def _rises_with(x: np.ndarray, y: np.ndarray, fewest: float, slips: float) -> bool:
@@ -76,9 +81,9 @@ def _cuts_at_lulls(bins: np.ndarray, y: np.ndarray) -> bool:
     """Whether `y` is thin where the bin changes: then the bin moves `y`, and isn't cut from it."""
     ordered, counts = np.sort(y), np.unique(bins, return_counts=True)[1]
     widths = np.minimum(counts[:-1], counts[1:]) // 4
-    cuts, widths = np.cumsum(counts)[:-1][widths > 1], widths[widths > 1]
+    edges, widths = np.cumsum(counts)[:-1][widths > 1], widths[widths > 1]
     below, at, above = (
-        ordered[cuts + (shift + 1) * widths] - ordered[cuts + (shift - 1) * widths]
+        ordered[edges + (shift + 1) * widths] - ordered[edges + (shift - 1) * widths]
         for shift in (-2, 0, 2)
     )
-    return bool(at.sum() > 1.5 * np.maximum(below, above).sum() > 0)
+    return bool(at.sum() > cuts.LULL * np.maximum(below, above).sum() > 0)

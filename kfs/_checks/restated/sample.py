@@ -45,9 +45,19 @@ class Sample:
         n_peers = np.count_nonzero(self.is_whole & (self.n_values > 1)) - 1
         return bool(self.is_whole[at] and n_peers >= max(MANY_PEERS, len(self.names) / 2))
 
+    def is_one_of_many(self, at: int, target: str) -> bool:
+        """Whether it is named or counted like many others, and so is a measurement like them."""
+        return self.has_namesakes(at) or (self.is_assay and self.has_peers(at, target))
+
+    @cached_property
+    def is_assay(self) -> bool:
+        """Whether nearly all of many columns are of one kind, so that 0 means "not detected"."""
+        shares = np.mean(self.is_whole), np.mean(~self.is_whole & ~self.is_text)
+        return len(self.names) >= 3 * MANY_PEERS and max(shares) > 0.85
+
     def has_namesakes(self, at: int) -> bool:
         """As `rs7` has among `rs1` to `rs500`."""
-        return self._stems[_stem(self.names[at])] > MANY_PEERS
+        return self._stems[_stem(self.names[at])] >= MANY_PEERS
 
     @cached_property
     def has_many_gaps(self) -> bool:

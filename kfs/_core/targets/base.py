@@ -14,6 +14,8 @@ Label: TypeAlias = str | int | float | bool
 Weights: TypeAlias = np.ndarray | None
 # Of the true values, the outputs and the weights. Higher is better, and NaN means undefined.
 MetricFunction: TypeAlias = Callable[[np.ndarray, np.ndarray, Weights], float]
+# Of one target's true values, the outputs and the weights: the weighted sum of the rows' losses.
+LossFunction: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
 # Reads the standardised inputs of some ascending rows from the table.
 Inputs: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
@@ -214,6 +216,11 @@ class Target:
     def decide(outputs: np.ndarray) -> np.ndarray:
         """From the head's outputs to predictions in the form of `values`."""
         return outputs
+
+    @property
+    def share_losses(self) -> Mapping[str, Sequence[LossFunction]]:
+        """For each metric that is a share explained, each target's loss that it is a share of."""
+        return {}
 
     def for_scorer(self, rows: np.ndarray, outputs: np.ndarray, by_name: bool) -> ScorerView:
         """`by_name` says that the scorer was given by its name, so it knows no label of ours."""

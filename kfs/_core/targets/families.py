@@ -1,7 +1,8 @@
 """Numbers that aren't gaussian. Each family has its view of the values, its loss and its metric."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,14 +11,14 @@ from scipy.special import logsumexp, xlogy
 from kfs._core import recipe
 from kfs._core.targets.base import (
     Encoded,
+    LossFunction,
     MetricFunction,
     Stacking,
-    Weights,
     by_target,
     known_mean,
     without_gaps,
 )
-from kfs._core.targets.regression import Regression, r2_of_one, share_explained, standardised
+from kfs._core.targets.regression import Regression, share_explained, standardised
 
 HUBER = 1.345  # in standard deviations of the residuals: 95% efficient if they are normal
 FAR = 3.0  # in robust standard deviations of the target
@@ -35,40 +36,49 @@ def huber(residuals: np.ndarray, threshold: float) -> np.ndarray:
     return inner * (np.abs(residuals) - inner / 2)
 
 
-def robust_r2(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
-    """R², but a miss beyond `FAR` standard deviations counts by its size and not its square."""
-    spread = float(robust_spread(y)) or 1.0
-    error, total = (
-        np.average(huber((y - guess) / spread, FAR), weights=weights)
-        for guess in (outputs, np.median(y))
-    )
-    return share_explained(error, total) if len(y) > 1 else np.nan
+def robust_loss(every: np.ndarray) -> LossFunction:
+    """A miss beyond `FAR` standard deviations counts by its size and not by its square."""
+    spread = float(robust_spread(every)) or 1.0
+    return lambda y, outputs, weights: weights @ huber((y - outputs) / spread, FAR)
 
 
-def explained_log_variance(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
-    """R² of the logarithms, up to a common factor: the mean lies above the typical value."""
-    if not (y > 0).any():
-        return np.nan
-    floor = y[y > 0].min() / 2
-    truth, guess = np.log(y.clip(floor)), np.log(outputs.clip(floor))
-    return r2_of_one(truth, guess + np.average(truth - guess, weights=weights), weights)
+def log_squared_error(every: np.ndarray) -> LossFunction:
+    """The squared error of the logarithms, up to a common factor.
+
+    A prediction is a mean, which lies above the typical value. So the factor may be as large as
+    the target's own mean is over its geometric mean, and a wrong scale still counts.
+    """
+    floor = every[every > 0].min() / 2 if (every > 0).any() else 1.0
+    logs = np.log(every.clip(floor))
+    most = logsumexp(logs) - np.log(len(logs)) - logs.mean()
+
+    def loss(y: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> float:
+        excess = np.log(outputs.clip(floor)) - np.log(y.clip(floor))
+        return weights @ np.square(excess - np.average(excess, weights=weights).clip(0, most))
+
+    return loss
 
 
-def d2_poisson(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
-    """The share of the Poisson deviance that is explained."""
-    mean = np.average(y, weights=weights)
-    if not (mean > 0 and y.min() >= 0 and len(y) > 1):
-        return np.nan
-    error, total = (
-        np.average(xlogy(y, y / guess) - y + guess, weights=weights)
-        for guess in (outputs.clip(1e-6 * mean), mean)
-    )
-    return share_explained(error, total)
+def poisson_deviance(every: np.ndarray) -> LossFunction:
+    floor = 1e-6 * every.mean()
+
+    def loss(y: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> float:
+        if not (floor > 0 and y.min() >= 0):
+            return np.nan
+        return weights @ (xlogy(y, y / outputs.clip(floor)) - y + outputs.clip(floor))
+
+    return loss
 
 
 @dataclass(frozen=True)
 class _Family(Regression):
-    own_metric: ClassVar[MetricFunction]
+    # From all of one target's values, which give its scale, the loss of the family's own metric.
+    own_loss: ClassVar[Callable[[np.ndarray], LossFunction]]
+
+    @staticmethod
+    def _typical(y: np.ndarray, weights: np.ndarray) -> float:
+        """Return the constant that the family's own metric compares with."""
+        return float(np.average(y, weights=weights))
 
     def _largest(self, rows: np.ndarray) -> np.ndarray:
         return np.nan_to_num(self.inliers[rows]).max(axis=0)
@@ -76,10 +86,27 @@ class _Family(Regression):
     @property
     def metrics(self) -> Mapping[str, MetricFunction]:  # type: ignore[override]
         """Its own metric passes over the values that can't belong, and the others don't."""
-        own = by_target(type(self).own_metric)
+
+        @by_target
+        def own(y: np.ndarray, outputs: np.ndarray, weights: Any) -> float:
+            loss, guess = type(self).own_loss(y), np.full(len(y), self._typical(y, weights))
+            error, total = loss(y, outputs, weights), loss(y, guess, weights)
+            return share_explained(error, total * (np.ptp(y) > 0)) if len(y) > 1 else np.nan
+
         return Regression.metrics | {
             self.proper_metric: lambda y, out, weights: own(self.without_outliers(y), out, weights)
         }
+
+    @cached_property
+    def _own_scales(self) -> list[np.ndarray]:
+        """A bounded sample of each target's values, since a loss is made for every score."""
+        known = (np.sort(y[~np.isnan(y)]) for y in self.inliers.T)
+        return [y[:: len(y) // 2000 + 1] for y in known]
+
+    @property
+    def share_losses(self) -> Mapping[str, Sequence[LossFunction]]:
+        own = [type(self).own_loss(every) for every in self._own_scales]
+        return {**super().share_losses, self.proper_metric: own}
 
 
 @dataclass(frozen=True)
@@ -88,8 +115,12 @@ class Robust(_Family):
 
     family = "robust"
     treatment = "far values can't outweigh the rest"
-    own_metric, proper_metric = robust_r2, "robust_r2"
+    own_loss, proper_metric = robust_loss, "robust_r2"
     reported = (proper_metric, "r2")
+
+    @staticmethod
+    def _typical(y: np.ndarray, weights: np.ndarray) -> float:
+        return float(np.median(y))
 
     def encode(self, rows: np.ndarray) -> Encoded:
         values = self.inliers[rows]
@@ -119,7 +150,7 @@ class Positive(_Family):
 
     family, link = "positive", "log"
     treatment = "it is modelled by its logarithm, and predicted in its own units"
-    own_metric, proper_metric = explained_log_variance, "explained_log_variance"
+    own_loss, proper_metric = log_squared_error, "explained_log_variance"
     reported = (proper_metric, "r2")
 
     def encode(self, rows: np.ndarray) -> Encoded:
@@ -155,7 +186,7 @@ class Count(_Family):
     family, link = "count", "log"
     treatment = "it is modelled as a rate, which is never negative"
     is_least_squares = False
-    own_metric, proper_metric = d2_poisson, "d2_poisson"
+    own_loss, proper_metric = poisson_deviance, "d2_poisson"
     reported = (proper_metric, "r2")
 
     def encode(self, rows: np.ndarray) -> Encoded:

@@ -1,6 +1,6 @@
 """One or several numbers a row. This is the gaussian family, and the others derive from it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -11,6 +11,7 @@ from kfs._core.errors import InputError, listing
 from kfs._core.targets.base import (
     Encoded,
     Inputs,
+    LossFunction,
     ScorerView,
     Target,
     Weights,
@@ -34,6 +35,10 @@ def r2_of_one(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
 
 
 r2 = by_target(r2_of_one)
+
+
+def squared_error(y: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> float:
+    return float(weights @ np.square(y - outputs))
 
 
 @by_target
@@ -122,6 +127,10 @@ class Regression(Target):
     def residual(self, y: np.ndarray, outputs: Callable[[], np.ndarray]) -> float:
         gradient = self.output_gradient(np, outputs(), y, 1.0)
         return min(1.0, float(np.sqrt(np.mean(np.square(gradient)))))
+
+    @property
+    def share_losses(self) -> Mapping[str, Sequence[LossFunction]]:
+        return {"r2": [squared_error] * self.n_outputs}
 
     def for_scorer(self, rows: np.ndarray, outputs: np.ndarray, by_name: bool) -> ScorerView:
         self._refuse_gaps()

@@ -11,6 +11,7 @@ from kfs._readers.tables.table import Table
 ROW_COUNTER = "row counter"
 _MOST_ID_COLUMNS = 10  # more than this is a way of naming features, or a table of ranks
 _FEWEST_COUNTED = 10
+_MOST_SPAN = 1.1  # times the rows, since a study loses some of those that it numbered
 _DATE_NAME = re.compile(r"(.*[\s_.-])?(date|datum|timestamp)([\s_.-].*)?", re.IGNORECASE)
 _ROW_NAME = re.compile(
     r"(sample|subject|patient|participant|case|record|row)([\s_.-]?(id|name|no\.?|number))?"
@@ -19,14 +20,18 @@ _ROW_NAME = re.compile(
 )
 
 
-def named_id_columns(table: Table, taken: Collection[int]) -> list[int]:
-    """Columns whose name says that they hold ids, and whose values agree."""
+def named_id_columns(table: Table, taken: Collection[int], may_repeat: bool = False) -> list[int]:
+    """Find the columns whose name says that they hold ids, and whose values agree.
+
+    Where no column is to be a feature, one such as `patient` holds ids even if they repeat.
+    """
     if table.is_matrix:
         return []
     named = [at for at, name in enumerate(table.names) if at not in taken and _names_rows(name)]
     if len(named) > _MOST_ID_COLUMNS:
         return []
-    return [position for position in named if holds_ids(table.sample(position))]
+    columns = {position: table.sample(position) for position in named}
+    return [at for at, c in columns.items() if holds_ids(c) or (may_repeat and not c.has_fractions)]
 
 
 def _names_rows(name: str) -> bool:
@@ -80,15 +85,16 @@ def numeric_reasons(names: Sequence[str], X: np.ndarray) -> dict[int, str]:
 
 
 def row_counters(X: np.ndarray) -> list[int]:
-    """Columns that hold each whole number of a run once, in any order."""
+    """Find the columns that hold nearly all whole numbers of a run, once each and in any order."""
     n_rows = len(X)
     if n_rows < _FEWEST_COUNTED:
         return []
     lowest = X.min(axis=0)
-    spans_rows = (X.max(axis=0) - lowest == n_rows - 1) & (lowest % 1 == 0)
+    spans = X.max(axis=0) - lowest + 1
+    spans_rows = (n_rows <= spans) & (spans < _MOST_SPAN * n_rows) & (lowest % 1 == 0)
     counters = [
         int(position)
         for position in np.flatnonzero(spans_rows)
-        if (np.diff(np.sort(X[:, position])) == 1).all()
+        if ((steps := np.diff(np.sort(X[:, position]))) >= 1).all() and not (steps % 1).any()
     ]
     return counters if len(counters) < min(_MOST_ID_COLUMNS, X.shape[1]) else []
