@@ -61,7 +61,7 @@ class Source:
         """Say how to overrule a guess. What the user chose needs no such advice."""
         if names[0] in self.excluded or reason == "row counter":
             return f". {self.spelling.allow(names)} overrules that."
-        if reason in ("id", "date", "free text"):
+        if reason in ("id", "date", "free text") and names != [self.id_name]:
             return f". {self.spelling.categorical(names)} overrules that."
         return ""
 

@@ -84,7 +84,7 @@ def _confounder_remarks(run: Run) -> list[str]:
     if not names:
         return []
     way_out = run.source.spelling.drop(names)
-    return [f"kfs took {listing(names)} for confounders. {way_out} overrules that."]
+    return [f"The panel had to add to {listing(names)}. {way_out} overrules that."]
 
 
 def _class_remarks(run: Run) -> list[str]:

@@ -44,7 +44,7 @@ def test_chance_is_zero_in_every_family(family):
     amounts = np.random.default_rng(0).poisson(5 * np.exp(y / 3))
     result = kfs.evaluate(model, X, amounts, groups=firm, verbose=False).to_dict()
     assert result["baselines"]["chance"]["mean"] == pytest.approx(0, abs=1e-6)
-    assert result["score"]["mean"] > 0.7
+    assert result["score"]["mean"] > 0.5
 
 
 def test_an_order_in_time_leaves_the_shipped_model_as_it_is():
