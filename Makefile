@@ -16,7 +16,7 @@ test: .venv/ready
 test-pandas3: .venv/ready
 	$(BIN)/pip install --quiet --upgrade --no-deps --target .venv/pandas3 "pandas>=3"
 	PYTHONPATH=.venv/pandas3 $(BIN)/pytest -n 2 --dist worksteal -k "not h5ad and not learns_checks" \
-		tests/readers tests/estimators tests/deploy/test_predictor.py
+		tests/intake tests/estimators tests/deploy/test_predictor.py
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -11,6 +11,9 @@ import pandas as pd
 from click.testing import CliRunner
 
 from kfs._cli import export, predict, train, validate
+from kfs._core.targets import Regression
+from kfs._intake.in_memory import load_in_memory, paired, table_of
+from kfs._intake.options import ReadOptions
 
 ROOT = Path(__file__).parent.parent
 COMMANDS = {
@@ -95,3 +98,10 @@ def bare_session(path):
         return dict(zip((output.name for output in session.get_outputs()), values, strict=True))
 
     return outputs, metadata
+
+
+def read_frame(X):
+    """Read a frame's columns as the estimators do."""
+    return load_in_memory(
+        paired(table_of(X), np.linspace(0, 1, len(X))), ReadOptions(task=Regression.task)
+    )

@@ -23,8 +23,8 @@ from kfs._core.groups import FeatureGroups
 from kfs._core.settings import Settings
 from kfs._core.targets import Classification, Regression, Target
 from kfs._encoding.training_set import TrainingSet
-from kfs._methods.base import Sizes
-from kfs._methods.network import ShrinkingPath
+from kfs._selection.method import Sizes
+from kfs._selection.shrinking_path import ShrinkingPath
 
 # Capitals name a constant of the recipe, and the others a setting.
 SMALL_RULES: dict[str, dict[str, Any]] = {

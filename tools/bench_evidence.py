@@ -36,15 +36,15 @@ from kfs._core.groups import FeatureGroups
 from kfs._core.result import PANEL
 from kfs._core.settings import Settings
 from kfs._core.targets import Classification, Regression, Target
+from kfs._crossval.folds import Folds
+from kfs._crossval.runner import Runner
+from kfs._crossval.search import Search
+from kfs._crossval.workers import joblib_workers
 from kfs._evidence.chance import beats_chance
 from kfs._evidence.jackknife import Jackknife
 from kfs._evidence.metrics import score
-from kfs._methods import predictors
-from kfs._methods.network import ShrinkingPath
-from kfs._validation.folds import Folds
-from kfs._validation.runner import Runner
-from kfs._validation.search import Search
-from kfs._validation.workers import joblib_workers
+from kfs._models import predictors
+from kfs._selection.shrinking_path import ShrinkingPath
 
 NEW_ROWS, WIDTH, SIZE = 10_000, 30, 3
 STRENGTHS = (0.0, 0.5, 1.0, 2.0)  # of the signal, beside noise of 1

@@ -24,8 +24,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kfs._core.errors import InputError
-from kfs._readers.load import load_dataset
-from kfs._readers.options import ReadOptions
+from kfs._intake.load import load_dataset
+from kfs._intake.options import ReadOptions
 
 OPTIONS = ReadOptions(target=("class",))
 

@@ -16,16 +16,16 @@ from kfs._core.dataset import Dataset
 from kfs._core.groups import FeatureGroups
 from kfs._core.result import CurvePoint
 from kfs._core.settings import Settings
+from kfs._crossval.folds import Folds
+from kfs._crossval.inner import for_each_fold, plain_splits, shared_splits
+from kfs._crossval.runner import Runner
+from kfs._crossval.search import Search
+from kfs._crossval.sizes import at_most, best_size
+from kfs._crossval.workers import joblib_workers
 from kfs._encoding.training_set import with_family
-from kfs._methods.network import ShrinkingPath
-from kfs._readers.load import load_dataset
-from kfs._readers.options import ReadOptions
-from kfs._validation.folds import Folds
-from kfs._validation.inner import for_each_fold, plain_splits, shared_splits
-from kfs._validation.runner import Runner
-from kfs._validation.search import Search
-from kfs._validation.sizes import at_most, best_size
-from kfs._validation.workers import joblib_workers
+from kfs._intake.load import load_dataset
+from kfs._intake.options import ReadOptions
+from kfs._selection.shrinking_path import ShrinkingPath
 
 
 def within_one_standard_error(curve: Sequence[CurvePoint]) -> int:

@@ -23,8 +23,8 @@ from kfs._core.groups import FeatureGroups
 from kfs._core.settings import Settings
 from kfs._core.targets import Classification
 from kfs._encoding.training_set import TrainingSet
-from kfs._network import loop
-from kfs._network.trainer import Trainer, initial_network
+from kfs._models import loop
+from kfs._models.trainer import Trainer, initial_network
 from kfs.keras import Frobenius, L21m2
 
 THESIS_MNIST = (784, 100, 50, 50, 10)

@@ -16,8 +16,8 @@ import numpy as np  # noqa: E402
 from threadpoolctl import threadpool_limits  # noqa: E402
 
 from kfs._core.dataset import Dataset  # noqa: E402
-from kfs._readers.load import load_dataset  # noqa: E402
-from kfs._readers.options import ReadOptions  # noqa: E402
+from kfs._intake.load import load_dataset  # noqa: E402
+from kfs._intake.options import ReadOptions  # noqa: E402
 
 threadpool_limits(1)  # NumPy may have loaded before the variables were set
 ROOT = Path(__file__).resolve().parent.parent

@@ -9,9 +9,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeE
 
 from kfs._cli.shell import err, out
 from kfs._core.run import Source
+from kfs._crossval.problem import Problem
 from kfs._store.ownership import COEFFICIENTS, REPORT
+from kfs._study.account import account
 from kfs._study.study import Study
-from kfs._validation.problem import Problem
 
 
 def understood(problem: Problem, source: Source, n_gaps: int) -> None:
@@ -22,7 +23,7 @@ def understood(problem: Problem, source: Source, n_gaps: int) -> None:
     )
     err.print(f"Task: {data.target.describe()}")
     err.print(f"Folds: {problem.folds.describe(data)}")
-    for line in source.account():
+    for line in account(source):
         err.print(line)
 
 

@@ -8,8 +8,8 @@ import click
 
 from kfs._cli.shell import Command, load_tensorflow, out, warn
 from kfs._core.errors import InputError, listing
-from kfs._deploy.c_header import Footprint, is_header, write_panel_header
-from kfs._deploy.destination import refuse_replacing
+from kfs._deploy.c_header import Footprint
+from kfs._deploy.destination import Destination
 from kfs._store import ownership
 
 _FILE = click.Path(path_type=Path)
@@ -25,6 +25,7 @@ _FILE = click.Path(path_type=Path)
     help="NAME.onnx, or NAME.h for a C header. By default, model.onnx in the run, or an ONNX "
     "file beside the Keras file.",
 )
+@click.option("--overwrite", is_flag=True, help="Replace a file that isn't an unchanged export.")
 @click.option("-k", type=int, metavar="N", help="From a run: another size on its curve.")
 @click.option("--float64", is_flag=True, help="From a run: take the input as float64.")
 @click.option(
@@ -50,6 +51,7 @@ _FILE = click.Path(path_type=Path)
 def main(
     source: Path,
     output: Path | None,
+    overwrite: bool,
     k: int | None,
     float64: bool,
     label_index: bool,
@@ -78,55 +80,35 @@ def main(
         output = source / "model.onnx" if source.is_dir() else source.with_suffix(".onnx")
     if label_index and not is_run:
         raise InputError("--label-index needs a run folder: a Keras file's export has no labels.")
-    if is_header(output) and (float64 or label_index):
-        raise InputError(
-            "A C header takes floats and gives no label. Drop --float64/--label-index."
-        )
-    if int8 and not is_header(output):
-        raise InputError("--int8 is for a C header. Add -o NAME.h.")
     lists = (Path(given) for given in (feature_names, classes) if given and "," not in given)
     ownership.refuse_writing_inputs([output], [source, *lists])
     if output.suffix in (".keras", ".json", ".npz", ".csv", ".html") or output.is_dir():
         raise InputError(
             f"-o {output} doesn't name an ONNX file or a header. End it in .onnx or .h."
         )
-    refuse_replacing(output)
+    to = Destination(output, overwrite, float64, label_index, int8)
     with warnings.catch_warnings(record=True) as caught:
         if is_run:
             folder = source if source.is_dir() else source.parent
-            lines = _from_run(
-                folder, output, k, threshold, float64=float64, label_index=label_index, int8=int8
-            )
+            lines = _from_run(folder, to, k, threshold)
         else:
-            lines = _from_keras(
-                source, output, threshold, _names(feature_names), _names(classes), int8
-            )
+            lines = _from_keras(source, to, threshold, _names(feature_names), _names(classes))
     for warning in caught:
         if warning.category is UserWarning:
             warn(str(warning.message))
     out.print("\n".join(lines))
 
 
-def _from_run(
-    folder: Path,
-    output: Path,
-    size: int | None,
-    threshold: float,
-    *,
-    float64: bool,
-    label_index: bool,
-    int8: bool,
-) -> list[str]:
-    from kfs._deploy.precision import probe_inputs
+def _from_run(folder: Path, to: Destination, size: int | None, threshold: float) -> list[str]:
     from kfs._store import run_folder
     from kfs._store.shipped_model import read_shipped
 
     record, card = run_folder.read_result(folder)
-    if label_index and not card.classes:
+    if to.label_index and not card.classes:
         raise InputError(f"--label-index is for classes, and {folder} is a {card.task} run.")
     lines = []
     if size is not None and size != record["k"]:
-        card, panel = run_folder.read_panel(folder, size)
+        card, panel = run_folder.panel_of_size(run_folder.read_panels(folder), size)
         model = panel.model
         lines.append(
             "This is a quick fit, which the run made to compare panel sizes. "
@@ -135,7 +117,7 @@ def _from_run(
     else:
         card, model = read_shipped(folder)
     load_tensorflow()
-    from kfs._network.keras_model import drop_small_rows, export_panel
+    from kfs._models.keras_model import drop_small_rows, export_panel
 
     if threshold:
         model, staying, moved = drop_small_rows(model, threshold)
@@ -146,20 +128,16 @@ def _from_run(
         card = card.narrowed(staying)
     elif record.get("sparse_rate") == 0:
         warn("No row is zero, so nothing can be dropped. Train with -k, or a larger --alpha.")
-    if is_header(output):
-        checked = _cost(write_panel_header(model, card, output, probe_inputs(model, card), int8))
-    else:
-        checked = _agreement(export_panel(model, card, output, float64, label_index))
-    return [_written(output, card.features, card.n_columns), checked, *lines]
+    checked = _checked(export_panel(model, card, to))
+    return [_written(to, card.features, card.n_columns), checked, *lines]
 
 
 def _from_keras(
     path: Path,
-    output: Path,
+    to: Destination,
     threshold: float,
     names: list[str] | None,
     classes: list[str] | None,
-    int8: bool,
 ) -> list[str]:
     _check_archive(path)
     load_tensorflow()
@@ -168,35 +146,34 @@ def _from_keras(
 
     done = export(
         load_model(path),
-        output,
+        to.path,
         feature_names=names,
         classes=classes,
         threshold=threshold,
-        int8=int8,
+        int8=to.int8,
+        overwrite=to.overwrite,
     )
     return [
-        _written(output, list(done.features), done.n_inputs),
-        _cost(done.footprint) if done.footprint else _agreement(done.difference),
+        _written(to, list(done.features), done.n_inputs),
+        _checked(done.footprint or done.difference),
         f"Parameters: {done.parameters_before:,} before, {done.parameters_after:,} after.",
     ]
 
 
-def _written(output: Path, features: list[str], n_columns: int) -> str:
-    size = "" if is_header(output) else f" ({output.stat().st_size / 1000:,.0f} kB)"
+def _written(to: Destination, features: list[str], n_columns: int) -> str:
+    size = "" if to.is_header else f" ({to.path.stat().st_size / 1000:,.0f} kB)"
     return (
-        f"Wrote {output}{size}. It reads {len(features):,} of {n_columns:,} columns: "
+        f"Wrote {to.path}{size}. It reads {len(features):,} of {n_columns:,} columns: "
         f"{listing(features)}."
     )
 
 
-def _agreement(difference: float) -> str:
-    return f"In onnxruntime it agrees with Keras within {difference:.1g}."
-
-
-def _cost(footprint: Footprint) -> str:
+def _checked(found: Footprint | float) -> str:
+    if not isinstance(found, Footprint):
+        return f"In onnxruntime it agrees with Keras within {found:.1g}."
     return (
-        f"It needs {footprint.flash:,} bytes of flash besides its code, and {footprint.ram:,} "
-        f"bytes of RAM. On random rows the outputs moved by up to {footprint.difference:.1g}."
+        f"It needs {found.flash:,} bytes of flash besides its code, and {found.ram:,} "
+        f"bytes of RAM. On random rows the outputs moved by up to {found.difference:.1g}."
     )
 
 
@@ -223,7 +200,7 @@ def _names(given: str | None) -> list[str] | None:
         return None
     if "," in given or not Path(given).is_file():
         return [name.strip() for name in given.split(",")]
-    from kfs._readers.formats.decoding import open_text
+    from kfs._intake.formats.decoding import open_text
 
     with open_text(Path(given)) as file:
         return [line for line in file.read().splitlines() if line.strip()]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from kfs._core.errors import InputError
-from kfs._readers.options import ReadOptions
+from kfs._intake.options import ReadOptions
 
 _SUPERVISED = (
     *("target", "task", "duration", "event", "covariates", "categorical", "test_labels"),

@@ -1,12 +1,12 @@
-"""From flags and small tables to a `Problem`, and to the identity of a run."""
+"""From flags and small tables to a `Problem`."""
 
 import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
-from kfs import __version__
 from kfs._cli.flags import Flags
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
@@ -14,16 +14,16 @@ from kfs._core.groups import Column, FeatureGroups, find_columns
 from kfs._core.settings import Settings
 from kfs._core.spelling import COMMAND
 from kfs._core.targets import Classification, Label
-from kfs._methods.base import Method
-from kfs._methods.forward import Forward
-from kfs._methods.network import FixedStrength, ShrinkingPath
-from kfs._methods.orthogonal import Orthogonal
-from kfs._readers.cells import find_names
-from kfs._readers.load import Loaded, read_pairs
-from kfs._readers.options import ReadOptions
-from kfs._store.checkpoints import VERSION, Identity, fingerprint
-from kfs._validation.folds import Folds
-from kfs._validation.problem import Problem, pose, with_positive
+from kfs._crossval.folds import Folds
+from kfs._crossval.problem import Problem, pose, with_positive
+from kfs._intake.cells import find_names
+from kfs._intake.load import Loaded, read_pairs
+from kfs._intake.options import ReadOptions
+from kfs._selection.fixed_strength import FixedStrength
+from kfs._selection.method import Method
+from kfs._selection.orthogonal import Orthogonal
+from kfs._selection.shrinking_path import ShrinkingPath
+from kfs._selection.unsupervised import Forward
 
 # These don't change the result, or count through the data that they name.
 _INCIDENTAL = {"data", "example", "labels", "test", "test_labels", "feature_groups", "costs"}
@@ -108,18 +108,16 @@ def _settings(flags: Flags, loaded: Loaded) -> Settings:
     )
 
 
-def identify(flags: Flags, reading: ReadOptions, data: Dataset, cohort: Dataset | None) -> Identity:
-    """`data` has its values as they were read, and the subjects or the order that were found."""
-    identity: Identity = {VERSION: __version__, "data": fingerprint(data)}
+def choices(flags: Flags, reading: ReadOptions) -> dict[str, Any]:
+    """List the flags that were given and can change the result, for the run's identity."""
+    asked = {}
     for name, value in (asdict(reading) | asdict(flags)).items():
         if name not in _INCIDENTAL and value is not None and value is not False and value != ():
-            identity["-k" if name == "k" else f"--{name.replace('_', '-')}"] = value
-    if cohort:
-        identity["--test data"] = fingerprint(cohort)
+            asked["-k" if name == "k" else f"--{name.replace('_', '-')}"] = value
     for flag, path in (("--feature-groups", flags.feature_groups), ("--costs", flags.costs)):
         if path:
-            identity[f"{flag} table"] = hashlib.sha256(path.read_bytes()).hexdigest()[:32]
-    return identity
+            asked[f"{flag} table"] = hashlib.sha256(path.read_bytes()).hexdigest()[:32]
+    return asked
 
 
 def _method(flags: Flags) -> Method:

@@ -14,8 +14,6 @@ from kfs._cli.shell import Command, err, out, warn
 from kfs._core.errors import InputError
 from kfs._store import ownership
 
-_KIND = "predictions of kfs-predict"
-
 
 @click.command(cls=Command)
 @click.argument("model", type=click.Path(path_type=Path))
@@ -26,6 +24,7 @@ _KIND = "predictions of kfs-predict"
     type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
     help="CSV file to write. Without it, standard output.",
 )
+@click.option("--overwrite", is_flag=True, help="Replace a file that isn't an unchanged output.")
 @click.option(
     "--labels",
     type=click.Path(path_type=Path),
@@ -34,7 +33,9 @@ _KIND = "predictions of kfs-predict"
 )
 @file_options
 @click.version_option(package_name="kfs")
-def main(model: Path, data: Path | None, output: Path | None, **flags: Any) -> None:
+def main(
+    model: Path, data: Path | None, output: Path | None, overwrite: bool, **flags: Any
+) -> None:
     """Predict each row of DATA with MODEL, an ONNX file from kfs-export.
 
     DATA needs only the model's columns, in any order. The result is CSV: the id column if there
@@ -58,7 +59,7 @@ def main(model: Path, data: Path | None, output: Path | None, **flags: Any) -> N
         # A folder may hold earlier predictions beside the files that are read.
         tables = (part for part in parts if part == data or part.suffix != ".csv")
         ownership.refuse_writing_inputs([output], [model, options.labels, *tables])
-        ownership.refuse_replacing(output, _KIND, ownership.is_predictions)
+        ownership.refuse_replacing(output, ownership.TABLE, overwrite)
     predictor = Predictor(model)
     notes: list[str] = []
     warnings: list[str] = []
@@ -80,7 +81,7 @@ def _opened(output: Path | None) -> Iterator[TextIO]:
         yield sys.stdout
         return
     with (
-        ownership.output_file(output, _KIND) as raw,
+        ownership.output_file(output, ownership.TABLE) as raw,
         io.TextIOWrapper(raw, encoding="utf-8", newline="") as file,
     ):
         yield file

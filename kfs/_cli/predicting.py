@@ -9,16 +9,15 @@ from typing import TextIO
 import numpy as np
 from scipy import sparse
 
-from kfs._cli.shell import printable
 from kfs._core.card import ModelCard
-from kfs._core.errors import InputError
-from kfs._core.ranges import RangeWatch
+from kfs._core.errors import InputError, printable
 from kfs._deploy.predictor import Predictor
 from kfs._deploy.session import Inputs, Outputs
-from kfs._readers.columns import Column
-from kfs._readers.formats.arrays import read_unflattened
-from kfs._readers.new_rows import read_new_rows
-from kfs._readers.options import ReadOptions
+from kfs._intake.columns import Column
+from kfs._intake.formats.arrays import read_unflattened
+from kfs._intake.new_rows import read_new_rows
+from kfs._intake.options import ReadOptions
+from kfs._intake.ranges import RangeWatch
 from kfs._store.files import CsvWriter
 
 MOST_OUTPUTS = 2_000_000  # at a time, since a model may rebuild thousands of columns
@@ -67,8 +66,7 @@ def write_predictions(
     if card.cutoff is not None and card.positive is not None:
         positive = card.classes[card.positive]
         notes.append(f"The prediction is {positive!r} from a probability of {card.cutoff:.3g} up.")
-    if far := watch.warning(f"The rows of {data.name}"):
-        warnings.append(far)
+    warnings += watch.warnings(f"The rows of {data.name}")
     return n_rows
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from kfs._readers.options import ReadOptions
+from kfs._intake.options import ReadOptions
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 

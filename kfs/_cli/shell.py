@@ -4,7 +4,6 @@ import atexit
 import errno
 import gc
 import os
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -13,15 +12,8 @@ import click
 from rich.console import Console
 from rich.text import Text
 
-from kfs._core.errors import InputError
-from kfs._network import runtime
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def printable(text: str) -> str:
-    """Escape codes are spelled out, so that a terminal shows them and doesn't obey them."""
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+from kfs._core.errors import InputError, printable
+from kfs._models import runtime
 
 
 class _Console(Console):

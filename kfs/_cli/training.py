@@ -7,15 +7,16 @@ from pathlib import Path
 
 from kfs._cli import display
 from kfs._cli.flags import Flags
-from kfs._cli.planning import identify, make_problem
+from kfs._cli.planning import choices, make_problem
 from kfs._cli.shell import load_tensorflow, warn
 from kfs._core.run import Source
 from kfs._core.spelling import COMMAND
 from kfs._core.targets import KINDS, Reconstruction
-from kfs._readers.load import Loaded, load_cohort, load_dataset, load_example
-from kfs._readers.options import ReadOptions
+from kfs._intake.load import Loaded, load_cohort, load_dataset, load_example
+from kfs._intake.options import ReadOptions
 from kfs._store import checkpoints, ownership
-from kfs._study.conduct import Execution, Extras, conduct, described
+from kfs._study.conduct import Execution, Extras, conduct, described, source_of
+from kfs._study.identity import identify
 from kfs._study.outside import checked_cohort
 from kfs._study.study import Study
 
@@ -28,7 +29,7 @@ def train(flags: Flags, reading: ReadOptions) -> None:
     cohort = load_cohort(flags.test, options, loaded, flags.test_labels) if flags.test else None
     problem = make_problem(flags, loaded)
     source = described(problem, _source(flags, loaded))
-    identity = identify(flags, reading, replace(problem.data, X=loaded.dataset.X), cohort)
+    identity = identify(problem, choices(flags, reading), cohort)
     name = f"{Path(source.name).stem}-{checkpoints.digest(identity)[:6]}"
     folder = flags.output or Path("runs", name)
     _refuse_folder(folder, flags, reading)
@@ -63,25 +64,17 @@ def _refuse_folder(folder: Path, flags: Flags, reading: ReadOptions) -> None:
     tables = (flags.data, reading.labels, flags.test, flags.test_labels)
     inputs = (*tables, flags.feature_groups, flags.costs)
     ownership.refuse_writing_inputs(ownership.run_files(folder), inputs)
-    ownership.refuse_foreign_files(folder)
+    # Whether a run without digests may go is decided once it is known to be another run.
+    ownership.refuse_foreign_files(folder, overwrite=True)
 
 
 def _source(flags: Flags, loaded: Loaded) -> Source:
     notes = list(loaded.notes)
     if flags.counts and flags.unsupervised:
         notes.append("The model takes counts, and rebuilds log counts per million.")
-    return Source(
-        flags.data.name if flags.data else str(flags.example),
-        shlex.join(["kfs-train", *sys.argv[1:]]),
-        notes,
-        loaded.warnings,
-        loaded.set_aside,
-        loaded.ids,
-        loaded.reader,
-        loaded.image_shape,
-        loaded.reader.get("id") or "id",
-        COMMAND,
-    )
+    name = flags.data.name if flags.data else str(flags.example)
+    command = shlex.join(["kfs-train", *sys.argv[1:]])
+    return source_of(replace(loaded, notes=notes), name, command, COMMAND)
 
 
 def _task(flags: Flags, reading: ReadOptions) -> str | None:

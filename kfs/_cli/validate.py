@@ -1,6 +1,5 @@
 """`kfs-validate`: a frozen model and a labelled cohort in, scores and a report out."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +7,6 @@ import click
 
 from kfs._cli.reading import take_read_options, validation_options
 from kfs._cli.shell import Command, out, warn
-from kfs._core.card import ModelCard
-from kfs._core.errors import InputError
-from kfs._core.targets import Classification, Regression
-from kfs._readers.options import ReadOptions
 from kfs._store import ownership
 
 _PATH = click.Path(path_type=Path)
@@ -57,32 +52,18 @@ def main(
 
     Nothing is trained. The model knows its columns and its target's name.
     """
-    from kfs._readers.cohort import load_labelled
-    from kfs._study.validation import check_prevalence, validate_cohort
+    from kfs._study.validation import validate_cohort
     from kfs._study.validation_model import frozen
-    from kfs._study.validation_rows import scorable
 
     options = take_read_options(flags)
     folder = output or Path("validations", f"{model.resolve().stem}-on-{data.resolve().stem}")
     ownership.refuse_writing_inputs(ownership.run_files(folder), [model, data, options.labels])
     ownership.refuse_foreign_files_of_validation(folder)
-    opened = frozen(model)
-    check_prevalence(prevalence, opened.card)
-    cohort = load_labelled(data, options, _with_target(opened.card, options), by)
-    found = validate_cohort(opened, scorable(cohort), prevalence)
-    for note in found.evidence.notes:
+    found = validate_cohort(frozen(model), data, options, by, prevalence)
+    record = found.to_dict()
+    for note in record["notes"]:
         out.print(note, style="dim")
-    for message in found.evidence.warnings:
+    for message in record["warnings"]:
         warn(message)
     found.save(folder)
     out.print(f"{found!r}\n\nThe report is {folder / ownership.REPORT}.")
-
-
-def _with_target(card: ModelCard, options: ReadOptions) -> ModelCard:
-    """A user's own Keras model doesn't know what it predicts."""
-    if card.task is not None:
-        return card
-    if not options.target:
-        raise InputError("This model doesn't know its target. Name the column with --target.")
-    task = Classification.task if card.classes else Regression.task
-    return replace(card, task=task, targets=",".join(options.target).split(","))

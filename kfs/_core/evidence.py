@@ -8,8 +8,6 @@ import numpy as np
 from kfs._core.held_out import HeldOut
 from kfs._core.result import NO_INTERVAL, Interval, Score
 
-MISCALIBRATED = 0.1  # a slope or an intercept nearer to its ideal hardly moves a probability
-
 
 @dataclass(frozen=True)
 class Estimate:
@@ -42,21 +40,6 @@ Measures: TypeAlias = dict[str, Estimate]  # by the names in result.json
 
 def records(measures: Measures) -> dict[str, dict[str, Any]]:
     return {name: estimate.to_record() for name, estimate in measures.items()}
-
-
-def calibration_remarks(measures: Measures) -> list[str]:
-    """Only where the interval shows that the probabilities are off."""
-    found = []
-    for name, best, readings in (
-        ("slope", 1, ("too extreme", "too cautious")),
-        ("intercept", 0, ("too high", "too low")),
-    ):
-        estimate = measures.get(f"calibration_{name}", UNDEFINED)
-        low, high = estimate.interval
-        if (high < best or low > best) and abs(estimate.value - best) > MISCALIBRATED:
-            reading = readings[low > best]
-            found.append(f"The probabilities are {reading}: calibration {name} {estimate}.")
-    return found
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ import numpy as np
 
 from kfs._core.card import ModelCard
 from kfs._core.dataset import Dataset
-from kfs._core.errors import listing
 from kfs._core.evidence import Estimate, Evidence, Measures
 from kfs._core.model import Panel
 from kfs._core.result import Result, Score, Splitting, baseline_limit
@@ -49,21 +48,6 @@ class Source:
     id_name: str = "id"
     spelling: Spelling = PYTHON
     excluded: Collection[str] = ()  # those of `set_aside` that the checks chose
-
-    def account(self) -> list[str]:
-        lines = []
-        for reason in dict.fromkeys(self.set_aside.values()):
-            names = [name for name, why in self.set_aside.items() if why == reason]
-            lines.append(f"Set aside: {listing(names)} ({reason}){self._way_back(names, reason)}")
-        return lines + [f"Note: {note}" for note in self.notes]
-
-    def _way_back(self, names: list[str], reason: str) -> str:
-        """Say how to overrule a guess. What the user chose needs no such advice."""
-        if names[0] in self.excluded or reason == "row counter":
-            return f". {self.spelling.allow(names)} overrules that."
-        if reason in ("id", "date", "free text") and names != [self.id_name]:
-            return f". {self.spelling.categorical(names)} overrules that."
-        return ""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from kfs._core.errors import InputError, listing
 from kfs._core.model import Model
 from kfs._deploy.c_program import Program
 from kfs._deploy.c_source import Source
-from kfs._deploy.destination import checked_path, write_file
+from kfs._deploy.destination import Destination
 from kfs._deploy.precision import MOST_LOSS, imprecise_columns, lost_share
 
 _TOLERANCE = 1e-3  # of the largest output: the reference may have been computed in float32
@@ -24,12 +24,8 @@ class Footprint:
     difference: float  # the largest from the model's outputs, on random rows
 
 
-def is_header(path: Path | str) -> bool:
-    return Path(path).suffix.lower() == ".h"
-
-
 def write_panel_header(
-    model: Model, card: ModelCard, path: Path | str, probe: np.ndarray, int8: bool = False
+    model: Model, card: ModelCard, to: Destination, probe: np.ndarray
 ) -> Footprint:
     """The header of one of kfs's own models. `probe` has rows of the card's features."""
     program, exact = Program.of(model, card.is_count), model.predict(card.normalised(probe))
@@ -43,19 +39,18 @@ def write_panel_header(
         )
     with np.errstate(over="ignore"):
         expected = model.predict(card.normalised(probe.astype("f4")))
-    return write_header(program, path, card, probe, expected, int8)
+    return write_header(program, to, card, probe, expected)
 
 
 def write_header(
     program: Program,
-    path: Path | str,
+    to: Destination,
     card: ModelCard,
     probe: np.ndarray,
     expected: np.ndarray,
-    int8: bool,
 ) -> Footprint:
     """`expected` has the model's own outputs for the rows `probe`."""
-    path, expected = checked_path(path), expected.reshape(len(probe), -1)
+    int8, expected = to.int8, expected.reshape(len(probe), -1)
     difference = float(np.abs(program(probe) - expected).max())
     if not difference <= _TOLERANCE * np.abs(expected).max():
         raise InputError(
@@ -64,8 +59,8 @@ def write_header(
         )
     if int8:
         difference = float(np.abs(program(probe, int8) - expected).max())
-    source = Source(program, card, identifier(path), int8)
-    write_file(path, source.text.encode())
+    source = Source(program, card, identifier(to.path), int8)
+    to.write(source.text.encode())
     return Footprint(source.flash, source.ram, difference)
 
 

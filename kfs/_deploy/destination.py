@@ -1,6 +1,7 @@
-"""Where an exported file goes."""
+"""Where an exported file goes, and in which form."""
 
 import threading
+from dataclasses import dataclass
 from pathlib import Path
 
 from kfs._core.errors import InputError
@@ -9,34 +10,39 @@ from kfs._store import ownership
 _writing = threading.Lock()  # two threads would share a scratch file
 
 
-def checked_path(path: Path | str) -> Path:
-    path = Path(path)
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file, such as {path / 'model.onnx'}.")
-    if not path.parent.is_dir():
-        raise InputError(f"Can't write {path}: there is no folder {path.parent}. Create it first.")
-    return path
+@dataclass(frozen=True)
+class Destination:
+    """The flags of `kfs-export`. Making one refuses those that don't go together."""
 
+    path: Path
+    overwrite: bool = False
+    float64: bool = False
+    label_index: bool = False
+    int8: bool = False
 
-def refuse_replacing(path: Path) -> None:
-    """Stop unless the file can be written, and is new or an earlier export of the same kind."""
-    is_of_kind = ownership.is_exported_header if _is_header(path) else ownership.is_exported
-    ownership.refuse_replacing(checked_path(path), _kind(path), is_of_kind)
+    def __post_init__(self) -> None:
+        path = self.path
+        if self.is_header and (self.float64 or self.label_index):
+            raise InputError(
+                "A C header takes floats and gives no label. Leave out --float64 and --label-index."
+            )
+        if self.int8 and not self.is_header:
+            raise InputError(f"--int8 is for a C header, and {path} doesn't end in .h.")
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name a file, such as {path / 'model.onnx'}.")
+        ownership.refuse_replacing(path, self._kind, self.overwrite)
 
+    @property
+    def is_header(self) -> bool:
+        return self.path.suffix.lower() == ".h"
 
-def write_file(path: Path, content: bytes) -> None:
-    try:
-        with _writing:
-            refuse_replacing(path)
-            with ownership.output_file(path, _kind(path)) as file:
-                file.write(content)
-    except OSError as error:
-        raise InputError(f"Can't write {path}: {error.strerror}.") from error
+    @property
+    def _kind(self) -> ownership.Kind:
+        return ownership.C_HEADER if self.is_header else ownership.ONNX_MODEL
 
-
-def _is_header(path: Path) -> bool:
-    return path.suffix.lower() == ".h"
-
-
-def _kind(path: Path) -> str:
-    return "a C header" if _is_header(path) else "an ONNX model"
+    def write(self, content: bytes) -> None:
+        try:
+            with _writing, ownership.output_file(self.path, self._kind) as file:
+                file.write(self._kind.sealed(content))
+        except OSError as error:
+            raise InputError(f"Can't write {self.path}: {error.strerror}.") from error

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError
 from kfs._deploy.calling import outputs_of, side_by_side
-from kfs._deploy.destination import checked_path, write_file
+from kfs._deploy.destination import Destination
 from kfs._deploy.precision import MOST_LOSS, lost_share
 
 _RELATIVE_TOLERANCE = 1e-5
@@ -19,7 +18,7 @@ _ABSOLUTE_TOLERANCE = 5e-7  # onnxruntime approximates sigmoid and tanh about th
 
 def write_onnx(
     model: keras.Model,
-    path: Path | str,
+    to: Destination,
     card: ModelCard,
     probe: np.ndarray | list[np.ndarray],
     expected: np.ndarray | None = None,
@@ -33,7 +32,6 @@ def write_onnx(
     """
     from kfs._deploy.onnx_graph import to_onnx, with_nudged_kernels  # loads tf2onnx and onnx
 
-    path = checked_path(path)
     names, parts = (card.features, probe) if isinstance(probe, list) else (["features"], [probe])
     feed = {
         name: part.astype(object if given.dtype == "string" else given.dtype)
@@ -57,7 +55,7 @@ def write_onnx(
             f"The file's predictions would be off by {lost:.0%} of their spread, so no file was "
             "written. Export with --float64 (float64=True)."
         )
-    write_file(path, content)
+    to.write(content)
     return difference
 
 

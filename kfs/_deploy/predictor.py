@@ -11,11 +11,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from kfs._core.errors import InputError
-from kfs._core.ranges import RangeWatch
 from kfs._core.targets import Survival
 from kfs._deploy import shaped_rows
 from kfs._deploy.session import Inputs, Outputs, Session
 from kfs._deploy.table_rows import as_matrix
+from kfs._intake.ranges import RangeWatch
 
 
 class Predictor:
@@ -87,7 +87,7 @@ class Predictor:
                 "predictions say nothing about them.",
                 stacklevel=3,
             )
-        if message := watch.warning():
+        for message in watch.warnings():
             warnings.warn(message, stacklevel=3)
         return outputs
 

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError
-from kfs._core.ranges import RangeWatch
+from kfs._intake.ranges import RangeWatch
 
 _BATCH_VALUES = 1_000_000
 # The outputs of a classifier and of other kfs models. Any others are ignored.

@@ -8,8 +8,8 @@ import pandas as pd
 
 from kfs._core.errors import InputError, listing
 from kfs._deploy.session import Input, Session
-from kfs._readers import cells, frames
-from kfs._readers.columns import Column
+from kfs._intake import cells, frames
+from kfs._intake.columns import Column
 
 
 def channels(rows: Any, session: Session) -> np.ndarray:

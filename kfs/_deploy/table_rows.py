@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,40 +11,25 @@ from scipy import sparse
 from kfs._core.card import ModelCard
 from kfs._core.counts import TOTAL
 from kfs._core.errors import InputError, listing
-from kfs._readers import cells, frames
-from kfs._readers.columns import Column, codings
-from kfs._readers.features import totals
-from kfs._readers.features.matching import by_name
-from kfs._readers.tables.table import ABSENT
+from kfs._intake import cells
+from kfs._intake.columns import codings
+from kfs._intake.features import totals
+from kfs._intake.features.matching import by_name
+from kfs._intake.in_memory import encoded, table_of
+from kfs._intake.tables.table import ABSENT
 
 
 def as_matrix(rows: Any, card: ModelCard) -> np.ndarray | sparse.csr_array:
     if isinstance(rows, Mapping):
         rows = _mapping_frame(rows, card)
-    frame = frames.as_pandas(rows)
-    if frame is not None and not frames.is_unnamed(frame):
-        read, positions = _by_name(frames.frame_names(frame), card)
+    table = table_of(rows, "The rows")
+    if table.named:
+        read, positions = _by_name(table.names[: table.n_candidates], card)
     else:
-        table = frame if frame is not None else rows if sparse.issparse(rows) else _array(rows)
-        read, positions = _by_position(table.shape[1], card)
-    if frame is not None:
-        X = _encode(frame, positions, read)
-    elif sparse.issparse(table):
-        X = sparse.csr_array(table)[:, positions]
-    elif table.dtype.kind in "biuf":
-        X = table[:, positions]
-    else:
-        X = _encode(pd.DataFrame(table), positions, read)
+        read, positions = _by_position(table.n_candidates, card)
+    table.na, table.decimal = card.reader.get("na", ()), card.reader.get("flags", {}).get("decimal")
+    X = encoded(table, positions, codings(read.features, read.categories, read.reader))
     return X if read is card else totals.with_total(X, card, read)
-
-
-def _array(rows: Any) -> np.ndarray:
-    array = np.asarray(rows)
-    if array.ndim < 2:
-        raise InputError(
-            f"Expected rows by columns, and got shape {array.shape}. Pass one row as [row]."
-        )
-    return array.reshape(len(array), -1) if array.ndim > 2 else array  # images
 
 
 def _find(names: Sequence[str], card: ModelCard) -> tuple[ModelCard, list[int], list[str]]:
@@ -91,18 +75,3 @@ def _by_position(width: int, card: ModelCard) -> tuple[ModelCard, list[int]]:
         f"Expected the model's {len(card.features):,} columns or all {card.n_columns:,} "
         f"of training, and got {width:,}."
     )
-
-
-def _encode(frame: pd.DataFrame, positions: list[int], card: ModelCard) -> np.ndarray:
-    reader, pairs = card.reader, zip(positions, card.features, strict=True)
-    columns = [frames.frame_column(frame, *pair, reader.get("na", ())) for pair in pairs]
-    if mark := reader.get("flags", {}).get("decimal"):
-        columns = [_with_decimal(column, mark) for column in columns]
-    return frames.encode(columns, codings(card.features, card.categories, reader))
-
-
-def _with_decimal(column: Column, mark: str) -> Column:
-    """Training's `--decimal` settles numbers that are still text, unless they show their own."""
-    if pd.api.types.infer_dtype(column.values) != "string":
-        return column
-    return replace(column, decimal=cells.find_decimal(column.distinct[1]) or mark)

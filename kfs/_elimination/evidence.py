@@ -66,7 +66,7 @@ def real_inputs(candidates: Candidates, p: np.ndarray, n_tests: int) -> tuple[np
     return p <= threshold, threshold
 
 
-class Evidence:
+class ColumnTests:
     def __init__(
         self,
         candidates: Candidates,

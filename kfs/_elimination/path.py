@@ -9,7 +9,7 @@ import numpy as np
 from kfs._core import recipe
 from kfs._core.selection import Selection
 from kfs._elimination.candidates import Candidates
-from kfs._elimination.evidence import Evidence
+from kfs._elimination.evidence import ColumnTests
 from kfs._elimination.redundancy import Redundancy
 from kfs._elimination.saliency import Saliency
 
@@ -34,9 +34,18 @@ class Learner(Protocol):
 
 
 def eliminate(
-    candidates: Candidates, learner: Learner, evidence: Evidence | None = None
+    candidates: Candidates, learner: Learner, evidence: ColumnTests | None = None
 ) -> Iterator[Selection]:
-    """Yield ever smaller selections within the budget. The caller stops when it has its sizes."""
+    """Yield ever smaller selections within the budget. The caller stops when it has its sizes.
+
+    At each step, the members with the least worth go, where
+
+        worth = (saliency + floor) × factors × novelty
+
+    The saliency is the squared size of a member's weights, less what correlated members can make
+    up for. The factors are its importance in trees, and how nearly it passed its test. The novelty
+    is 1 − r² with the most similar better member. The floor is explained below.
+    """
     earlier = np.zeros(candidates.size)  # each member's saliency so far, in units of its mean
     while True:
         weights = evidence.penalty_weights(candidates) if evidence else np.ones(candidates.size)
@@ -58,6 +67,10 @@ def eliminate(
         floor, factors = np.zeros(candidates.size), np.ones(candidates.size)
         if evidence:
             floor, factors = evidence.floors_and_factors(candidates)
+            # One short stretch can leave a good column at zero, and no factor would lift that. So
+            # each member starts from its own fading saliency of earlier steps, plus a share of the
+            # average member's. That share is smaller if it failed its test, or the fit is exact.
+            # All is in units of this step's mean saliency, which `1 + earlier.mean()` stands for.
             floor = (floor * noisiness * (1 + earlier.mean()) + earlier) * values.mean()
         worth = partial(_worth, saliency, floor, factors, Redundancy(candidates, x, noisiness))
         learner.narrow(candidates.shrink(saliency, worth), saliency.kernel / spread[:, None])
@@ -86,7 +99,7 @@ def by_ranking(candidates: Candidates, scores: np.ndarray) -> Iterator[Selection
         scores = scores[candidates.shrink(Saliency(scores[:, None], candidates.group_of_input))]
 
 
-def by_evidence(candidates: Candidates, evidence: Evidence) -> Iterator[Selection]:
+def by_evidence(candidates: Candidates, evidence: ColumnTests) -> Iterator[Selection]:
     """The large selections that come before any training, while most candidates are noise."""
     while candidates.can_shrink and candidates.next_size >= evidence.n_trained:
         strengths = np.sqrt(evidence.strengths(candidates))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kfs._elimination.candidates import Candidates
-from kfs._elimination.evidence import Evidence, Sample, tested_inputs
+from kfs._elimination.evidence import ColumnTests, Sample, tested_inputs
 from kfs._elimination.path import by_evidence
 
 
@@ -13,7 +13,7 @@ def screened_evidence(
     signal: np.ndarray,
     weights: np.ndarray,
     rng: np.random.Generator,
-) -> Evidence:
+) -> ColumnTests:
     """Shrink the candidates to those worth training on, and return the evidence about them.
 
     `x` holds standardised rows of their inputs, `signal` the centred targets, and `weights` have
@@ -23,7 +23,7 @@ def screened_evidence(
     tested = tested_inputs(candidates, sample, n_tests, rng)
     staying = candidates.screen(tested.explained)
     staying = staying[candidates.drop_copies(x[:, staying])]
-    evidence = Evidence(candidates, sample.narrowed(staying), tested.take(staying), n_tests, rng)
+    evidence = ColumnTests(candidates, sample.narrowed(staying), tested.take(staying), n_tests, rng)
     for _ in by_evidence(candidates, evidence):
         pass
     return evidence

@@ -17,6 +17,7 @@ from kfs._core.targets.base import Encoded
 from kfs._encoding.levels import RARE, crowded_inputs, is_worth_an_input
 from kfs._encoding.relevance import explained_variance, orthonormal
 from kfs._encoding.standardise import learn_schema
+from kfs._guessing.family import in_family
 
 # The most encoded values that a fit holds at once (64 MB).
 HELD_CELLS = 16_000_000
@@ -206,7 +207,7 @@ def with_family(data: Dataset, rows: np.ndarray, family: str = "auto") -> Datase
         blocks = schema.take(np.sort(varying[widest])).encoded_blocks(data.X, some)
         return np.concatenate([block.astype("f4") for block in blocks])
 
-    return replace(data, target=data.target.with_family(np.sort(rows), family, inputs))
+    return replace(data, target=in_family(data.target, np.sort(rows), family, inputs))
 
 
 def row_weights(data: Dataset, rows: np.ndarray, settings: Settings) -> np.ndarray:

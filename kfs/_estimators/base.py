@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.utils import Tags, _safe_indexing, indexable
-from sklearn.utils.validation import check_consistent_length, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from kfs._core.card import ModelCard
 from kfs._core.counts import row_totals
@@ -24,28 +25,31 @@ from kfs._core.errors import InputError
 from kfs._core.groups import Column, FeatureGroups, find_columns
 from kfs._core.matrix import dense_blocks
 from kfs._core.model import Panel
-from kfs._core.ranges import RangeWatch
 from kfs._core.result import CurvePoint, SizeScore
 from kfs._core.settings import Metric, Settings
 from kfs._core.targets import Classification, Target
+from kfs._crossval.cards import cards_for
+from kfs._crossval.cutoff import cutoff_for
+from kfs._crossval.fits import Refit
+from kfs._crossval.problem import Problem, pose, with_positive
+from kfs._crossval.runner import Runner
+from kfs._crossval.search import Search
+from kfs._crossval.sizes import best_size
+from kfs._crossval.workers import joblib_workers
+from kfs._deploy.destination import Destination
 from kfs._estimators import inputs
 from kfs._estimators import parameters as rules
 from kfs._estimators.parameters import Rule
 from kfs._estimators.selector import Selector
-from kfs._methods.base import Method, Sizes
-from kfs._methods.network import ShrinkingPath
-from kfs._network.runtime import load_tensorflow
-from kfs._readers import frames
-from kfs._readers.columns import codings
-from kfs._readers.frames import FrameMatrix
-from kfs._validation.cards import cards_for
-from kfs._validation.cutoff import cutoff_for
-from kfs._validation.fits import Refit
-from kfs._validation.problem import Problem, pose, with_positive
-from kfs._validation.runner import Runner
-from kfs._validation.search import Search
-from kfs._validation.sizes import best_size
-from kfs._validation.workers import joblib_workers
+from kfs._intake import frames
+from kfs._intake.columns import codings
+from kfs._intake.in_memory import truth_of
+from kfs._intake.load import Loaded
+from kfs._intake.options import ReadOptions
+from kfs._intake.ranges import RangeWatch
+from kfs._models.runtime import load_tensorflow
+from kfs._selection.method import Method, Sizes
+from kfs._selection.shrinking_path import ShrinkingPath
 
 _log = logging.getLogger("kfs")
 
@@ -120,15 +124,15 @@ class NeuralSelector(Selector):
         subject's rows stay together in the folds. Without it, kfs looks for subjects itself.
         """
         self.__dict__.pop("cv_results_", None)
-        problem, set_aside = self._pose(X, y, sample_weight, groups)
-        self._warn_of(set_aside)
+        problem, loaded = self._pose(X, y, sample_weight, groups)
+        self._warn_of(loaded)
         self._warn_of_outliers(problem.data.target)
         with self._searching(problem) as search:
             choice, sensitivity, cutoff = search.given, search.settings.sensitivity, None
             if search.chooses_size or sensitivity:
                 self._check_folds(search)
             if search.chooses_size:
-                curve = self._size_curve(search, X, y)
+                curve = self._size_curve(search, X, y, loaded.rows)
                 self.cv_results_ = _cv_results(curve)
                 choice = choice._replace(size=best_size(curve, search.data.target))
             if sensitivity:
@@ -158,6 +162,7 @@ class NeuralSelector(Selector):
         float64: bool = False,
         label_index: bool = False,
         int8: bool = False,
+        overwrite: bool = False,
     ) -> None:
         """Write a verified ONNX file that takes the selected columns' raw values.
 
@@ -166,16 +171,17 @@ class NeuralSelector(Selector):
         header, whose weights `int8` makes smaller.
         """
         check_is_fitted(self)
+        to = Destination(Path(path), overwrite, float64, label_index, int8)
         load_tensorflow()
-        from kfs._network.keras_model import export_panel
+        from kfs._models.keras_model import export_panel
 
-        export_panel(self._model, self._card, path, float64, label_index, int8)
+        export_panel(self._model, self._card, to)
 
     def to_keras(self) -> Any:
         """A Keras model that takes the selected columns' raw values, in `transform`'s order."""
         check_is_fitted(self)
         load_tensorflow()
-        from kfs._network.keras_model import to_keras
+        from kfs._models.keras_model import to_keras
 
         return to_keras(self._model, is_count=self._card.is_count)
 
@@ -201,44 +207,39 @@ class NeuralSelector(Selector):
         method: Method | None = None,
         is_study: bool = False,
         **more_settings: Any,
-    ) -> tuple[Problem, dict[str, str]]:
-        """Check the parameters and the rows. Also returns why some columns can't be selected."""
+    ) -> tuple[Problem, Loaded]:
+        """Check the parameters and the rows. Also return what was understood of the rows."""
         rules.check_parameters(self, self._rules)
-        frame = frames.as_pandas(X)
-        table = self._read_table(X if frame is None else frame, self._kept_in(frame, allow))
-        target, n_rows = self._target_of(y, table), table.X.shape[0]
-        check_consistent_length(table.X, target.values)
-        if n_rows < 2:
-            raise InputError("There is only 1 sample. Selection needs more rows.")
-        if is_study and isinstance(target, Classification):
-            target = with_positive(target)
-        data = Dataset(
-            table.X,
-            table.names,
-            target,
-            table.categories,
-            inputs.row_groups(groups, n_rows),
-            inputs.row_times(time, n_rows),
-            inputs.row_weights(sample_weight, n_rows),
-            annotations=table.annotations,
-        )
+        table = self._learn_names(X)
+        kept = self._kept_in(table, allow)
+        options = ReadOptions(task=self._task(y), allowed=kept)
+        facts = {"groups": groups, "time": time, "sample_weight": sample_weight}
+        loaded = self._with_target(self._load(table, y, options, **facts), y)
+        data = loaded.dataset
+        if unusable := [name for name in kept if name in loaded.set_aside]:
+            raise InputError(
+                f"{unusable[0]!r} is asked for, but was set aside: {loaded.set_aside[unusable[0]]}"
+                ". Turn it into numbers or categories, or leave it out."
+            )
+        if is_study and isinstance(data.target, Classification):
+            data = replace(data, target=with_positive(data.target))
         if is_study and self._has_own_scorer(data):
             raise InputError(
                 "A study scores held-out predictions, so scoring can't be a function of an "
                 "estimator. Give a scorer's name, or use sklearn.metrics.make_scorer."
             )
-        settings = replace(self._settings(data, list(table.set_aside)), **more_settings)
+        settings = replace(self._settings(data, list(loaded.set_aside)), **more_settings)
         problem = pose(
             data,
             settings,
             method or self._method,
-            inputs.folds_of(self.cv, X, y, groups, settings.seed, is_classifier(self)),
+            inputs.folds_of(self.cv, X, y, groups, loaded, settings.seed),
             counts=self.counts,
             independent_rows=independent_rows,
             allowed=find_columns(data.names, allow, "allow"),
         )
-        self._units = table.units
-        return problem, table.set_aside | problem.excluded
+        self._reader = loaded.reader
+        return problem, replace(loaded, set_aside=loaded.set_aside | problem.excluded)
 
     @contextmanager
     def _searching(self, problem: Problem) -> Iterator[Search]:
@@ -247,27 +248,22 @@ class NeuralSelector(Selector):
         with joblib_workers(problem.data, self.n_jobs) as workers:
             yield problem.search(Runner(workers, progress=self._progress))
 
-    def _target_of(self, y: Any, table: FrameMatrix) -> Target:
-        if y is None:
-            raise InputError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
-        return self._read_target(y)
-
-    def _read_target(self, y: Any) -> Target:
+    def _task(self, y: Any) -> str:
         raise NotImplementedError
 
-    def _kept_in(self, frame: Any, allow: Any) -> list[int]:
-        if frame is None:
-            return []
-        names = frames.frame_names(frame)
+    def _with_target(self, loaded: Loaded, y: Any) -> Loaded:
+        """Learn what predictions need to look like `y`, and apply the parameters about it."""
+        return loaded
+
+    def _kept_in(self, table: Any, allow: Any) -> tuple[str, ...]:
+        """Name the columns that the user asked for, which aren't to be taken for ids."""
+        if not isinstance(table, pd.DataFrame):
+            return ()
+        names = frames.frame_names(table)
         covariates = find_columns(names, self.covariates, "covariates")
         found = FeatureGroups.resolve(names, self.keep, self.feature_groups, covariates=covariates)
-        return [*np.flatnonzero(found.required_columns), *find_columns(names, allow, "allow")]
-
-    @property
-    def _reader(self) -> dict[str, Any]:
-        return {"units": self._units} if self._units else {}
+        kept = [*np.flatnonzero(found.required_columns), *find_columns(names, allow, "allow")]
+        return tuple(names[position] for position in kept)
 
     def _card_of(self, panel: Panel, search: Search) -> ModelCard:
         return cards_for(search.data, [panel.model], self._reader, search.settings.covariates)[0]
@@ -287,13 +283,22 @@ class NeuralSelector(Selector):
         check_is_fitted(self)
         return self.support_
 
+    def _score(self, metric: str, X: Any, y: Any, sample_weight: Any) -> float:
+        outputs = self._outputs(X)
+        truth = truth_of(y, self._model.task, sample_weight)
+        if len(truth.keep) != len(outputs):
+            raise InputError(f"X has {len(outputs):,} rows, and y has {len(truth.keep):,}.")
+        target = truth.target
+        return float(target.metrics[metric](target.values, outputs[truth.keep], truth.weights()))
+
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         card, watch, parts = self._card, RangeWatch(self._card), []
         for block in self._inputs(X):
             watch.add(block)
             parts.append(self._model.predict(card.normalised(block)))
-        if warning := watch.warning():
+        watch.refuse_blank_columns()
+        for warning in watch.warnings():
             warnings.warn(warning, stacklevel=3)
         return np.concatenate(parts)
 
@@ -308,7 +313,7 @@ class NeuralSelector(Selector):
         else:
             read = np.array(sorted(names))
             coded = codings([names[position] for position in read], card.categories, card.reader)
-            matrix = frames.encode(self._columns(frame, read), coded)
+            matrix = self._encoded(frame, read, coded)
         blocks = dense_blocks(matrix, np.arange(matrix.shape[0]), np.searchsorted(read, columns))
         if not card.counts:
             return (raw.astype(np.float64) for raw in blocks)
@@ -380,14 +385,16 @@ class NeuralSelector(Selector):
         elif rare := search.data.target.shortage(search.folds.count):
             warnings.warn(f"{rare}, so some folds go without.", stacklevel=3)
 
-    def _size_curve(self, search: Search, X: Any, y: Any) -> tuple[CurvePoint, ...]:
+    def _size_curve(
+        self, search: Search, X: Any, y: Any, kept: np.ndarray
+    ) -> tuple[CurvePoint, ...]:
         if not self._has_own_scorer(search.data):
             return search.size_curve()
         # `scoring` gets a fitted estimator of each size, and the user's own held-out rows.
         scorer, weights, curves = check_scoring(self, self.scoring), search.data.weights, []
         for name, (train, test) in search.splits().items():
             extra = {} if weights is None else {"sample_weight": weights[test]}
-            rows, points = [_safe_indexing(part, test) for part in indexable(X, y)], []
+            rows, points = [_rows(part, kept[test]) for part in (X, y)], []
             fit = search.fit(Refit, search.given, name, train, Sizes(curve=True))
             for panel in search.runner.run("Choosing k", [fit])[0].other_panels:
                 fitted = copy.copy(self)._adopt(panel, search.data, self._card_of(panel, search))
@@ -402,6 +409,10 @@ class NeuralSelector(Selector):
     def _log(self, message: str) -> None:
         # Python shows a warning-level record on standard error without any logging set-up.
         _log.log(logging.WARNING if self.verbose else logging.INFO, "%s", message)
+
+
+def _rows(values: Any, rows: np.ndarray) -> Any:
+    return None if values is None else _safe_indexing(*indexable(values), rows)
 
 
 def _cv_results(curve: tuple[CurvePoint, ...]) -> dict[str, np.ndarray]:

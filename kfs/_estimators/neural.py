@@ -12,12 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 from kfs._core.errors import InputError
 from kfs._core.groups import Column
 from kfs._core.settings import Metric
-from kfs._core.targets import Classification, Label, Multilabel, Target
-from kfs._core.targets.regression import r2
-from kfs._core.targets.survival import concordance
+from kfs._core.targets import Classification, Label, Multilabel, Regression, Survival, Target
 from kfs._estimators import inputs
 from kfs._estimators import parameters as rules
 from kfs._estimators.base import NeuralSelector
+from kfs._intake.load import Loaded
 
 
 class KFSClassifier(ClassifierMixin, NeuralSelector):
@@ -177,20 +176,30 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
         check_is_fitted(self)
         if self._model.task != Multilabel.task:
             return super().score(X, y, sample_weight)
-        truth = inputs.class_target(y)[0].values
-        weights = inputs.row_weights(sample_weight, len(truth))
-        return float(Multilabel.metrics["accuracy"](truth, self._outputs(X), weights))
+        return self._score("accuracy", X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _read_target(self, y: Any) -> Target:
-        target, self.classes_ = inputs.class_target(y)
-        self._label_dtype = np.asarray(
-            y.data if hasattr(y, "nnz") else inputs.plain_target(y)
-        ).dtype
+    def _task(self, y: Any) -> str:
+        if y is not None and inputs.as_array(y).shape[1:] > (1,):
+            return Multilabel.task
+        if y is not None:
+            inputs.refuse_amounts(y)
+        return Classification.task
+
+    def _with_target(self, loaded: Loaded, y: Any) -> Loaded:
+        self._label_dtype = inputs.as_array(y).dtype
+        if isinstance(loaded.dataset.target, Multilabel):
+            self.classes_ = np.arange(loaded.dataset.target.n_outputs)
+        else:
+            loaded, self.classes_ = inputs.with_own_labels(loaded, y)
+        target = self._with_positive(loaded.dataset.target)
+        return replace(loaded, dataset=replace(loaded.dataset, target=target))
+
+    def _with_positive(self, target: Target) -> Target:
         if self.class_weight is not None and isinstance(target, Multilabel):
             raise InputError("class_weight needs one label a row. Use sample_weight instead.")
         if self.pos_label is None and self.sensitivity is None:
@@ -219,17 +228,19 @@ class KFSRegressor(RegressorMixin, NeuralSelector):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R². Each of several targets is scored on the rows that have it."""
-        truth = inputs.numeric_target(y).values
-        return float(r2(truth, self._outputs(X), inputs.row_weights(sample_weight, len(truth))))
+        return self._score("r2", X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
-    def _read_target(self, y: Any) -> Target:
-        self._flat_target = np.asarray(y).ndim == 1
-        return inputs.numeric_target(y)
+    def _task(self, y: Any) -> str:
+        return Regression.task
+
+    def _with_target(self, loaded: Loaded, y: Any) -> Loaded:
+        self._flat_target = inputs.as_array(y).ndim == 1
+        return loaded
 
 
 class KFSSurvival(NeuralSelector):
@@ -249,19 +260,21 @@ class KFSSurvival(NeuralSelector):
     def predict_survival(self, X: Any, times: Any) -> np.ndarray:
         """The probability of no event up to each of `times`, as rows × times.
 
-        It rests on Breslow's baseline hazard, which stays flat after the last training event.
+        It rests on Kalbfleisch and Prentice's baseline hazard, which stays flat after the last
+        training event.
         """
         risks = self.predict(X)
         return self._card.survival(risks, times)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Harrell's concordance index."""
-        event, time = inputs.survival_target(y).values.T
-        weights = inputs.row_weights(sample_weight, len(time))
-        return concordance(event, time, self.predict(X), weights)
+        return self._score("concordance", X, y, sample_weight)
 
-    def _read_target(self, y: Any) -> Target:
-        target = inputs.survival_target(y)
-        if not target.values[:, 0].any():
-            raise InputError("Every row of y is censored. Selection needs some events.")
-        return target
+    def _task(self, y: Any) -> str:
+        return Survival.task
+
+    def _with_target(self, loaded: Loaded, y: Any) -> Loaded:
+        target = loaded.dataset.target
+        if target.names in (("y0", "y1"), ("f0", "f1")):  # an array's, which has none of its own
+            target = replace(target, names=("event", "time"))
+        return replace(loaded, dataset=replace(loaded.dataset, target=target))

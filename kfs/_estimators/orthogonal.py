@@ -2,38 +2,37 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, check_X_y
+from sklearn.utils.validation import check_array, check_is_fitted
 
-from kfs._core.dataset import Dataset
-from kfs._core.errors import InputError, listing
+from kfs._core.errors import InputError
 from kfs._core.groups import FeatureGroups
 from kfs._core.matrix import read
 from kfs._core.selection import Selection
 from kfs._core.settings import Settings
-from kfs._core.targets import Classification, Regression, Target
-from kfs._core.targets.guess import guess_kind
+from kfs._core.targets import Regression, Target
+from kfs._crossval.problem import Problem, pose
+from kfs._crossval.runner import Runner
+from kfs._crossval.sizes import best_size
+from kfs._crossval.workers import joblib_workers
 from kfs._elimination.path import by_ranking
 from kfs._encoding.training_set import TrainingSet
 from kfs._estimators import inputs
 from kfs._estimators import parameters as rules
 from kfs._estimators.selector import Selector
-from kfs._linear.ranking import MAX_ITER, TOL, Ranking, rank_columns, varying_columns
-from kfs._linear.solve import SOLVERS
-from kfs._methods.base import Method, Sizes, all_candidates
-from kfs._readers import frames
-from kfs._readers.frames import FrameMatrix
-from kfs._validation.runner import Runner
-from kfs._validation.search import Search
-from kfs._validation.sizes import best_size
-from kfs._validation.workers import joblib_workers
+from kfs._intake.load import Loaded
+from kfs._intake.options import ReadOptions
+from kfs._selection.method import Method, Sizes, all_candidates
+from kfs._selection.olsr.ranking import MAX_ITER, TOL, OrthogonalFit, rank_columns, varying_columns
+from kfs._selection.olsr.solve import SOLVERS
 
 WIDEST_SPREAD_RATIO = 1000
 
@@ -135,12 +134,10 @@ class OrthogonalSelector(Selector):
         rules.check_parameters(self, self._rules)
         if issparse(X) or issparse(y):
             raise InputError("OrthogonalSelector can't centre sparse input. Call .toarray() first.")
-        found = self._read_numbers(X)
-        table, labels = check_X_y(
-            found.X, inputs.plain_target(y), multi_output=True, ensure_min_samples=2, estimator=self
-        )
-        classes, target = _encode(labels)
-        Y = target if classes is None else target[:, None] == np.arange(len(classes))
+        problem, loaded = self._pose(X, y)
+        data, excluded = problem.data, np.isin(problem.data.names, [*loaded.set_aside])
+        table = check_array(np.where(excluded, 0, np.asarray(data.X)), estimator=self)
+        Y = _as_columns(data.target, np.arange(data.n_rows))
         varying = varying_columns(table)
         size = self.n_features_to_select
         if size != "auto" and not 1 <= size <= len(varying):
@@ -149,11 +146,11 @@ class OrthogonalSelector(Selector):
                 f"Choose from 1 to {len(varying)}."
             )
 
-        self._warn_of(found.set_aside)
-        ranking = self._rank(table, Y, found.names)
+        self._warn_of(loaded)
+        ranking = self._rank(table, Y, data.names)
         self._warn_of_doubts(table.std(axis=0)[varying], ranking)
         if size == "auto":
-            size = self._best_size(table, found.names, target, classes)
+            size = self._best_size(problem)
 
         self.components_ = ranking.components
         self.scale_ = ranking.scale
@@ -167,7 +164,7 @@ class OrthogonalSelector(Selector):
         self.support_ = np.isin(np.arange(table.shape[1]), ranking.order[:size])
         return self
 
-    def _rank(self, X: np.ndarray, Y: np.ndarray, names: Sequence[str]) -> Ranking:
+    def _rank(self, X: np.ndarray, Y: np.ndarray, names: Sequence[str]) -> OrthogonalFit:
         alpha = None if self.alpha == "auto" else float(self.alpha)
         return rank_columns(X, Y, alpha, names=names, **self._solver_options)
 
@@ -175,48 +172,46 @@ class OrthogonalSelector(Selector):
     def _solver_options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("fit_scale", "solver", "tol", "max_iter")}
 
-    def _best_size(
-        self, X: np.ndarray, names: tuple[str, ...], y: np.ndarray, classes: np.ndarray | None
-    ) -> int:
-        """As for every method, with a linear model at each size."""
-        seed, target = inputs.seed_of(self.random_state), _target(y, classes)
-        folds = inputs.folds_of(self.cv, X, y, None, seed, classes is not None)
+    def _pose(self, X: Any, y: Any) -> tuple[Problem, Loaded]:
+        table, is_auto = self._learn_names(X), self.n_features_to_select == "auto"
+        is_several = y is not None and inputs.as_array(y).shape[1:] > (1,)
+        options = ReadOptions(task=Regression.task if is_several else None)
+        loaded = self._load(_with_numbers_as_numbers(table), y, options)
+        data, seed = loaded.dataset, inputs.seed_of(self.random_state)
+        if data.categories:
+            raise InputError(
+                f"Column {next(iter(data.categories))!r} holds text, and OrthogonalSelector needs "
+                "numbers. Put a OneHotEncoder before it, or use KFSClassifier."
+            )
+        # Every class counts the same, so that a rare class's marker earns its place.
+        settings = Settings(
+            FeatureGroups.resolve(data.names, unusable=loaded.set_aside),
+            "",
+            family=data.target.family or "auto",
+            class_weight="balanced" if data.target.classes else None,
+            model="linear",
+            seed=seed,
+        )
+        folds = inputs.folds_of(self.cv if is_auto else None, X, y, None, loaded, seed)
+        problem = pose(data, settings, _Unscaled(self._rank), folds, independent_rows=not is_auto)
+        # The guess at the task is no news to somebody who standardised the table for it.
+        notes = [note for note in loaded.target_notes if "--task" not in note]
+        set_aside = loaded.set_aside | problem.excluded
+        return problem, replace(loaded, set_aside=set_aside, target_notes=notes)
+
+    def _best_size(self, problem: Problem) -> int:
+        """Choose as for every method, with a linear model at each size."""
+        target = problem.data.target
         if lone := target.shortage(2):
             raise InputError(
                 f"{lone}, too few to cross-validate. Give n_features_to_select as a number."
             )
-        if rare := target.shortage(folds.count):
+        if rare := target.shortage(problem.folds.count):
             warnings.warn(f"{rare}, so some folds go without.", stacklevel=3)
-        # Every class counts the same, so that a rare class's marker earns its place.
-        settings = Settings(
-            FeatureGroups.resolve(names),
-            target.reported[0],
-            class_weight=None if classes is None else "balanced",
-            model="linear",
-            seed=seed,
-        )
-        data = Dataset(X, names, target)
-        with joblib_workers(data, None) as workers:
-            search = Search(data, settings, _Unscaled(self._rank), folds, Runner(workers))
-            return best_size(search.size_curve(), target)
+        with joblib_workers(problem.data, None) as workers:
+            return best_size(problem.search(Runner(workers)).size_curve(), target)
 
-    def _read_numbers(self, X: Any) -> FrameMatrix:
-        """Categories that are numbers count as those numbers, and what is set aside as constant."""
-        frame = frames.as_pandas(X)
-        found = self._read_table(X if frame is None else frame)
-        for position, name in enumerate(found.names if frame is not None else ()):
-            if name in found.set_aside:
-                found.X[:, position] = 0
-            elif name in found.categories:
-                if not (column := frames.frame_column(frame, position, name)).is_numeric:
-                    raise InputError(
-                        f"Column {name!r} holds text, and OrthogonalSelector needs numbers. "
-                        "Put a OneHotEncoder before it, or use KFSClassifier."
-                    )
-                found.X[:, position] = column.numbers()
-        return found
-
-    def _warn_of_doubts(self, spreads: np.ndarray, ranking: Ranking) -> None:
+    def _warn_of_doubts(self, spreads: np.ndarray, ranking: OrthogonalFit) -> None:
         if spreads.max() > WIDEST_SPREAD_RATIO * spreads.min():
             warnings.warn(
                 f"The columns' standard deviations run from {spreads.min():.2g} to "
@@ -247,33 +242,29 @@ class OrthogonalSelector(Selector):
 class _Unscaled(Method):
     """Ranks the columns as they came, where `Orthogonal` would standardise them."""
 
-    rank: Callable[[np.ndarray, np.ndarray, Sequence[str]], Ranking]
+    rank: Callable[[np.ndarray, np.ndarray, Sequence[str]], OrthogonalFit]
 
     def selections(
         self, training: TrainingSet, settings: Settings, seed: int, sizes: Sizes
     ) -> Iterator[Selection]:
         data, candidates = training.data, all_candidates(training, settings)
-        X = read(data.X, training.rows, np.arange(len(data.names)))
-        y = data.target.values[training.rows]
-        Y = y[:, None] == np.arange(data.target.n_outputs) if data.target.classes else y
+        columns, Y = np.arange(len(data.names)), _as_columns(data.target, training.rows)
+        is_usable = np.isin(columns, training.schema.varying)
+        X = np.where(is_usable, read(data.X, training.rows, columns), 0)
         return by_ranking(candidates, self.rank(X, Y, data.names).importances[candidates.inputs])
 
 
-def _target(y: np.ndarray, classes: np.ndarray | None) -> Target:
-    if classes is None:
-        return Regression(y, tuple(f"y{j}" for j in range(y.shape[1])))
-    return Classification(y, ("y",), tuple(classes))
+def _as_columns(target: Target, rows: np.ndarray) -> np.ndarray:
+    y = target.values[rows]
+    return y[:, None] == np.arange(target.n_outputs) if target.classes else check_array(y)
 
 
-def _encode(y: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
-    """Return the classes and each row's position among them, or None and n × m numbers."""
-    columns = y.reshape(len(y), -1)
-    if columns.shape[1] > 1 or guess_kind(y) is Regression:
-        return None, columns.astype(float)
-    try:
-        classes, codes = np.unique(columns[:, 0], return_inverse=True)
-    except TypeError:
-        raise InputError("y has gaps, or mixes text and numbers. Give every row a label.") from None
-    if len(classes) == 1:
-        raise InputError(f"y has one class, {listing(classes)}. Selection needs two or more.")
-    return classes, codes
+def _with_numbers_as_numbers(table: Any) -> Any:
+    """Categories that are numbers count as those numbers."""
+    if not isinstance(table, pd.DataFrame):
+        return table
+    table = table.copy(deep=False)
+    for position, dtype in enumerate(table.dtypes):
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype.kind in "biuf":
+            table.isetitem(position, table.iloc[:, position].astype(float))
+    return table

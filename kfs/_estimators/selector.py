@@ -12,11 +12,13 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from kfs._core.errors import InputError, listing
-from kfs._core.matrix import refuse_extremes
+from kfs._core.targets import Reconstruction
 from kfs._estimators import inputs
-from kfs._readers import cells, frames
-from kfs._readers.columns import Column
-from kfs._readers.frames import FrameMatrix
+from kfs._intake import cells, frames
+from kfs._intake.columns import Coding, Column
+from kfs._intake.in_memory import encoded, load_in_memory, paired, table_of
+from kfs._intake.load import Loaded
+from kfs._intake.options import ReadOptions
 
 
 class Selector(SelectorMixin, BaseEstimator):
@@ -45,30 +47,43 @@ class Selector(SelectorMixin, BaseEstimator):
             return np.array(self._names, dtype=object)[self.get_support()]
         return super().get_feature_names_out(input_features)
 
-    def _read_table(self, X: Any, kept: Collection[int] = ()) -> FrameMatrix:
-        """Read the training rows, and learn their columns' names."""
+    def _learn_names(self, X: Any) -> Any:
+        """Learn the training columns' names. Return X as a pandas frame, or as a checked array."""
         self._names, self._text_columns, self._finds_by_name = (), None, False
         if (frame := frames.as_pandas(X)) is None:
-            matrix = inputs.read_array(self, X, reset=True)
-            names = tuple(cells.positional_names(matrix.shape[1]))
-            refuse_extremes(matrix, names)
-            return FrameMatrix(matrix, names)
+            return inputs.read_array(self, X, reset=True)
         validate_data(self, self._checked_names(frame), skip_check_array=True)
-        table = frames.frame_to_matrix(frame, kept)
-        check_array(table.X, ensure_all_finite=False)  # refuses an empty frame
-        self._names = () if frames.is_unnamed(frame) else table.names
-        self._text_columns = set(table.categories)
-        return table
+        check_array(np.empty(frame.shape, bool))  # refuses an empty frame
+        self._names = () if frames.is_unnamed(frame) else frames.frame_names(frame)
+        return frame
 
-    def _warn_of(self, set_aside: Mapping[str, str]) -> None:
-        for name, why in set_aside.items():
+    def _load(self, X: Any, y: Any, options: ReadOptions, **facts: Any) -> Loaded:
+        """Read the training rows as `kfs-train` reads a file. X is from `_learn_names`."""
+        if y is None and options.task != Reconstruction.task:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        if X.shape[0] < 2:
+            raise InputError("There is only 1 sample. Selection needs more rows.")
+        loaded = load_in_memory(paired(table_of(X), y, **facts), options)
+        self._text_columns = set(loaded.dataset.categories)
+        return loaded
+
+    def _warn_of(self, loaded: Loaded) -> None:
+        for name, why in loaded.set_aside.items():
             warnings.warn(f"Column {name!r} can't be selected: {why}.", stacklevel=3)
+        for note in loaded.target_notes:
+            warnings.warn(note, stacklevel=3)
 
     def _columns(self, frame: pd.DataFrame, positions: Any) -> list[Column]:
-        """These of the training columns."""
+        """Return these of the training columns."""
         places = zip(self._places(frame, positions), positions, strict=True)
         names = self._names or frames.frame_names(frame)
         return [frames.frame_column(frame, place, names[position]) for place, position in places]
+
+    def _encoded(self, frame: pd.DataFrame, positions: Any, coded: Sequence[Coding]) -> Any:
+        """Return these of the training columns as training read them."""
+        return encoded(table_of(frame), list(self._places(frame, positions)), coded)
 
     def _places(self, frame: pd.DataFrame, positions: Any) -> Any:
         """Where the frame has them. As in scikit-learn, it must be laid out as in training."""

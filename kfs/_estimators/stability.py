@@ -2,13 +2,14 @@
 
 import inspect
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn import get_config
 from sklearn.base import MetaEstimatorMixin, clone
-from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, assert_all_finite, get_tags
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -16,9 +17,14 @@ from sklearn.utils.metadata_routing import (
     get_routing_for_object,
     process_routing,
 )
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from kfs._core.errors import InputError
+from kfs._crossval.discoveries import discover_in
+from kfs._crossval.fits import FINAL
+from kfs._crossval.search import Search
+from kfs._crossval.sizes import best_size
+from kfs._crossval.stability import CUTOFF, resample, summarise
 from kfs._estimators import inputs
 from kfs._estimators import parameters as rules
 from kfs._estimators.adapting import estimator_for, scikit_method
@@ -26,13 +32,7 @@ from kfs._estimators.base import NeuralSelector
 from kfs._estimators.neural import KFSRegressor
 from kfs._estimators.selector import Selector
 from kfs._estimators.unsupervised import UnsupervisedSelector
-from kfs._methods import pipelines
-from kfs._readers.frames import as_pandas
-from kfs._validation.discoveries import discover_in
-from kfs._validation.fits import FINAL
-from kfs._validation.search import Search
-from kfs._validation.sizes import best_size
-from kfs._validation.stability import CUTOFF, resample, summarise
+from kfs._selection import pipelines
 
 
 class StabilitySelector(MetaEstimatorMixin, Selector):
@@ -119,14 +119,12 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
             raise InputError("StabilitySelector requires y to be passed, but the target y is None.")
         if is_unsupervised and self.fdr is not None:
             raise InputError("Without a target no column is a false discovery. Leave out fdr.")
-        frame, y = as_pandas(X), None if is_unsupervised else y
-        table = self._read_table(X if frame is None else frame)
-        if frame is None and not get_tags(self).input_tags.allow_nan:
-            assert_all_finite(table.X, input_name="X")
-        X, names = table.X if frame is None else frame, table.names
+        X, y = self._learn_names(X), None if is_unsupervised else y
+        if not isinstance(X, pd.DataFrame) and not get_tags(self).input_tags.allow_nan:
+            assert_all_finite(X, input_name="X")
         inner = estimator_for(y) if self.estimator is None else self.estimator
-        by_row = self._by_row(inner, fit_params, inputs.row_groups(groups, table.X.shape[0]))
-        check_consistent_length(table.X, *by_row.values())
+        by_row = self._by_row(inner, fit_params)
+        check_consistent_length(X, *by_row.values())
 
         is_ours = isinstance(inner, NeuralSelector)
         model = clone(inner) if is_ours else estimator_for(y, inner)
@@ -136,9 +134,13 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
             if model.max_cost is not None:
                 raise InputError("fdr keeps every column that passes. Leave out max_cost.")
             model.set_params(n_features_to_select="auto")
-        method = None if is_ours else scikit_method(inner, X, y, by_row, reseeds=True)
-        problem, set_aside = model._pose(X, y, by_row.get("sample_weight"), groups, method=method)
-        self._warn_of(set_aside)
+        method = None if is_ours else scikit_method(inner, X, reseeds=True)
+        problem, loaded = model._pose(X, y, by_row.get("sample_weight"), groups, method=method)
+        if method is not None:
+            kept_rows = {name: values[loaded.rows] for name, values in by_row.items()}
+            problem = replace(problem, method=replace(method, by_row=kept_rows))
+        names, self._text_columns = problem.data.names, model._text_columns
+        self._warn_of(loaded)
         self.__dict__.pop("q_values_", None)
         with model._searching(problem) as search:
             if self.fdr is None:
@@ -163,8 +165,10 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
                 max_cost=None,
             )
             with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Column .* can't be selected")  # said above
-                self.estimator_.fit(X, y, **by_row)
+                warnings.filterwarnings(
+                    "ignore", "Column .* can't be selected|Left out"
+                )  # said above
+                self.estimator_.fit(X, y, groups=groups, **by_row)
         return self
 
     def _resample(self, search: Search) -> list[np.ndarray]:
@@ -190,6 +194,7 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
         float64: bool = False,
         label_index: bool = False,
         int8: bool = False,
+        overwrite: bool = False,
     ) -> None:
         """Write `estimator_`, which reads only the kept columns, as its own `export` does."""
         check_is_fitted(self, "frequencies_")
@@ -202,7 +207,9 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
                 f"{type(self.estimator).__name__} has no model to export. Wrap a KFSClassifier, "
                 "KFSRegressor or KFSSurvival, or fit one of them on the kept columns."
             )
-        self.estimator_.export(path, float64=float64, label_index=label_index, int8=int8)
+        self.estimator_.export(
+            path, float64=float64, label_index=label_index, int8=int8, overwrite=overwrite
+        )
 
     def get_metadata_routing(self) -> MetadataRouter:
         """`groups` is its own request. Other metadata goes to `estimator`, if that asks for it."""
@@ -213,24 +220,13 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
             return router
         return router.add(estimator=self.estimator, method_mapping=mapping)
 
-    def _by_row(
-        self, inner: Any, fit_params: dict[str, Any], subjects: np.ndarray | None
-    ) -> dict[str, Any]:
-        """What the estimator's `fit` gets besides X and y."""
+    def _by_row(self, inner: Any, fit_params: dict[str, Any]) -> dict[str, Any]:
+        """Return what the estimator's `fit` gets besides X, y and the subjects."""
         given = {name: np.asarray(item) for name, item in fit_params.items() if item is not None}
         is_routed = get_config()["enable_metadata_routing"]
         requests = get_routing_for_object(inner) if is_routed else None
         if requests is not None and requests.consumes("fit", list(given)):
             given = dict(process_routing(self, "fit", **given).estimator.fit)
-        takers = ["groups"] if has_fit_parameter(inner, "groups") else []
-        if isinstance(inner, Pipeline):
-            steps = inner.steps
-            takers = [
-                f"{name}__groups" for name, step in steps if has_fit_parameter(step, "groups")
-            ]
-            takers = takers if requests is None else list(requests.consumes("fit", ["groups"]))
-        if subjects is not None:
-            given |= dict.fromkeys(takers, subjects)
         try:
             inspect.signature(inner.fit).bind("X", "y", **given)
         except TypeError as error:

@@ -15,16 +15,17 @@ from kfs._core.errors import InputError, listing
 from kfs._core.groups import Column
 from kfs._core.matrix import dense_blocks
 from kfs._core.model import Panel
-from kfs._core.targets import Reconstruction, Target
+from kfs._core.targets import Reconstruction
 from kfs._core.targets.reconstruction import explained_variance
 from kfs._encoding.standardise import learn_schema
 from kfs._estimators import inputs
 from kfs._estimators.base import NeuralSelector
-from kfs._methods.forward import Forward
-from kfs._readers import frames
-from kfs._readers.columns import codings
-from kfs._readers.frames import FrameMatrix
-from kfs._reconstruction import misses
+from kfs._intake import frames
+from kfs._intake.columns import codings
+from kfs._intake.in_memory import encoded, table_of
+from kfs._intake.load import Loaded
+from kfs._models.rebuilding import misses
+from kfs._selection.unsupervised import Forward
 
 
 class UnsupervisedSelector(NeuralSelector):
@@ -85,8 +86,8 @@ class UnsupervisedSelector(NeuralSelector):
         check_is_fitted(self)
         card, frame = self._card, frames.as_pandas(X)
         if frame is not None and set(card.features) <= set(names := frames.frame_names(frame)):
-            columns = [frames.frame_column(frame, names.index(n), n) for n in card.features]
-            X = frames.encode(columns, codings(card.features, {}, card.reader))
+            positions = [names.index(name) for name in card.features]
+            X = encoded(table_of(frame), positions, codings(card.features, {}, card.reader))
         elif frame is not None and self._names and not frames.is_unnamed(frame):
             lacking = [name for name in card.features if name not in frames.frame_names(frame)]
             raise InputError(f"X lacks the selected columns {listing(lacking)}. Add them.")
@@ -108,25 +109,25 @@ class UnsupervisedSelector(NeuralSelector):
             raise InputError("A run folder lacks the training spreads that a score needs.")
         rebuilds = {"": misses.by_model(self._model, self._scale)}
         found = misses.measure(rebuilds, self._scale, self._whole_rows(X))[""].by_row
-        return float(
-            explained_variance(found, found, inputs.row_weights(sample_weight, len(found)))
-        )
+        weights = None if sample_weight is None else np.asarray(sample_weight, float)
+        return float(explained_variance(found, found, weights))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = False
         return tags
 
-    def _target_of(self, y: Any, table: FrameMatrix) -> Target:
-        if others := [*table.categories, *table.set_aside]:
+    def _task(self, y: Any) -> str:
+        return Reconstruction.task
+
+    def _with_target(self, loaded: Loaded, y: Any) -> Loaded:
+        if others := [*loaded.dataset.categories, *loaded.set_aside]:
             raise InputError(
                 f"Only numbers can be rebuilt, and {listing(others)} of X "
                 f"{'holds' if len(others) == 1 else 'hold'} something else. "
                 "Leave such columns out, or code them as numbers."
             )
-        target = Reconstruction.of(table.X.shape[0], table.names)
-        target.check("X")
-        return target
+        return loaded
 
     def _adopt(self, panel: Panel, data: Dataset, card: ModelCard) -> Self:
         self._scale = misses.scoring_scale(learn_schema(data, np.arange(data.n_rows)))
@@ -138,7 +139,7 @@ class UnsupervisedSelector(NeuralSelector):
             matrix = inputs.read_array(self, X, reset=False)
         else:
             coded = codings(card.targets, {}, card.reader)
-            matrix = frames.encode(self._columns(frame, columns), coded)
+            matrix = self._encoded(frame, np.arange(len(coded)), coded)
         names = tuple(card.targets)
         data = Dataset(matrix, names, Reconstruction.of(matrix.shape[0], names))
         data = as_counts(data, ()) if card.counts else data

@@ -19,16 +19,6 @@ def measures(held: HeldOut, prevalence: float | None = None) -> Measures:
     return _for_kind(held.target, held, Intervals(held), prevalence)
 
 
-def class_scores(held: HeldOut) -> Measures:
-    """One model's accuracy, and its AUC between two classes."""
-    intervals, found = Intervals(held), {}
-    if held.positive is not None:
-        happened, chances = (each[:, 0] for each in held.events)
-        sides = held.weights * happened, held.weights * (1 - happened)
-        found["roc_auc"] = intervals.area_under_roc(chances, *sides)
-    return found | {"accuracy": intervals.share(held.decisions == held.truth, held.weights)}
-
-
 @singledispatch
 def _for_kind(target: Target, held: HeldOut, intervals: Intervals, _: float | None) -> Measures:
     return {}

@@ -37,6 +37,13 @@ class Shift:
     def to_record(self) -> dict[str, Any]:
         return asdict(self)
 
+    @classmethod
+    def named(cls, stored: tuple[str, dict[str, Any]]) -> tuple[str, "Shift"]:
+        """Read an input's name and its record, in which NaN is null."""
+        name, record = stored
+        figures: dict[str, Any] = {k: np.nan if v is None else v for k, v in record.items()}
+        return name, cls(**figures)
+
 
 def shifts(
     card: ModelCard, cohort: Mapping[str, Mapping[str, Any]], outside: Mapping[str, float], n: int

@@ -1,8 +1,10 @@
 """The report of a run."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from kfs._core.equation import equation
 from kfs._core.run import Run
-from kfs._core.verdict import conclusion, remarks, verdict
 from kfs._evidence.cohort import CohortEvidence
 from kfs._evidence.curves import decision_curve
 from kfs._report import selection_figures
@@ -12,7 +14,8 @@ from kfs._report.pages import cohort_figures, fill
 from kfs._report.threshold_figures import decision_figure
 
 
-def render(run: Run, test: CohortEvidence | None = None) -> str:
+def render(run: Run, record: Mapping[str, Any], test: CohortEvidence | None) -> str:
+    """The sentences are those of the `record`, so that the report and the summary agree."""
     result, has_model = run.result, bool(run.card.features)
     is_linear = has_model and run.settings.model == "linear"
     return fill(
@@ -23,9 +26,7 @@ def render(run: Run, test: CohortEvidence | None = None) -> str:
         result=result,
         features=run.features,
         evidence=run.evidence,
-        conclusion=conclusion(run),
-        verdict=verdict(run),
-        remarks=remarks(run),
+        record=record,
         figures=_held_out_figures(run) if has_model else {},
         effects=effect_figures(run),
         pixels=selection_figures.pixel_map(run, run.source.image_shape) if has_model else None,

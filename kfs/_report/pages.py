@@ -52,8 +52,10 @@ def in_frame(page: str) -> str:
     return f'<iframe sandbox srcdoc="{quoted}" style="width:100%;height:50rem;border:0"></iframe>'
 
 
-def render_validation(evidence: CohortEvidence) -> str:
-    return fill("validation.html", evidence=evidence, figures=cohort_figures(evidence))
+def render_validation(evidence: CohortEvidence, record: dict[str, Any]) -> str:
+    return fill(
+        "validation.html", evidence=evidence, record=record, figures=cohort_figures(evidence)
+    )
 
 
 def cohort_figures(evidence: CohortEvidence) -> dict[str, str]:

@@ -17,10 +17,10 @@ from kfs._core.errors import InputError, listing
 from kfs._core.matrix import blocks
 from kfs._store import ownership, packing
 from kfs._store.files import atomic_path
-from kfs._store.ownership import CHECKPOINTS, IDENTITY, RESULT
+from kfs._store.ownership import CHECKPOINTS, IDENTITY, RESULT, VERSION, recorded_identity
 
 Identity = dict[str, Any]  # everything that the result depends on, under the names users know
-VERSION = "kfs's version"  # its key
+DERIVED = "digests"  # its key for what kfs made of those choices, which another version may not
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def claim(
 ) -> Iterator[Checkpoints]:
     """Lock the folder for this run, unless it holds something else."""
     identity = json.loads(json.dumps(identity))
-    ownership.refuse_foreign_files(folder)
+    ownership.refuse_foreign_files(folder, overwrite)
     is_used = any(not path.name.startswith(".") for path in folder.glob("*"))
     if is_used and not overwrite and not ownership.is_run(folder):
         raise InputError(
@@ -80,7 +80,7 @@ def claim(
         if overwrite:
             _clear(folder, warn)
         _refuse_another_run(folder, identity)
-        for leftover in (*folder.glob(".partial-*"), *folder.glob(f"{CHECKPOINTS}/.partial-*")):
+        for leftover in ownership.leftovers(folder):
             leftover.unlink()
         with atomic_path(folder / IDENTITY) as scratch:
             scratch.write_text(json.dumps(identity, indent=2))
@@ -91,7 +91,8 @@ def claim(
 def other_version(folder: Path, identity: Identity) -> str | None:
     """The version of kfs that began this same run in the folder, if it isn't this one."""
     recorded = recorded_identity(folder) or {}
-    is_same_run = digest(recorded | {VERSION: identity.get(VERSION)}) == digest(identity)
+    own = dict.fromkeys([VERSION, DERIVED, "split of the data"])  # the last is of format 3
+    is_same_run = digest(recorded | own) == digest(identity | own)
     version = recorded.get(VERSION)
     return version if is_same_run and version != identity.get(VERSION) else None
 
@@ -121,15 +122,23 @@ def _refuse_another_run(folder: Path, identity: Identity) -> None:
     recorded = recorded_identity(folder)
     if recorded == identity or (recorded is None and not is_finished):
         return  # each checkpoint names its own run, so a damaged record does no harm
-    changes = [
-        f"the {key} changed" if key.endswith(("data", "table")) else f"{key} was {was}, now {now}"
-        for key in ({**recorded, **identity} if recorded else {})
-        if (was := _shown((recorded or {}).get(key))) != (now := _shown(identity.get(key)))
-    ]
+    changes = _changes(recorded, identity) if recorded else []
     raise InputError(
         f"{folder} holds a different run: {'; '.join(changes) or 'its run.json is damaged'}. "
         "Choose another folder, or overwrite (--overwrite)."
     )
+
+
+def _changes(recorded: Identity, identity: Identity) -> list[str]:
+    """Name what the user changed. If that shows nothing, name what it led to."""
+    changes = [
+        f"the {key} changed" if key.endswith(("data", "table")) else f"{key} was {was}, now {now}"
+        for key in {**recorded, **identity}
+        if key != DERIVED
+        and (was := _shown(recorded.get(key))) != (now := _shown(identity.get(key)))
+    ]
+    before, derived = recorded.get(DERIVED, {}), identity.get(DERIVED, {})
+    return changes or [f"the {key} changed" for key in derived if derived[key] != before.get(key)]
 
 
 def _shown(value: Any) -> str:
@@ -138,17 +147,10 @@ def _shown(value: Any) -> str:
     return "not set" if value is None else str(value)
 
 
-def recorded_identity(folder: Path) -> Identity | None:
-    try:
-        recorded = json.loads((folder / IDENTITY).read_text())
-    except (OSError, ValueError):
-        return None
-    return recorded if isinstance(recorded, dict) and VERSION in recorded else None
-
-
 def _clear(folder: Path, warn: Callable[[str], None]) -> None:
     """Remove the run that is there. What was exported from it may be in use, so it stays."""
-    if exported := [path.name for path in folder.glob("*.onnx") if ownership.is_exported(path)]:
+    is_exported = ownership.ONNX_MODEL.is_intact
+    if exported := [path.name for path in folder.glob("*.onnx") if is_exported(path)]:
         warn(f"{listing(exported)} in {folder} came from the run that is replaced. Export again.")
     for path in (*ownership.checkpoint_files(folder), *ownership.run_files(folder)):
         path.unlink(missing_ok=True)

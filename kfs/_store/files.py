@@ -21,8 +21,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
         yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
+        flush_to_disk(scratch)
         scratch.replace(path)
     except OSError as error:
         if error.errno and error.filename in (None, str(scratch)):
@@ -30,6 +29,11 @@ def atomic_path(path: Path) -> Iterator[Path]:
         raise
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def flush_to_disk(path: Path) -> None:
+    with path.open("rb+") as written:
+        os.fsync(written.fileno())
 
 
 def spreadsheet_safe(text: str) -> str:

@@ -1,92 +1,94 @@
-"""Telling the files that kfs wrote from a user's own, which it never changes or deletes.
+"""Telling the files that kfs wrote from a user's own, which it doesn't change or delete.
 
-A file may be replaced only by one of its own kind, and only if it is as kfs left it. The kind shows
-in its first bytes. What kfs left is known by a digest: in a list within a folder of results, and in
-an extended attribute of a single file, so that nothing else appears beside it.
+Only a digest proves that a file is kfs's and unchanged. A folder of results lists its files'
+digests. A single file carries its own, at its end or in an extended attribute, so that nothing else
+appears beside it.
 """
 
-import csv
 import hashlib
 import json
 import os
 import re
 import tempfile
-import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from kfs._core.errors import InputError, listing
-from kfs._store.files import atomic_path
+from kfs._store import packing
+from kfs._store.files import atomic_path, flush_to_disk
 
 RESULT, FEATURES, MODEL = "result.json", "features.csv", "model.keras"
 PANELS, REPORT, IDENTITY = "panels.npz", "report.html", "run.json"
 PREDICTIONS, COEFFICIENTS, CHECKPOINTS = "predictions.csv", "coefficients.csv", "checkpoints"
 DIGESTS = ".digests"
+VERSION = "kfs's version"  # a key of every run's identity
 
+_RUN = (RESULT, FEATURES, PREDICTIONS, COEFFICIENTS, MODEL, PANELS, REPORT, IDENTITY)
+_VALIDATION = (RESULT, PREDICTIONS, REPORT)
 _ATTRIBUTE = "user.kfs.sha256"
-_PACKED = b"structure.npy"
-# A pattern that stands near the start of each file, in every format version.
-_RUN = {
-    RESULT: rb'"selected": \[',
-    FEATURES: b"feature,rank,importance",
-    PREDICTIONS: rb"\A[^\n]*,fold,(truth,prediction|truth_|squared_error,)",
-    COEFFICIENTS: rb"\Aterm,",
-    MODEL: b'"class_name": "(Encode|LogPerMillion)"',
-    PANELS: _PACKED,
-    REPORT: b"<title>kfs: ",
-    IDENTITY: b'"kfs\'s version"',
-}
-_VALIDATION = {
-    RESULT: b'"validation_format": ',
-    PREDICTIONS: rb"\A[^\n]*,truth",
-    REPORT: b"<title>kfs: ",
-}
-# The columns, after the first, of the tables that were written before there were digests.
-_PREDICTED = r"prediction(_.*)?|probability_.*|survival_[\d.e+-]+"
-_COLUMNS = {
-    FEATURES: "rank|importance|folds|direction|q_value|group|cost|frequency|stand_ins|above_noise",
-    PREDICTIONS: f"fold|truth(_.*)?|squared_(error|deviation)|{_PREDICTED}",
-}
 
 
 # Folders of results
 
 
+def recorded_identity(folder: Path) -> dict[str, Any] | None:
+    try:
+        recorded = json.loads((folder / IDENTITY).read_text())
+    except (OSError, ValueError):
+        return None
+    return recorded if isinstance(recorded, dict) and VERSION in recorded else None
+
+
 def is_run(folder: Path) -> bool:
-    records = (_has(folder / name, _RUN[name]) for name in (IDENTITY, RESULT))
-    return any(records) or bool(checkpoint_files(folder))
+    has_panels = (folder / PANELS).is_file() and packing.is_packed(folder / PANELS)
+    return bool(recorded_identity(folder) or has_panels or checkpoint_files(folder))
 
 
 def checkpoint_files(folder: Path) -> list[Path]:
-    return [path for path in folder.glob(f"{CHECKPOINTS}/*.npz") if _has(path, _PACKED)]
+    return [path for path in folder.glob(f"{CHECKPOINTS}/*.npz") if packing.is_packed(path)]
 
 
 def run_files(folder: Path) -> list[Path]:
-    """Where a run writes, outside its checkpoints."""
+    """List where a run writes, outside its checkpoints."""
     return [folder / name for name in _RUN]
 
 
-def refuse_foreign_files(folder: Path) -> None:
+def leftovers(folder: Path) -> list[Path]:
+    """List the scratch files of a run that was killed."""
+    own = re.compile(rf"\.partial-\d+-({'|'.join(map(re.escape, _RUN))})")
+    found = [path for path in folder.glob(".partial-*") if own.fullmatch(path.name)]
+    return found + list(folder.glob(f"{CHECKPOINTS}/.partial-[0-9]*-*.npz"))
+
+
+def refuse_foreign_files(folder: Path, overwrite: bool = False) -> None:
     """Stop if a run can't write in this folder, or would write over something of the user's."""
     refuse_unwritable_folder(folder)
-    checkpoints = folder / CHECKPOINTS
-    is_taken = checkpoints.is_file() or any(checkpoints.glob("*"))
-    if is_taken and not is_run(folder):
-        raise _foreign(folder, [CHECKPOINTS])
-    _refuse_replacing(folder, _RUN, is_ours=is_run(folder))
+    checkpoints, holds_run = folder / CHECKPOINTS, is_run(folder)
+    if not holds_run:
+        is_taken = checkpoints.is_file() or any(checkpoints.glob("*"))
+        _refuse_any(folder, [CHECKPOINTS] * is_taken + _present(folder, _RUN))
+    # Nobody edits the identity, and each checkpoint names its own run, so a damaged one may go.
+    unproved = [n for n in _present(folder, _RUN) if n != IDENTITY and not _is_listed(folder / n)]
+    if _digests(folder / RESULT) or not (folder / RESULT).exists() or not unproved:
+        _refuse_any(folder, unproved)
+    elif not overwrite:  # formats 1 and 2 had no digests
+        raise InputError(
+            f"{folder} has no digests, so kfs can't tell whether you changed {listing(unproved)}. "
+            "Choose another folder, or overwrite (--overwrite)."
+        )
 
 
 def refuse_foreign_files_of_validation(folder: Path) -> None:
-    """Likewise for a validation, which never writes into a run."""
+    """Do likewise for a validation, which never writes into a run."""
     refuse_unwritable_folder(folder)
     if is_run(folder):
         raise InputError(
             f"{folder} holds a training run, whose results would be lost. "
             f"Choose another -o, such as {folder / 'validation'}."
         )
-    _refuse_replacing(folder, _VALIDATION, is_ours=(folder / DIGESTS).is_file())
+    _refuse_any(folder, [n for n in _present(folder, _VALIDATION) if not _is_listed(folder / n)])
 
 
 def refuse_unwritable_folder(folder: Path) -> None:
@@ -97,18 +99,21 @@ def refuse_unwritable_folder(folder: Path) -> None:
     _refuse_unwritable(nearest, folder)
 
 
-@contextmanager
-def recorded_path(path: Path) -> Iterator[Path]:
-    """Like `atomic_path`, for a file in a folder of results, where its digest is listed.
+def write_together(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> None:
+    """Write each named file, and list its digest. None is replaced until all are on the disk.
 
-    The list only grows, and before the file is replaced, so it holds after a crash too.
+    They then appear in order. The list only grows, and does so first, so it holds after a crash.
     """
-    with atomic_path(path) as scratch:
-        yield scratch
-        digest = _digest(scratch)
-        if digest not in _listed_digests(path):
-            with (path.parent / DIGESTS).open("a", encoding="utf-8") as file:
-                file.write(f"{digest}  {path.name}\n")
+    with ExitStack() as stack:
+        scratches = {n: stack.enter_context(atomic_path(folder / n)) for n in reversed([*writers])}
+        lines = []
+        for name, write in writers.items():
+            write(scratches[name])
+            flush_to_disk(scratches[name])
+            if (digest := _digest(scratches[name])) not in _digests(folder / name):
+                lines.append(f"{digest}  {name}\n")
+        with (folder / DIGESTS).open("a", encoding="utf-8") as file:
+            file.writelines(lines)
 
 
 @contextmanager
@@ -128,65 +133,73 @@ def made_folder(folder: Path) -> Iterator[None]:
         raise
 
 
-def _refuse_replacing(folder: Path, signs: Mapping[str, bytes], is_ours: bool) -> None:
-    present = [folder / name for name in signs if os.path.lexists(folder / name)]
-    whole = [path for path in present if not (is_ours and _is_remnant(path))]
-    if foreign := [path.name for path in whole if not (is_ours and _has(path, signs[path.name]))]:
-        raise _foreign(folder, foreign)
-    if changed := [path.name for path in whole if _was_changed(path)]:
+def _present(folder: Path, names: Iterable[str]) -> list[str]:
+    """An empty file has nothing to lose."""
+    paths = (folder / name for name in names if os.path.lexists(folder / name))
+    return [path.name for path in paths if not path.is_file() or path.stat().st_size]
+
+
+def _refuse_any(folder: Path, names: list[str]) -> None:
+    if changed := [
+        name for name in names if _digests(folder / name) and not _is_listed(folder / name)
+    ]:
         raise InputError(
             f"{listing(changed)} in {folder} changed after kfs wrote it, so it is yours, and is "
             "never replaced. Choose another -o, or move that away."
         )
+    if names:
+        raise InputError(
+            f"{folder} holds {listing(names)}, which kfs didn't write for this and never replaces, "
+            "even with --overwrite. Choose another -o, or move that away."
+        )
 
 
-def _foreign(folder: Path, names: list[str]) -> InputError:
-    return InputError(
-        f"{folder} holds {listing(names)}, which kfs didn't write and "
-        "never replaces, even with --overwrite. Choose another -o, or move that away."
-    )
+def _is_listed(path: Path) -> bool:
+    return path.is_file() and bool(listed := _digests(path)) and _digest(path) in listed
 
 
-def _was_changed(path: Path) -> bool:
-    if path.name in (IDENTITY, PANELS):  # nobody edits these, and a run can mend them
-        return False
-    if digests := _listed_digests(path):
-        return _digest(path) not in digests
-    if path.name == COEFFICIENTS:  # kfs never wrote one without its digest
-        return True
-    return path.name in _COLUMNS and not _has_only_columns(path, _COLUMNS[path.name])
-
-
-def _listed_digests(path: Path) -> set[str]:
+def _digests(path: Path) -> set[str]:
     try:
         lines = (path.parent / DIGESTS).read_text(encoding="utf-8", errors="replace").splitlines()
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return set()
     return {line.split()[0] for line in lines if line.endswith(f"  {path.name}")}
-
-
-def _is_remnant(path: Path) -> bool:
-    """What a full disk or a broken copy leaves of a file. There is nothing in it to lose."""
-    if not path.is_file():
-        return False
-    if not path.stat().st_size:
-        return True
-    if path.name == MODEL:
-        return _has(path, _RUN[MODEL]) and not zipfile.is_zipfile(path)
-    if path.suffix != ".json":
-        return False
-    content = path.read_bytes()
-    try:
-        return json.loads(content) is None
-    except ValueError:  # one that still has its end was edited
-        return path.name == IDENTITY or b"\n}" not in content
 
 
 # Single files
 
 
-def refuse_replacing(path: Path, kind: str, is_of_kind: Callable[[Path], bool]) -> None:
-    """Stop unless `path` can be written, and is new or an unchanged output of this kind."""
+class Kind(NamedTuple):
+    """A kind of single file. If its format has room, it ends in a seal with its own digest."""
+
+    name: str
+    seal: tuple[bytes, bytes] | None = None  # what stands before and after the digest
+
+    def sealed(self, content: bytes) -> bytes:
+        if self.seal is None:
+            return content
+        return content + hashlib.sha256(content).hexdigest().encode().join(self.seal)
+
+    def is_intact(self, path: Path) -> bool:
+        """Whether kfs wrote this file as one of this kind, and nobody has changed it."""
+        if self.seal is not None:
+            content = path.read_bytes()
+            if content == self.sealed(content[: -len(self.sealed(b""))]):
+                return True
+        try:
+            return os.getxattr(path, _ATTRIBUTE).decode() == f"{self.name} {_digest(path)}"
+        except (AttributeError, OSError):  # only Linux has them, and a copy may lose them
+            return False
+
+
+# A protocol buffer may be appended to. These bytes open field 6, `doc_string`, of 75 bytes.
+ONNX_MODEL = Kind("an ONNX model", (b"\x32\x4bkfs sha256 ", b""))
+C_HEADER = Kind("a C header", (b"/* kfs sha256 ", b" */\n"))
+TABLE = Kind("predictions of kfs-predict")
+
+
+def refuse_replacing(path: Path, kind: Kind, overwrite: bool) -> None:
+    """Stop unless `path` can be written, and is new, intact and of this kind, or given up."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file in it.")
     if path.exists() and not path.is_file():  # a pipe or a device, which is written through
@@ -196,17 +209,18 @@ def refuse_replacing(path: Path, kind: str, is_of_kind: Callable[[Path], bool]) 
     _refuse_unwritable(path.resolve().parent, path)
     if not path.exists() or not path.stat().st_size:  # such as mktemp makes
         return
-    advice = "Choose another name, or move that file away."
-    marked_kind, _, digest = _mark(path).rpartition(" ")
-    if not (marked_kind == kind if digest else is_of_kind(path)):
-        raise InputError(f"{path} exists, and kfs didn't write it as {kind}. {advice}")
-    if digest and digest != _digest(path):
-        raise InputError(f"{path} changed after kfs wrote it, so it is yours. {advice}")
+    if path.name == DIGESTS or _digests(path):
+        raise InputError(f"{path} belongs to a run or a validation. Choose another name.")
+    if not (overwrite or kind.is_intact(path)):
+        raise InputError(
+            f"{path} exists, and kfs didn't write it as {kind.name}, or it has changed since. "
+            "Choose another name, or overwrite (--overwrite)."
+        )
 
 
 @contextmanager
-def output_file(path: Path, kind: str) -> Iterator[BinaryIO]:
-    """It appears whole or not at all, with its kind and digest if its file system can keep them."""
+def output_file(path: Path, kind: Kind) -> Iterator[BinaryIO]:
+    """Yield a file that appears whole or not at all. One without a seal is marked, if it can be."""
     if path.exists() and not path.is_file():  # a pipe or /dev/null can't be replaced
         with path.open("wb") as file:
             yield file
@@ -214,8 +228,9 @@ def output_file(path: Path, kind: str) -> Iterator[BinaryIO]:
     with atomic_path(path.resolve()) as scratch:
         with scratch.open("wb") as file:
             yield file
-        with suppress(AttributeError, OSError):
-            os.setxattr(scratch, _ATTRIBUTE, f"{kind} {_digest(scratch)}".encode())
+        if kind.seal is None:
+            with suppress(AttributeError, OSError):
+                os.setxattr(scratch, _ATTRIBUTE, f"{kind.name} {_digest(scratch)}".encode())
 
 
 def refuse_writing_inputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
@@ -225,22 +240,8 @@ def refuse_writing_inputs(outputs: Iterable[Path], inputs: Iterable[Path | None]
             raise InputError(f"{output} is an input, and would be overwritten. Choose another -o.")
 
 
-def is_exported(path: Path) -> bool:
-    """Whether kfs wrote this ONNX file. Such a file opens with its IR version."""
-    return _has(path, rb"\A\x08") and b"kfs.format" in path.read_bytes()
-
-
-def is_exported_header(path: Path) -> bool:
-    return _has(path, rb"\A/\* A model written by kfs")
-
-
-def is_predictions(path: Path) -> bool:
-    """Whether this looks like a table from kfs-predict, with no column added."""
-    return _has(path, rb"\A([^\n]*,)?prediction") and _has_only_columns(path, _PREDICTED)
-
-
 def _refuse_unwritable(folder: Path, output: Path) -> None:
-    """By trying, since permissions say nothing of quotas, mounts and access lists."""
+    """Try it, since permissions say nothing of quotas, mounts and access lists."""
     try:
         with tempfile.TemporaryFile(dir=folder):
             pass
@@ -248,32 +249,6 @@ def _refuse_unwritable(folder: Path, output: Path) -> None:
         raise InputError(f"Can't write {output}: {error.strerror}. Choose another place.") from None
 
 
-def _mark(path: Path) -> str:
-    try:
-        return os.getxattr(path, _ATTRIBUTE).decode()
-    except (AttributeError, OSError):  # only Linux has them, and a copy may lose them
-        return ""
-
-
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _has_only_columns(path: Path, pattern: str) -> bool:
-    """Whether each column after the first matches, and each row is as wide as the header."""
-    with path.open(encoding="utf-8", errors="replace", newline="") as file:
-        rows = csv.reader(file)
-        try:
-            header = next(rows)
-            is_known = all(re.fullmatch(pattern, name, re.DOTALL) for name in header[1:])
-            return is_known and all(len(row) == len(header) for row in rows)
-        except csv.Error:
-            return False
-
-
-def _has(path: Path, sign: bytes) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return bool(re.search(sign, file.read(4096)))

@@ -46,6 +46,11 @@ _TYPES = {name: (kind, keys) for kind, (name, keys) in _STORED.items()}
 
 
 def save(path: Path, value: Any) -> None:
+    with atomic_path(path) as scratch:
+        write(scratch, value)
+
+
+def write(path: Path, value: Any) -> None:
     arrays: dict[str, Any] = {}
 
     def pack(item: Any) -> Any:
@@ -63,8 +68,14 @@ def save(path: Path, value: Any) -> None:
         return item.item() if isinstance(item, np.generic) else item
 
     structure = np.frombuffer(json.dumps(pack(value)).encode(), np.uint8)
-    with atomic_path(path) as scratch, scratch.open("wb") as file:
+    with path.open("wb") as file:
         np.savez(file, structure=structure, **arrays)
+
+
+def is_packed(path: Path) -> bool:
+    """Whether `save` wrote this file, though it may have been cut off since."""
+    with path.open("rb") as file:
+        return b"structure.npy" in file.read(100)
 
 
 def load(path: Path) -> Any | None:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +14,18 @@ from kfs._core.card import ModelCard
 from kfs._core.errors import InputError
 from kfs._core.model import Model, Panel
 from kfs._store import packing
-from kfs._store.files import CsvWriter, spreadsheet_safe
 from kfs._store.ownership import (
     COEFFICIENTS,
     FEATURES,
+    MODEL,
     PANELS,
     PREDICTIONS,
     REPORT,
     RESULT,
-    recorded_path,
 )
+from kfs._store.results import read_table, write_results
 
 FORMAT = 3
-BLOCK_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,10 @@ class Contents:
     report: str | Callable[[], str]  # drawing it takes a second, so it can wait until it is needed
 
 
-def write_run(folder: Path, contents: Contents, report: str) -> None:
-    """Write all but the Keras model. result.json comes last: it marks the run as finished."""
+def write_run(
+    folder: Path, contents: Contents, report: str, write_model: Callable[[Path], object]
+) -> None:
+    """`write_model` saves the Keras model, if the run has one."""
     features = contents.features
     if "above_noise" in features:
         features = features.assign(above_noise=np.where(features.above_noise, "true", "false"))
@@ -52,24 +54,27 @@ def write_run(folder: Path, contents: Contents, report: str) -> None:
         PREDICTIONS: contents.predictions,
         COEFFICIENTS: contents.coefficients,
     }
-    for name, table in tables.items():
-        if table is not None and len(table.columns):
-            _write_table(folder / name, table)
     shipped = [(contents.card, contents.panel)] if contents.panel else []
-    packing.save(folder / PANELS, [*shipped, *contents.other_panels])
-    record = json.dumps(contents.record | {"format": FORMAT}, indent=2, ensure_ascii=False)
-    for name, text in ((REPORT, report), (RESULT, record + "\n")):
-        if text:
-            with recorded_path(folder / name) as scratch:
-                scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
+    models = {MODEL: write_model} if shipped else {}
+    models[PANELS] = partial(packing.write, value=[*shipped, *contents.other_panels])
+    write_results(folder, contents.record | {"format": FORMAT}, report, tables, models)
 
 
 def read_run(folder: Path, shipped: Callable[[], Model]) -> Contents:
     """`shipped` gives the run's model, if it has one."""
     record, card = read_record(folder)
-    features = _read_table(folder / FEATURES, ["feature", "group", "stand_ins"])
-    predictions = _read_predictions(folder / PREDICTIONS, card)
-    coefficients = _read_table(folder / COEFFICIENTS, ["term"])
+    n_rows = record.get("table_rows", {})
+
+    def table(name: str, *texts: str) -> pd.DataFrame:
+        return read_table(folder / name, texts, n_rows.get(name, 0))
+
+    features = table(FEATURES, "feature", "group", "stand_ins", "block")
+    coefficients = table(COEFFICIENTS, "term", "outcome")
+    labelled = ["truth", "prediction"] if card.classes else []
+    predictions = table(PREDICTIONS, card.reader.get("id") or "id", "id", *labelled)
+    labels = {str(label): label for label in card.classes}
+    for name in predictions.columns.intersection(labelled):
+        predictions[name] = predictions[name].map(labels)
     return Contents(
         record,
         card,
@@ -105,7 +110,7 @@ def read_record(folder: Path) -> tuple[dict[str, Any], ModelCard]:
         if record["format"] <= FORMAT:
             return record, ModelCard.from_record(record["model"])
     except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path} is damaged. Run kfs-train again to rewrite it.") from None
+        raise InputError(f"{path} is damaged. Remove it, and run kfs-train again.") from None
     raise InputError(
         f"{path} has format {record['format']}, and this kfs reads formats up to {FORMAT}. "
         "Upgrade kfs."
@@ -118,10 +123,6 @@ def read_panels(folder: Path) -> list[tuple[ModelCard, Panel]]:
     if stored is None:
         raise InputError(f"{folder / PANELS} is missing or damaged. Run kfs-train again.")
     return stored
-
-
-def read_panel(folder: Path, size: int) -> tuple[ModelCard, Panel]:
-    return panel_of_size(read_panels(folder), size)
 
 
 def panel_of_size(panels: Sequence[tuple[ModelCard, Panel]], size: int) -> tuple[ModelCard, Panel]:
@@ -141,32 +142,3 @@ def _panel(record: dict[str, Any], card: ModelCard, model: Model, features: pd.D
     shares = dict(zip(record["selected"], features.get("importance", ()), strict=False))
     importance = np.array([shares.get(name, 0.0) for name in card.columns])
     return Panel(record["k"], record.get("cost", 0.0), replace(model, schema=schema), importance)
-
-
-def _write_table(path: Path, table: pd.DataFrame) -> None:
-    with recorded_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        writer = CsvWriter(file)
-        writer.write_header(table.columns)
-        for start in range(0, len(table), BLOCK_ROWS):
-            columns = (column for _, column in table[start : start + BLOCK_ROWS].items())
-            writer.write_columns(np.ma.array(c.to_numpy(), mask=c.isna()) for c in columns)
-
-
-def _read_predictions(path: Path, card: ModelCard) -> pd.DataFrame:
-    labelled = ["truth", "prediction"] if card.classes else []
-    table = _read_table(path, [card.reader.get("id") or "id", "id", *labelled])
-    labels = {str(label): label for label in card.classes}
-    return table.assign(**{name: table[name].map(labels) for name in labelled if name in table})
-
-
-def _read_table(path: Path, texts: Sequence[str]) -> pd.DataFrame:
-    """`texts` are the columns that hold the user's text."""
-    if not path.is_file():
-        return pd.DataFrame()
-    table = pd.read_csv(path, dtype=dict.fromkeys(texts, str), keep_default_na=False, na_values="")
-    found = {name: table[name].map(_as_given, "ignore") for name in texts if name in table}
-    return table.assign(**found).rename(columns=_as_given)
-
-
-def _as_given(text: str) -> str:
-    return text[1:] if spreadsheet_safe(text[1:]) == text else text

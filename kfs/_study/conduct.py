@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,26 +16,29 @@ from kfs._core.dataset import Dataset
 from kfs._core.equation import equation
 from kfs._core.result import CONFOUNDERS, PANEL, Result
 from kfs._core.run import Run, Source
+from kfs._core.spelling import Spelling
+from kfs._crossval import stability
+from kfs._crossval.cards import result_cards, with_claim
+from kfs._crossval.compare import ALPHA_GRID, compare
+from kfs._crossval.discoveries import HALVES, run_at_level
+from kfs._crossval.fits import Workers
+from kfs._crossval.problem import Problem
+from kfs._crossval.runner import Progress, Runner
+from kfs._crossval.search import Search
+from kfs._crossval.workers import joblib_workers, scheduler_workers
 from kfs._evidence.cohort import CohortEvidence
 from kfs._evidence.evidence import gather_evidence
+from kfs._intake.load import Loaded
 from kfs._store import checkpoints
 from kfs._store.checkpoints import Checkpoints, Identity
-from kfs._store.predictions import held_out_predictions
-from kfs._store.record import features_table, record_of
+from kfs._store.ownership import COEFFICIENTS, FEATURES, PREDICTIONS
 from kfs._store.run_folder import Contents
 from kfs._study.advice import advice
 from kfs._study.outside import with_test_scores
+from kfs._study.predictions import held_out_predictions
+from kfs._study.record import features_table, record_of
 from kfs._study.study import Study
 from kfs._study.validation_rows import Scorable
-from kfs._validation import stability
-from kfs._validation.cards import result_cards, with_claim
-from kfs._validation.compare import ALPHA_GRID, compare
-from kfs._validation.discoveries import HALVES, run_at_level
-from kfs._validation.fits import Workers
-from kfs._validation.problem import Problem
-from kfs._validation.runner import Progress, Runner
-from kfs._validation.search import Search
-from kfs._validation.workers import joblib_workers, scheduler_workers
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,24 @@ def conduct(problem: Problem, source: Source, extras: Extras, execution: Executi
         if execution.folder is not None:
             study._write(execution.folder)
     return study
+
+
+def source_of(loaded: Loaded, name: str, command: str, spelling: Spelling) -> Source:
+    ids, id_name = loaded.ids, loaded.reader.get("id") or "id"
+    if ids is None and len(loaded.rows):  # rows keep their numbers when others are left out
+        ids, id_name = loaded.rows + 1, "row"
+    return Source(
+        name,
+        command,
+        loaded.notes,
+        loaded.warnings,
+        loaded.set_aside,
+        ids,
+        loaded.reader,
+        loaded.image_shape,
+        id_name,
+        spelling,
+    )
 
 
 def described(problem: Problem, source: Source) -> Source:
@@ -166,25 +188,28 @@ def _with_confounders(problem: Problem, result: Result) -> tuple[Result, tuple[s
 def _contents(run: Run, test: CohortEvidence | None) -> Contents:
     is_linear = run.settings.model == "linear"
     others = zip(run.other_cards, run.result.other_panels, strict=True)
-    record = record_of(run, test.to_record() if test else None)
-    if test and test.falls_short:
-        record["remarks"] += test.verdict
+    record, features = record_of(run, test), features_table(run)
+    predictions = held_out_predictions(run)
+    terms = equation(run.result.panel.model, run.card) if is_linear and run.card.features else None
+    tables = {FEATURES: features, PREDICTIONS: predictions, COEFFICIENTS: terms}
+    # With these, a table that was cut off can be told from a whole one.
+    record["table_rows"] = {name: len(each) for name, each in tables.items() if each is not None}
     return Contents(
         record,
         run.card,
         run.result.panel if run.card.features else None,
         [(card, panel) for card, panel in others if panel.size != run.result.panel.size],
-        features_table(run),
-        held_out_predictions(run),
-        equation(run.result.panel.model, run.card) if is_linear and run.card.features else None,
-        partial(_report, run, test),
+        features,
+        predictions,
+        terms,
+        partial(_report, run, record, test),
     )
 
 
-def _report(run: Run, test: CohortEvidence | None) -> str:
+def _report(run: Run, record: dict[str, Any], test: CohortEvidence | None) -> str:
     from kfs._report.page import render
 
-    return render(run, test)
+    return render(run, record, test)
 
 
 def _versions() -> dict[str, str]:

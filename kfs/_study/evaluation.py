@@ -8,25 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.utils import _safe_indexing, indexable
 
-from kfs import __version__
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
 from kfs._core.groups import Column
-from kfs._core.run import Source
 from kfs._core.settings import Metric
-from kfs._core.targets import Regression
-from kfs._core.targets.guess import guess_kind, missing_code
+from kfs._core.spelling import PYTHON
+from kfs._crossval.problem import Problem
 from kfs._estimators import parameters as rules
-from kfs._methods.pipelines import brief
-from kfs._readers.frames import as_pandas
-from kfs._store import checkpoints, ownership
-from kfs._study.conduct import Execution, Extras, conduct, described
+from kfs._selection.pipelines import brief
+from kfs._store import ownership
+from kfs._study.account import account
+from kfs._study.conduct import Execution, Extras, conduct, described, source_of
+from kfs._study.identity import identify
 from kfs._study.selectors import adapted
 from kfs._study.study import Study
-from kfs._validation.problem import Problem
 
 _RULES = {
     "stability": rules.NONE | rules.count(2),
@@ -104,23 +100,14 @@ def evaluate(
     """
     rules.check_values(locals(), _RULES)
     if folder is not None:
-        ownership.refuse_foreign_files(Path(folder))
-    ids, notes = _row_names(X), []
-    id_name = "row" if ids is None else "id"
-    if y is not None and (is_missing := _without_target(y)).any() and not isinstance(cv, Iterable):
-        rows = np.flatnonzero(~is_missing)
-        ids, notes = rows + 1 if ids is None else ids[rows], [_left_out(y, is_missing)]
-        X, y, groups, time, sample_weight = (
-            None if each is None else _safe_indexing(each, rows)
-            for each in indexable(X, y, groups, time, sample_weight)
-        )
-    model, method, implied = adapted(estimator, X, y, sample_weight)
+        ownership.refuse_foreign_files(Path(folder), overwrite)
+    model, method, implied = adapted(estimator, X, y)
     fdr, stability = fdr or implied.get("fdr"), stability or implied.get("stability")
     seeds = (seed for seed in (random_state, model.random_state, 0) if seed is not None)
     model.set_params(cv=cv, random_state=next(seeds))
     if scoring is not None:
         model.scoring = scoring
-    problem, set_aside = model._pose(
+    problem, loaded = model._pose(
         X,
         y,
         sample_weight,
@@ -136,15 +123,12 @@ def evaluate(
     _check(problem)
 
     call = f"kfs.evaluate({brief(estimator)}, …)"
-    source = Source(
-        "X", call, notes, set_aside=set_aside, ids=ids, id_name=id_name, reader=model._reader
-    )
-    source = described(problem, source)
+    source = described(problem, source_of(loaded, "X", call, PYTHON))
     if verbose:
-        for line in source.account():
+        for line in account(source):
             print(line, file=sys.stderr)
     execution = Execution(
-        _identity(problem, estimator, stability),
+        identify(problem, _choices(problem, estimator, stability)),
         None if folder is None else Path(folder),
         overwrite,
         model.n_jobs if n_jobs is None else n_jobs,
@@ -190,44 +174,16 @@ def _check_given(data: Dataset, tests: list[np.ndarray]) -> None:
         )
 
 
-def _without_target(y: Any) -> np.ndarray:
-    """The rows that `kfs-train` would leave out: gaps, and a code for one, such as -99."""
-    values = np.asarray(y)
-    if values.dtype.names or not values.ndim:
-        return np.zeros(1, bool)
-    is_gap = pd.isna(values)
-    if values.ndim == 1 and values.dtype.kind in "iuf" and guess_kind(values) is Regression:
-        is_gap |= values == missing_code(values)
-    return is_gap.reshape(len(values), -1).all(axis=1)
-
-
-def _left_out(y: Any, is_missing: np.ndarray) -> str:
-    codes = pd.Series(np.asarray(y)[is_missing].ravel()).dropna()
-    coded = f", or with the code {codes.iloc[0]:g} in its place" if len(codes) else ""
-    return f"Left out {is_missing.sum():,} row(s) without a target{coded}."
-
-
-def _row_names(X: Any) -> np.ndarray | None:
-    """A frame's index, if it says more than the rows' order."""
-    frame = as_pandas(X)
-    if frame is None or frame.index.equals(pd.RangeIndex(len(frame))):
-        return None
-    return frame.index.to_flat_index().to_numpy()
-
-
-def _identity(problem: Problem, estimator: Any, stability: int | None) -> checkpoints.Identity:
-    settings, data = problem.settings, problem.data
+def _choices(problem: Problem, estimator: Any, stability: int | None) -> dict[str, Any]:
+    """List what the user chose, for the run's identity."""
+    settings = problem.settings
     parameters = {
         name: brief(value.tolist() if isinstance(value, np.ndarray) else value)
         for name, value in estimator.get_params().items()
         if not name.endswith(("n_jobs", "verbose", "cv"))
     }
-    tests = [test.tolist() for _, test in problem.folds.outer(data)]
     return parameters | {
-        checkpoints.VERSION: __version__,
         "estimator": type(estimator).__name__,
-        "data": checkpoints.fingerprint(data),
-        "split of the data": checkpoints.digest({"tests": tests, "excluded": data.excluded}),
         "seed": settings.seed,
         "metric": brief(settings.metric),
         "fdr": settings.fdr,

@@ -11,14 +11,14 @@ from kfs._core.matrix import dense_blocks
 from kfs._core.model import Model
 from kfs._core.result import PANEL, Result, Score
 from kfs._core.targets import Reconstruction
+from kfs._crossval.problem import Problem
 from kfs._encoding.standardise import learn_schema
 from kfs._evidence.cohort import CohortEvidence
 from kfs._evidence.jackknife import Jackknife
-from kfs._readers.cohort import Cohort
-from kfs._reconstruction import misses
+from kfs._intake.cohort import Cohort
+from kfs._models.rebuilding import misses
 from kfs._study.validation import validate_test
 from kfs._study.validation_rows import Scorable, scorable
-from kfs._validation.problem import Problem
 
 
 def checked_cohort(cohort: Cohort, problem: Problem) -> Scorable:
@@ -47,7 +47,7 @@ def with_test_scores(
         scores = {card.score["metric"]: _variance_explained(model, problem, test)}
     else:
         settings = problem.settings
-        found = validate_test(card, model, test, settings.metric, settings.prevalence).evidence
+        found = validate_test(card, model, test, settings.metric, settings.prevalence)
         scores = {name: Score(name, (e.value,), e.interval) for name, e in found.scores.items()}
         warnings = found.warnings
     return replace(result, test_scores=scores, warnings=(*result.warnings, *warnings)), found

@@ -1,9 +1,6 @@
 """A finished study, fresh or from a run folder."""
 
-import copy
-import html
 import warnings
-from collections.abc import Callable
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -13,15 +10,16 @@ import pandas as pd
 
 from kfs import __version__
 from kfs._core.errors import InputError
-from kfs._core.verdict import Conclusion
-from kfs._network.runtime import load_tensorflow
-from kfs._store import checkpoints, ownership, run_folder
+from kfs._deploy.destination import Destination
+from kfs._models.runtime import load_tensorflow
+from kfs._store import checkpoints, run_folder
 from kfs._store.run_folder import Contents
 from kfs._store.shipped_model import read_shipped
 from kfs._study import summary
+from kfs._study.findings import Findings
 
 
-class Study:
+class Study(Findings):
     """A panel, how well it predicts rows that it never saw, and the model that reads it.
 
     It comes from `kfs.evaluate`, or from a run folder with `Study.load`. Print it for a summary.
@@ -29,7 +27,8 @@ class Study:
     """
 
     def __init__(self, contents: Contents, identity: checkpoints.Identity | None = None) -> None:
-        self._contents, self._record, self._identity = contents, contents.record, identity
+        super().__init__(contents.record, contents.predictions, contents.report)
+        self._contents, self._identity = contents, identity
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> "Study":
@@ -37,16 +36,6 @@ class Study:
         path = Path(folder)
         contents = run_folder.read_run(path, lambda: read_shipped(path)[1])
         return cls(contents, checkpoints.recorded_identity(path))
-
-    @property
-    def verdict(self) -> list[str]:
-        """The sentences that open the summary."""
-        return summary.verdict_of(self._record)
-
-    @property
-    def conclusion(self) -> Conclusion | None:
-        """One of "signal", "no signal" and "confounded". Formats 1 and 2 have None."""
-        return self._record.get("conclusion")
 
     @property
     def selected(self) -> list[str]:
@@ -57,11 +46,6 @@ class Study:
     def features(self) -> pd.DataFrame:
         """A row for each selected column, as in features.csv."""
         return self._contents.features
-
-    @property
-    def predictions(self) -> pd.DataFrame:
-        """What each row was predicted to be by the fold that held it out."""
-        return self._contents.predictions
 
     @property
     def coefficients(self) -> pd.DataFrame | None:
@@ -83,10 +67,6 @@ class Study:
             contents.card, contents.panel, self._record["seed"], is_linear
         )
 
-    def to_dict(self) -> dict[str, Any]:
-        """What result.json holds."""
-        return copy.deepcopy(self._record)
-
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a run folder, like that of `kfs-train`. `overwrite` replaces a different run."""
         own = {checkpoints.VERSION: __version__, "the study": checkpoints.digest(self._record)}
@@ -101,6 +81,7 @@ class Study:
         float64: bool = False,
         label_index: bool = False,
         int8: bool = False,
+        overwrite: bool = False,
     ) -> None:
         """Write the model as `kfs-export` does: an ONNX file, or a C header for NAME.h.
 
@@ -110,30 +91,18 @@ class Study:
             raise InputError("This study selected no column, so it has no model.")
         panels = [*self._contents.other_panels, (self._contents.card, panel)]
         card, panel = run_folder.panel_of_size(panels, panel.size if k is None else k)
+        to = Destination(Path(path), overwrite, float64, label_index, int8)
         load_tensorflow()
-        from kfs._network.keras_model import export_panel
+        from kfs._models.keras_model import export_panel
 
-        export_panel(panel.model, card, Path(path), float64, label_index, int8)
-
-    def __repr__(self) -> str:
-        return "\n".join(summary.lines(self._record))
-
-    def _repr_html_(self) -> str:
-        from kfs._report.pages import in_frame
-
-        return in_frame(self._report or f"<pre>{html.escape(repr(self))}</pre>")
-
-    @cached_property
-    def _report(self) -> str:
-        report: str | Callable[[], str] = self._contents.report
-        return report() if callable(report) else report
+        export_panel(panel.model, card, to)
 
     def _write(self, folder: Path) -> None:
-        card, panel = self._contents.card, self._contents.panel
-        if panel is not None:
-            load_tensorflow()
-            from kfs._network.keras_model import to_keras
+        run_folder.write_run(folder, self._contents, self._report, self._write_model)
 
-            with ownership.recorded_path(folder / ownership.MODEL) as scratch:
-                to_keras(panel.model, is_count=card.is_count).save(scratch)
-        run_folder.write_run(folder, self._contents, self._report)
+    def _write_model(self, path: Path) -> None:
+        load_tensorflow()
+        from kfs._models.keras_model import to_keras
+
+        assert self._contents.panel is not None
+        to_keras(self._contents.panel.model, is_count=self._contents.card.is_count).save(path)

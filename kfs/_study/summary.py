@@ -1,4 +1,4 @@
-"""A study on one screen. It reads the record alone, so a stored run prints like a fresh one."""
+"""A study or a validation on one screen. It reads the record alone, fresh or stored."""
 
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from kfs._core.errors import listing
+from kfs._core.evidence import Estimate
 from kfs._core.result import ALL_COLUMNS, NO_INTERVAL, PANEL, Score
+from kfs._evidence.shift import Shift
 from kfs._store.ownership import FEATURES
 
 Record = dict[str, Any]
@@ -16,15 +18,49 @@ MOST_SCORES = 3
 
 
 def lines(record: Record) -> list[str]:
+    parts = _validation(record) if "validation_format" in record else _study(record)
+    return [line for part in parts if part for line in ("", *part)][1:]
+
+
+def _study(record: Record) -> list[list[str]]:
     split = record.get("split", {}).get("reason")
-    parts = [
+    return [
         [*verdict_of(record), *filter(None, [split])],
         _panel(record),
         _scores(record),
         [*record.get("remarks", ()), *_cohort(record), *_stability(record)],
         _comparison(record),
     ]
-    return [line for part in parts if part for line in ("", *part)][1:]
+
+
+def _validation(record: Record) -> list[list[str]]:
+    n_rows, n_subjects, scores = record["n_samples"], record["n_subjects"], record["scores"]
+    subjects = f" of {n_subjects:,} subjects" * (n_subjects < n_rows)
+    heading = [f"Scores on {n_rows:,} rows{subjects}, with 95% intervals:"] * bool(scores)
+    table = _aligned([(f"  {name}", _in_full(each)) for name, each in scores.items()], gap=2)
+    by_size = sorted(map(Shift.named, record["shift"].items()), key=lambda pair: -pair[1].size)
+    moves = ", ".join(f"{name} {shift}" for name, shift in by_size[:5] if str(shift))
+    return [
+        verdict_of(record),
+        [*heading, *table, *record["remarks"]],
+        *_subgroups(record),
+        [f"Largest shifts from training: {moves}."] * bool(moves),
+    ]
+
+
+def _subgroups(record: Record) -> Iterator[list[str]]:
+    for column, levels in record.get("by", {}).items():
+        measure = record["measure"]
+        rows = [
+            (f"  {level}", f"{_in_full(each['scores'][measure])}, n = {each['n_samples']:,}")
+            for level, each in levels.items()
+        ]
+        yield [f"{measure} by {column}:", *_aligned(rows, gap=2)]
+
+
+def _in_full(stored: Record) -> str:
+    value, low, high = np.array([stored["value"], *stored["interval"]], float).tolist()
+    return Estimate(value, (low, high)).in_full()
 
 
 def verdict_of(record: Record) -> list[str]:

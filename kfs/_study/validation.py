@@ -1,11 +1,9 @@
 """Scoring a frozen model on a labelled cohort. Nothing here trains, or imports TensorFlow."""
 
-import copy
-import json
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,16 +16,24 @@ from kfs._core.errors import InputError, listing
 from kfs._core.held_out import HeldOut
 from kfs._core.matrix import dense_blocks
 from kfs._core.model import Model
-from kfs._core.ranges import RangeWatch, Tally
 from kfs._core.settings import Metric
-from kfs._core.targets import Classification, Regression, Survival, Target
-from kfs._core.targets.choice import FAMILIES
+from kfs._core.targets import Classification, Positive, Regression, Robust, Survival, Target
 from kfs._evidence.cohort import CohortEvidence
 from kfs._evidence.shift import shifts
+from kfs._guessing.family import in_family
+from kfs._guessing.numbers import FAMILIES, choose_loss
+from kfs._intake.cohort import Cohort, load_labelled
+from kfs._intake.in_memory import paired, table_of
+from kfs._intake.options import ReadOptions
+from kfs._intake.ranges import RangeWatch, Tally
+from kfs._intake.roles.places import Roles
 from kfs._store import ownership
-from kfs._store.files import CsvWriter, without_nan
+from kfs._store.results import write_results
+from kfs._study.findings import Findings
+from kfs._study.predictions import with_ids
+from kfs._study.record import cohort_record
 from kfs._study.validation_model import Frozen, frozen
-from kfs._study.validation_rows import Scorable, from_arrays, refuse_unscorable
+from kfs._study.validation_rows import Scorable, refuse_unscorable, scorable
 
 
 def validate(
@@ -37,6 +43,7 @@ def validate(
     *,
     groups: Any = None,
     by: Any = None,
+    sample_weight: Any = None,
     prevalence: float | None = None,
 ) -> "Validation":
     """Score a frozen model on labelled rows that it has never seen, as `kfs-validate` does.
@@ -54,98 +61,33 @@ def validate(
 
     `y`, `groups` and `by` may also name a column of `X`.
     """
-    model = frozen(model)
-    check_prevalence(prevalence, model.card)
-    found = validate_cohort(model, from_arrays(model.card, X, y, groups, by), prevalence)
-    for message in found.evidence.warnings:
+    roles = paired(
+        table_of(X, "the new cohort"), y, groups=groups, sample_weight=sample_weight, by=by
+    )
+    targets = tuple(place.name for place in roles.targets)
+    found = validate_cohort(frozen(model), roles, ReadOptions(target=targets), (), prevalence)
+    for message in found._record["warnings"]:
         warnings.warn(message, stacklevel=2)
     return found
 
 
-class Validation:
+class Validation(Findings):
     """How a frozen model did on a cohort. Print it for a summary; a notebook shows its report."""
-
-    def __init__(self, evidence: CohortEvidence, ids: np.ndarray, id_name: str) -> None:
-        self.evidence, self._ids, self._id_name = evidence, ids, id_name
-
-    @property
-    def verdict(self) -> list[str]:
-        """The sentences that open the summary."""
-        return self.evidence.verdict
 
     @property
     def scores(self) -> pd.DataFrame:
         """A row for each measure, by its name: its `value`, and its 95% `low` and `high`."""
-        rows = {name: (each.value, *each.interval) for name, each in self.evidence.scores.items()}
-        frame = pd.DataFrame.from_dict(rows, "index", columns=["value", "low", "high"])
+        rows = {name: (s["value"], *s["interval"]) for name, s in self._record["scores"].items()}
+        frame = pd.DataFrame.from_dict(rows, "index", float, ["value", "low", "high"])
         return frame.rename_axis("metric")
-
-    @property
-    def predictions(self) -> pd.DataFrame:
-        """Each scored row's truth and prediction, as in predictions.csv."""
-        return pd.DataFrame(dict(zip(*self._table(), strict=True)))
-
-    def to_dict(self) -> dict[str, Any]:
-        """What result.json holds."""
-        return copy.deepcopy(self._record)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write result.json, predictions.csv and report.html. Only an earlier validation's go."""
         folder = Path(folder)
         ownership.refuse_foreign_files_of_validation(folder)
-        record = json.dumps(self._record, indent=2, ensure_ascii=False) + "\n"
-        texts = {ownership.REPORT: self._report, ownership.RESULT: record}
         folder.mkdir(parents=True, exist_ok=True)
-        header, columns = self._table()
-        with (
-            ownership.recorded_path(folder / ownership.PREDICTIONS) as scratch,
-            scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-        ):
-            writer = CsvWriter(file)
-            writer.write_header(header)
-            writer.write_columns(columns)
-        for name, text in texts.items():
-            with ownership.recorded_path(folder / name) as scratch:
-                scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
-
-    def __repr__(self) -> str:
-        evidence, leading = self.evidence, self.evidence.leading
-        n_rows, n_subjects = len(evidence.held), evidence.n_subjects
-        subjects = f" of {n_subjects:,} subjects" * (n_subjects < n_rows)
-        lines = [*self.verdict, "", f"Scores on {n_rows:,} rows{subjects}, with 95% intervals:"]
-        lines += _aligned({name: each.in_full() for name, each in evidence.scores.items()})
-        lines += evidence.remarks
-        for column, levels in evidence.subgroups.items():
-            lines += ["", f"{leading} by {column}:"]
-            lines += _aligned(
-                {
-                    level: f"{each.scores[leading].in_full()}, n = {each.n_rows:,}"
-                    for level, each in levels.items()
-                }
-            )
-        largest = sorted(evidence.shifts.items(), key=lambda pair: -pair[1].size)[:5]
-        if moves := [f"{name} {shift}" for name, shift in largest if str(shift)]:
-            lines += ["", f"Largest shifts from training: {', '.join(moves)}."]
-        return "\n".join(lines)
-
-    def _repr_html_(self) -> str:
-        from kfs._report.pages import in_frame
-
-        return in_frame(self._report)
-
-    @cached_property
-    def _record(self) -> dict[str, Any]:
-        return without_nan(self.evidence.to_record())
-
-    @cached_property
-    def _report(self) -> str:
-        from kfs._report.pages import render_validation
-
-        return render_validation(self.evidence)
-
-    def _table(self) -> tuple[list[str], list[np.ndarray]]:
-        header, columns = self.evidence.held.table(self.evidence.card)
-        return ["id" if self._id_name in header else self._id_name, *header], [self._ids, *columns]
+        tables = {ownership.PREDICTIONS: self.predictions}
+        write_results(folder, self._record, self._report, tables)
 
 
 def check_prevalence(prevalence: float | None, card: ModelCard) -> None:
@@ -155,33 +97,73 @@ def check_prevalence(prevalence: float | None, card: ModelCard) -> None:
         raise InputError("A prevalence needs a model of two classes. Leave it out.")
 
 
-def validate_cohort(model: Frozen, scorable: Scorable, prevalence: float | None) -> Validation:
-    """The cohort's columns are the model's features."""
+def validate_cohort(
+    model: Frozen,
+    source: Path | Roles,
+    options: ReadOptions,
+    by: Sequence[str],
+    prevalence: float | None,
+) -> Validation:
+    """Read a cohort, from a file or from Python, and score the model on it."""
+    check_prevalence(prevalence, model.card)
+    cohort = load_labelled(source, options, _with_target(model.card, options), by)
+    if model.card.task is None and not model.card.classes:
+        _refuse_two_classes(cohort)
     columns = np.arange(len(model.card.features))
-    return _validated(model, scorable, columns, model.card.normalised, prevalence=prevalence)
+    evidence, rows = _scored(model, scorable(cohort), columns, model.card.normalised, prevalence)
+    record, id_name = cohort_record(evidence), model.card.reader.get("id") or "id"
+    predictions = with_ids(*evidence.held.table(model.card), rows, cohort.ids, id_name)
+    return Validation(record, predictions, partial(_report, evidence, record))
+
+
+def _with_target(card: ModelCard, options: ReadOptions) -> ModelCard:
+    """A user's own Keras model doesn't know what it predicts."""
+    if card.task is not None:
+        return card
+    if not options.target:
+        raise InputError("This model doesn't know its target. Name the column with --target.")
+    task = Classification.task if card.classes else Regression.task
+    return replace(card, task=task, targets=",".join(options.target).split(","))
+
+
+def _refuse_two_classes(cohort: Cohort) -> None:
+    """One output may be a logit, which can't be told from a number that is predicted."""
+    values = cohort.target.values
+    if len(np.unique(values[~np.isnan(values)])) == 2:
+        raise InputError(
+            f"{listing(cohort.target.names)} has two values, and the model doesn't know that it "
+            "predicts classes. Export it again with its two labels as --classes (classes=)."
+        )
+
+
+def _report(evidence: CohortEvidence, record: dict[str, Any]) -> str:
+    from kfs._report.pages import render_validation
+
+    return render_validation(evidence, record)
 
 
 def validate_test(
     card: ModelCard,
     model: Model,
-    scorable: Scorable,
+    checked: Scorable,
     metric: Metric,
     prevalence: float | None = None,
-) -> Validation:
-    """For `kfs-train --test`, whose cohort has the columns of training, with counts normalised."""
+) -> CohortEvidence:
+    """Score the cohort of `--test`, which has the columns of training, with counts normalised."""
     final = Frozen("the final model", card, lambda rows, _: model.predict(rows))
-    return _validated(final, scorable, model.columns, lambda rows: rows, prevalence, metric)
+    return _scored(final, checked, model.columns, lambda rows: rows, prevalence, metric)[0]
 
 
-def _validated(
+def _scored(
     model: Frozen,
-    scorable: Scorable,
+    checked: Scorable,
     columns: np.ndarray,
     normalised: Callable[[np.ndarray], np.ndarray],
     prevalence: float | None = None,
     metric: Metric | None = None,
-) -> Validation:
-    card, cohort, rows = model.card, scorable.cohort, scorable.rows
+) -> tuple[CohortEvidence, np.ndarray]:
+    """Return the evidence, and the rows that it is of."""
+    card, cohort, rows = model.card, checked.cohort, checked.rows
     watch, tally = RangeWatch(card), Tally(card.columns, card.categories)
     outputs, is_measured, n_read = [], [], 0
     for block in dense_blocks(cohort.X, rows, columns):
@@ -192,16 +174,20 @@ def _validated(
         is_measured.append(~card.is_unmeasured(values))
     these = f"The rows of {cohort.source}"
     watch.refuse_blank_columns(these)
-    found = [*cohort.warnings, *scorable.warnings, *filter(None, [watch.warning(these)])]
+    found = [*cohort.warnings, *checked.warnings, *watch.warnings(these)]
     if watch.n_unmeasured:
         found.append(
             f"{watch.n_unmeasured:,} of the {len(rows):,} rows in {cohort.source} have none of the "
             "panel's columns, so they are left out."
         )
     is_kept = np.concatenate(is_measured)
-    rows = rows[is_kept]
+    rows, predicted = rows[is_kept], np.concatenate(outputs)[is_kept]
     refuse_unscorable(cohort, rows)
-    held = _held_out(model, scorable, rows, np.concatenate(outputs)[is_kept])
+    held = _held_out(model, checked, rows, predicted)
+    held, is_usable, far = _without_outliers(
+        held, card, rows + 1 if cohort.ids is None else cohort.ids[rows]
+    )
+    rows, found = rows[is_usable], [*found, *far]
     n_subjects = len(rows) if held.subjects is None else len(np.unique(held.subjects))
     evidence = CohortEvidence(
         model.name,
@@ -212,16 +198,31 @@ def _validated(
         {column: texts[rows] for column, texts in cohort.by.items()},
         prevalence,
         metric,
-        [*cohort.notes, *scorable.notes],
+        [*cohort.notes, *checked.notes],
         found,
     )
-    if cohort.ids is None:
-        return Validation(evidence, rows + 1, "row")
-    return Validation(evidence, cohort.ids[rows], card.reader.get("id") or "id")
+    return evidence, rows
 
 
-def _held_out(model: Frozen, scorable: Scorable, rows: np.ndarray, outputs: np.ndarray) -> HeldOut:
-    card, cohort = model.card, scorable.cohort
+def _without_outliers(
+    held: HeldOut, card: ModelCard, names: np.ndarray
+) -> tuple[HeldOut, np.ndarray, list[str]]:
+    """Leave out the values that can't belong, as the claim did. Also mask the rows, and say so."""
+    target, every = held.target, np.arange(len(held))
+    if not isinstance(target, Regression):
+        return held, np.ones(len(held), bool), []
+    x = held.outputs - held.outputs.mean(axis=0)  # what the model foresees is no typing error
+    x /= x.std(axis=0).clip(1e-30)
+    is_logged = card.family == Positive.family and not (held.truth <= 0).any()
+    family = Positive.family if is_logged else Robust.family
+    bounded = choose_loss(replace(target, values=held.truth), every, family, x.__getitem__)
+    is_usable = bounded.is_usable(every)
+    notes = [note.replace("of training and ", "") for note in bounded.family_notes(names)]
+    return replace(held, truth=bounded.inliers).take(is_usable), is_usable, notes
+
+
+def _held_out(model: Frozen, checked: Scorable, rows: np.ndarray, outputs: np.ndarray) -> HeldOut:
+    card, cohort = model.card, checked.cohort
     target = _as_trained(cohort.target, card, rows)
     if outputs.shape[1] != target.n_outputs:
         raise InputError(
@@ -243,13 +244,8 @@ def _held_out(model: Frozen, scorable: Scorable, rows: np.ndarray, outputs: np.n
 def _as_trained(target: Target, card: ModelCard, rows: np.ndarray) -> Target:
     """With the model's positive class, and its family, whose metric is the one that it claims."""
     if isinstance(target, Regression) and card.family:
-        return FAMILIES[card.family](target.values, target.names)  # no row is taken for an outlier
+        return FAMILIES[card.family](target.values, target.names)
     if isinstance(target, Classification) and len(target.classes) == 2:
         positive = target.likely_positive if card.positive is None else card.positive
         target = replace(target, positive=positive)
-    return target.with_family(rows, card.family) if card.family else target
-
-
-def _aligned(rows: dict[str, str]) -> list[str]:
-    width = max(map(len, rows))
-    return [f"  {name:{width}}  {text}" for name, text in rows.items()]
+    return in_family(target, rows, card.family) if card.family else target

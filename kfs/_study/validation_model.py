@@ -11,9 +11,9 @@ import numpy as np
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError
 from kfs._core.model import Model
-from kfs._core.ranges import RangeWatch
 from kfs._core.targets import Reconstruction
 from kfs._deploy.predictor import Predictor
+from kfs._intake.ranges import RangeWatch
 from kfs._store.shipped_model import read_shipped
 
 

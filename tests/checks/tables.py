@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from support import read_frame
 
 from kfs._checks.overlap import repeated_rows, shared_subjects
 from kfs._core.dataset import Dataset
 from kfs._core.targets import Classification, Reconstruction, Regression, Target
-from kfs._readers.frames import frame_to_matrix
 
 
 def noise(rng, n_rows, n_columns):
@@ -17,7 +17,7 @@ def noise(rng, n_rows, n_columns):
 
 def dataset(X, y=None, /, **fields):
     """Floats are numbers to predict, and other values are classes."""
-    table = frame_to_matrix(X.reset_index(drop=True))
+    table = read_frame(X.reset_index(drop=True)).dataset
     if y is None:
         target = Reconstruction.of(len(X), table.names)
     elif isinstance(y, Target):

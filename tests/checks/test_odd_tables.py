@@ -10,7 +10,7 @@ from kfs._checks.independence import find_units
 from kfs._checks.restated import restating_columns
 from kfs._core.dataset import Annotation, Dataset
 from kfs._core.targets import Classification, Reconstruction, Regression, Survival
-from kfs._validation.folds import Folds
+from kfs._crossval.folds import Folds
 
 
 def odd_table(rng):

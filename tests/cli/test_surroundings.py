@@ -23,7 +23,7 @@ def test_a_windows_code_page_another_backend_and_escape_codes(workdir):
 
 
 @pytest.mark.parametrize(
-    "code", ["import kfs.keras", "from kfs._network.runtime import *; load_tensorflow()"]
+    "code", ["import kfs.keras", "from kfs._models.runtime import *; load_tensorflow()"]
 )
 def test_python_is_told_to_change_the_backend(code):
     environment = os.environ | {"KERAS_BACKEND": "torch"}
@@ -36,5 +36,5 @@ def test_too_little_memory_is_a_short_message(workdir, monkeypatch):
         raise MemoryError
 
     save_table(*planted_classes(40))
-    monkeypatch.setattr("kfs._validation.workers.perform", exhaust)
+    monkeypatch.setattr("kfs._crossval.workers.perform", exhaust)
     assert "enough memory for table.csv. Try --jobs 1" in run(TRAIN, 1).stderr

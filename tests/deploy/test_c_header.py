@@ -17,8 +17,9 @@ from kfs._core.card import ModelCard
 from kfs._core.model import Model, Network
 from kfs._core.schema import GAP, NUMERIC, Schema
 from kfs._deploy.c_header import write_panel_header
+from kfs._deploy.destination import Destination
 from kfs._deploy.precision import probe_inputs
-from kfs._network.keras_model import export_panel
+from kfs._models.keras_model import export_panel
 from kfs.keras import export
 
 pytestmark = [
@@ -68,11 +69,11 @@ def test_a_panel_gives_what_its_onnx_file_gives(task, widths, skip, counts):
         card = replace(card, features=features, positions=positions, counts={"a": 0, "b": 5})
     rows = probe_inputs(model, card)
     rows[0, 1] = 7  # no such level
-    export_panel(model, card, "m.onnx")
+    export_panel(model, card, Destination(Path("m.onnx")))
     expected = in_onnxruntime("m.onnx", rows)
-    full = write_panel_header(model, card, "full.h", rows)
+    full = write_panel_header(model, card, Destination(Path("full.h")), rows)
     np.testing.assert_allclose(in_c("full", rows), expected, atol=2e-5)
-    small = write_panel_header(model, card, "small.h", rows, int8=True)
+    small = write_panel_header(model, card, Destination(Path("small.h"), int8=True), rows)
     assert np.abs(in_c("small", rows) - expected).max() == pytest.approx(small.difference, rel=0.02)
     assert full.difference < 1e-5 < small.difference < 0.02 * np.abs(expected).max()
 
@@ -84,7 +85,7 @@ def test_names_stay_text_and_two_headers_share_a_program():
         card, features=names, categories={names[1]: ["", "猫", "'"]}, cutoff=0.25, positive=1
     )
     for path in ("one.h", "2nd-try.h"):
-        write_panel_header(model, card, path, probe_inputs(model, card))
+        write_panel_header(model, card, Destination(Path(path)), probe_inputs(model, card))
     source = """
         #include <stdio.h>
         #include "one.h"

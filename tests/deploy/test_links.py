@@ -1,6 +1,7 @@
 """Every family's model gives the same in NumPy, Keras, ONNX and C, and by its equation."""
 
 import shutil
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -16,9 +17,12 @@ from kfs._core.errors import InputError
 from kfs._core.groups import FeatureGroups
 from kfs._core.settings import Settings
 from kfs._core.targets import Classification, Multilabel, Regression
+from kfs._deploy.destination import Destination
+from kfs._deploy.onnx_file import write_onnx
 from kfs._encoding.training_set import TrainingSet
-from kfs._network.final_model import fit_model
-from kfs._network.keras_model import export_panel, to_keras
+from kfs._guessing.family import in_family
+from kfs._models.final_model import fit_models
+from kfs._models.keras_model import export_panel, to_keras
 
 pytestmark = pytest.mark.usefixtures("workdir")
 RNG = np.random.default_rng(0)
@@ -36,11 +40,12 @@ def fitted(target, x=X, **options):
     data = Dataset(x, ("age", "b", "site"), target, {"site": ("p", "q", "r")})
     settings = Settings(FeatureGroups.resolve(data.names, ()), "r2", **options)
     training = TrainingSet.of(data, np.arange(300), settings)
-    return fit_model(training, np.arange(3), settings, 0, True), ModelCard.of(data, range(3), {})
+    (model,) = fit_models(training, [np.arange(3)], settings, 0, True)
+    return model, ModelCard.of(data, range(3), {})
 
 
 def in_onnx(model, card, rows):
-    export_panel(model, card, "m.onnx")
+    export_panel(model, card, Destination(Path("m.onnx")))
     session = onnxruntime.InferenceSession("m.onnx")
     dtype = "f8" if "double" in session.get_inputs()[0].type else "f4"
     return session.run(None, {"features": rows.astype(dtype)})[-1]
@@ -63,13 +68,13 @@ def test_every_form_agrees_also_on_unmeasured_rows(target, options):
     model, card = fitted(target, **options)
     expected, target = (
         model.predict(NEW),
-        target.with_family(np.arange(300), options.get("family", "auto")),
+        in_family(target, np.arange(300), options.get("family", "auto")),
     )
     assert target.metrics[target.ranking_metric](target.values, model.predict(X), None) > 0.85
     to_keras(model).save("m.keras")
     forms = [keras.saving.load_model("m.keras")(NEW), in_onnx(model, card, NEW)]
     if shutil.which("g++"):
-        export_panel(model, card, "m.h")
+        export_panel(model, card, Destination(Path("m.h")))
         forms.append(in_c("m", NEW))
     for got in forms:
         np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-6)
@@ -99,7 +104,7 @@ def test_a_large_offset_is_kept_in_onnx_and_refused_in_c(column, target, name):
         in_onnx(model, card, NEW + shift), model.predict(NEW + shift), rtol=0, atol=1e-4
     )
     with pytest.raises(InputError, match=f"too few digits for .*{name}"):
-        export_panel(model, card, "m.h")
+        export_panel(model, card, Destination(Path("m.h")))
 
 
 def test_a_log_link_predicts_no_more_than_the_largest_value_seen():
@@ -109,6 +114,7 @@ def test_a_log_link_predicts_no_more_than_the_largest_value_seen():
 
 def test_a_file_that_loses_the_predictions_on_real_rows_is_refused():
     model, card = fitted(numbers(SCORE), model="linear")
-    far = np.array([[1e39, 0, 0]])  # beyond float32
-    with pytest.raises(InputError, match="no file was written"), np.errstate(over="ignore"):
-        export_panel(model, card, "m.onnx", rows=far)
+    rows = NEW.astype(float)
+    exact = model.predict(rows) + SCORE.std()
+    with pytest.raises(InputError, match="no file was written"):
+        write_onnx(to_keras(model), Destination(Path("m.onnx")), card, rows, exact=exact)

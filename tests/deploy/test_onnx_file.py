@@ -10,6 +10,7 @@ from keras import layers
 
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError
+from kfs._deploy.destination import Destination
 from kfs._deploy.onnx_file import write_onnx
 
 ROWS = np.random.default_rng(0).normal(size=(64, 3)).astype("float32")
@@ -56,7 +57,7 @@ class Encode(layers.Layer):
 def test_a_classifier_gives_its_labels_as_typed(tmp_path, classes, dtype):
     model = network(layers.Dense(8, "relu"), layers.Dense(len(classes), "softmax"))
     described = card(task="classification", classes=classes)
-    difference = write_onnx(model, tmp_path / "m.onnx", described, ROWS)
+    difference = write_onnx(model, Destination(tmp_path / "m.onnx"), described, ROWS)
 
     outputs, expected = run(tmp_path / "m.onnx", ROWS), model(ROWS).numpy()
     assert list(outputs) == ["label", "probabilities"]
@@ -71,7 +72,7 @@ def test_a_classifier_gives_its_labels_as_typed(tmp_path, classes, dtype):
 
 def test_a_multilabel_model_gives_zeros_and_ones(tmp_path):
     model = network(layers.Dense(4, "sigmoid"))
-    write_onnx(model, tmp_path / "m.onnx", card(task="multilabel"), ROWS)
+    write_onnx(model, Destination(tmp_path / "m.onnx"), card(task="multilabel"), ROWS)
     outputs = run(tmp_path / "m.onnx", ROWS)
     assert list(outputs) == ["label", "probabilities"]
     assert outputs["label"].dtype == np.int64
@@ -83,7 +84,7 @@ def test_float64_input_with_gaps_keeps_its_precision(tmp_path):
         Encode(dtype="float64"), layers.Dense(2), layers.Rescaling(1e5, 3e5), dtype="float64"
     )
     rows = np.array([[1.7e9 + 1, np.nan, 2], [1.7e9 + 2, 1.7e9, 3], [np.nan, 1.7e9 - 7, np.nan]])
-    write_onnx(model, tmp_path / "m.onnx", card(task="regression"), rows)
+    write_onnx(model, Destination(tmp_path / "m.onnx"), card(task="regression"), rows)
     outputs = run(tmp_path / "m.onnx", rows)
     assert list(outputs) == ["prediction"]
     np.testing.assert_allclose(outputs["prediction"], model(rows), rtol=1e-5)
@@ -93,14 +94,20 @@ def test_rounding_before_a_confident_softmax_is_not_refused(tmp_path):
     model = network(layers.Dense(4096, "tanh"), layers.Dense(2, "softmax"))
     shared = np.random.default_rng(0).normal(size=(4096, 1)) * 300
     model.layers[-1].kernel.assign(model.layers[-1].kernel + shared)
-    assert 1e-5 < write_onnx(model, tmp_path / "m.onnx", card(), ROWS) < 1e-2
+    assert 1e-5 < write_onnx(model, Destination(tmp_path / "m.onnx"), card(), ROWS) < 1e-2
 
 
 def test_a_file_that_differs_from_keras_is_not_written(tmp_path):
     model, path = network(layers.Dense(2)), tmp_path / "m.onnx"
     path.write_text("the previous export")
     with pytest.raises(InputError, match=r"differs from Keras by 0\.001"):
-        write_onnx(model, path, card(), ROWS, expected=model(ROWS).numpy() + 1e-3)
+        write_onnx(
+            model,
+            Destination(path, overwrite=True),
+            card(),
+            ROWS,
+            expected=model(ROWS).numpy() + 1e-3,
+        )
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_text() == "the previous export"
 
@@ -108,13 +115,13 @@ def test_a_file_that_differs_from_keras_is_not_written(tmp_path):
 def test_an_operation_that_onnx_lacks_is_named(tmp_path, capfd):
     model = network(layers.Dense(2), layers.Lambda(tf.math.digamma))
     with pytest.raises(InputError, match="Digamma"):
-        write_onnx(model, tmp_path / "m.onnx", card(), ROWS)
+        write_onnx(model, Destination(tmp_path / "m.onnx"), card(), ROWS)
     assert not list(tmp_path.iterdir())
     assert capfd.readouterr() == ("", "")
 
 
 def test_the_graph_holds_only_the_arithmetic(tmp_path):
     model = network(layers.Dense(8, "relu"), layers.Dropout(0.5), layers.Dense(2, "softmax"))
-    write_onnx(model, tmp_path / "m.onnx", card(), ROWS)
+    write_onnx(model, Destination(tmp_path / "m.onnx"), card(), ROWS)
     operations = {node.op_type for node in onnx.load(tmp_path / "m.onnx").graph.node}
     assert operations <= {"MatMul", "Add", "Gemm", "Relu", "Softmax"}

@@ -20,10 +20,10 @@ from scipy import sparse
 from kfs import Predictor
 from kfs._cli.predict import main
 from kfs._core.card import ModelCard
-from kfs._readers.formats import parquet
-from kfs._readers.load import load_dataset
-from kfs._readers.options import ReadOptions
-from kfs._readers.tables import grid
+from kfs._intake.formats import parquet
+from kfs._intake.load import load_dataset
+from kfs._intake.options import ReadOptions
+from kfs._intake.tables import grid
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 
@@ -380,7 +380,7 @@ def test_a_failure_leaves_the_earlier_output_alone(model, run, tmp_path, monkeyp
     output = tmp_path / "out" / "o.csv"
     output.parent.mkdir()
     output.write_text("prediction\n1.0\n")
-    result = run(model(), "a,b\n" + "1,2\n" * 9 + "1,<5\n", "-o", output)
+    result = run(model(), "a,b\n" + "1,2\n" * 9 + "1,<5\n", "-o", output, "--overwrite")
     assert result.exit_code == 2 and "line 11, column 'b'" in result.stderr
     assert [path.read_text() for path in output.parent.iterdir()] == ["prediction\n1.0\n"]
 

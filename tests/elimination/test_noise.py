@@ -10,7 +10,7 @@ from kfs._core.settings import Settings
 from kfs._core.targets import Regression
 from kfs._elimination.chance import ScoreTest, discovery_threshold, standardised
 from kfs._encoding.training_set import TrainingSet
-from kfs._network.screening import above_noise
+from kfs._selection.screening import above_noise
 
 
 def real_columns(X, y, **more):

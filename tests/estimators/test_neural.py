@@ -95,8 +95,9 @@ def test_nullable_labels_come_back_as_given(dtype):
     model = KFSClassifier(np.int64(1), alpha=np.float32(0.01), random_state=np.uint8(0)).fit(X, y)
     assert model.classes_.dtype == model.predict(X).dtype == y.dtype.numpy_dtype
     assert model.score(X, y) > 0.7
-    with pytest.raises(ValueError, match="y has gaps"):
+    with pytest.warns(UserWarning, match="for lack of a target"):
         model.fit(X, y.where(X.c0 > 0))
+    assert model.classes_.dtype == y.dtype.numpy_dtype
 
 
 def test_a_numeric_id_and_a_restated_target_are_set_aside_unless_kept():

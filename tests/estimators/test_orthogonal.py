@@ -16,7 +16,7 @@ from sklearn.utils import ClassifierTags, estimator_checks
 
 from kfs import OrthogonalSelector
 from kfs._core.errors import InputError
-from kfs._linear import column_importance
+from kfs._selection.olsr import column_importance
 
 PLANTED = [4, 11, 17]
 THREE_CLASSES_IN_TWO_COLUMNS = [
@@ -83,7 +83,7 @@ def test_numeric_targets_in_any_units_give_one_panel(units):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(150, 24))
     one = X[:, PLANTED] @ [1, -1, 0.7] + 0.3 * rng.normal(size=150)
-    two = np.column_stack([X[:, 4] + X[:, 11], X[:, 17]])
+    two = np.column_stack([X[:, 4] + X[:, 11], X[:, 17] + 0.3 * rng.normal(size=150)])
     assert chosen(X, units * one, "auto", random_state=0) == PLANTED
     assert chosen(X / units, units * two, 3) == PLANTED
     assert chosen(X, two > 0, 3) == PLANTED
@@ -175,7 +175,7 @@ def test_bad_data_is_refused():
         OrthogonalSelector(2).fit(X, ["cat"] * len(X))
     with pytest.raises(InputError, match="same in every row"):
         OrthogonalSelector(2).fit(X, np.full((len(X), 2), 0.5))
-    with pytest.raises(InputError, match="gaps"):
+    with pytest.raises(InputError, match="only one class"):
         OrthogonalSelector(2).fit(X, np.array(["a", None] * 100))
     with pytest.raises(InputError, match="toarray"):
         OrthogonalSelector(2).fit(sparse.csr_array(X), y)

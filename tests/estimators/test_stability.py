@@ -16,7 +16,7 @@ from support import bare_session, noise, planted, save_table, selected, trained
 from kfs import KFSRegressor, OrthogonalSelector, StabilitySelector
 from kfs._core.dataset import Dataset
 from kfs._core.targets import Classification
-from kfs._validation.folds import half_sample
+from kfs._crossval.folds import half_sample
 
 
 def test_noise_columns_stay_under_the_cut_off_and_the_rest_export(tmp_path):

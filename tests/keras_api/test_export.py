@@ -96,7 +96,7 @@ def test_a_model_that_needs_float64_is_refused_and_the_old_file_stays(tmp_path):
     path = tmp_path / "m.onnx"
     path.write_text("the previous export")
     with pytest.raises(ValueError, match="float32"):
-        export(model, path)
+        export(model, path, overwrite=True)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["the previous export"]
 
 

@@ -191,7 +191,7 @@ def test_what_export_would_refuse_is_said_before_any_training(tmp_path, monkeypa
     def no_training(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("kfs.keras._selection.search.Search.rank", no_training)
+    monkeypatch.setattr("kfs.keras._selection.search.SizeSearch.rank", no_training)
     word, numbers = keras.Input((1,), dtype="string"), keras.Input((3,))
     hashed = layers.Hashing(4, output_mode="one_hot", name="odd")(word)
     words, table = np.array([*"abcdabcd"], object), rng.random((8, 3))

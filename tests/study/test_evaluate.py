@@ -16,7 +16,7 @@ from support import ROOT, bare_session, noise, planted, planted_classes, record,
 
 import kfs
 from kfs import KFSClassifier, KFSRegressor, KFSSurvival, Study, UnsupervisedSelector
-from kfs._validation import workers
+from kfs._crossval import workers
 
 pytestmark = pytest.mark.usefixtures("workdir")
 PLANTED = {"c1", "c4", "c7"}
@@ -64,7 +64,7 @@ def test_the_command_and_python_agree(estimator, flags, target):
 def classes():
     X, y = planted_classes(120, 8)
     X = X.rename(columns={"c1": "=c1"}).set_axis([f"s{row:03}" for row in range(120)])
-    y = np.where(y == "sick", "NA", "007")
+    y = pd.Categorical(np.where(y == "sick", "NA", "007"))
     return X, y, evaluate(KFSClassifier(3), X, y)
 
 
@@ -193,7 +193,7 @@ def test_the_split_that_is_given_wins():
         (linear(), {"fdr": 0.1}, "Leave out the number"),
         (linear(), {"stability": 1}, "stability is 1"),
         (linear(), {"allow": "c99"}, "'c99' in allow"),
-        (linear(), {"time": [1, 2]}, "each of the 40 rows"),
+        (linear(), {"time": [1, 2]}, "X has 40 rows, and time has 2"),
         (linear(), {"prevalence": 0.1}, "two classes"),
         (linear(), {"scoring": lambda estimator, X, y: 0}, "make_scorer"),
     ],

@@ -1,6 +1,7 @@
 """`kfs-validate` and `kfs.validate`, on models whose weights are written by hand."""
 
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -22,10 +23,11 @@ from kfs._core.model import Model, Network
 from kfs._core.result import Score
 from kfs._core.schema import NUMERIC, Schema
 from kfs._core.targets import Classification, Regression, Survival
-from kfs._readers.cohort import Cohort
+from kfs._crossval.cards import cards_for, with_claim
+from kfs._deploy.destination import Destination
+from kfs._intake.cohort import Cohort
 from kfs._study.validation import validate, validate_test
 from kfs._study.validation_rows import scorable
-from kfs._validation.cards import cards_for, with_claim
 
 pytestmark = pytest.mark.usefixtures("workdir")
 CLASSES = ("ill", "well")
@@ -67,11 +69,11 @@ def true_model(task="classification", **changes):
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
-    from kfs._network.keras_model import export_panel
+    from kfs._models.keras_model import export_panel
 
     path, fitted = tmp_path_factory.mktemp("model") / "panel.onnx", true_model(cutoff=0.2)
     card = with_claim(fitted._card, Score("roc_auc", (0.87,), (0.83, 0.9)))
-    export_panel(fitted._model, card, path)
+    export_panel(fitted._model, card, Destination(Path(path)))
     return path
 
 
@@ -142,8 +144,7 @@ def test_only_an_unchanged_validation_is_replaced(exported):
     with Path("out/predictions.csv").open("a") as file:
         file.write("mine")
     assert "changed after kfs wrote it" in run(f"{line} out", 2).stderr
-    Path("run").mkdir()
-    Path("run/result.json").write_text('{"selected": []}')
+    shutil.copytree(ROOT / "models/format3/run", "run")
     assert "training run" in run(f"{line} run", 2).stderr
 
 
@@ -211,8 +212,8 @@ def test_a_test_cohort_loses_the_rows_that_were_trained_on_or_never_measured():
     mixed = dataset(pd.concat([training[:30], new, unmeasured]), kind=Cohort, source="t", absent=())
     fitted = true_model(needs_one_of=["c0", "c2"])
     found = validate_test(fitted._card, fitted._model, scorable(mixed, dataset(training)), "f1")
-    repeated, empty = found.evidence.warnings
+    repeated, empty = found.warnings
     assert repeated.startswith("30 of the 135 rows") and empty.startswith("5 of the 105 rows")
-    assert found.scores.value["f1"] == pytest.approx(
+    assert found.scores["f1"].value == pytest.approx(
         metrics.f1_score(new.label == "ill", score > 0)
     )

@@ -8,7 +8,7 @@ from kfs._checks.profiles import affordable_rows, open_columns, read_columns, wi
 from kfs._checks.restated.classes import restating_classes
 from kfs._checks.restated.cuts import is_cut_from, may_be_cut
 from kfs._checks.restated.numbers import restating_numbers
-from kfs._checks.restated.sample import FEW_VALUES, FEWEST_ROWS, Sample
+from kfs._checks.restated.sample import FEW_VALUES, FEWEST_ROWS, Suspects
 from kfs._core.dataset import Annotation, Dataset
 from kfs._core.matrix import sample_rows
 
@@ -22,7 +22,7 @@ def restating_columns(data: Dataset) -> dict[int, str]:
     rows = _rows_of_each_class(data)
     columns, x = wide_sample(data.X, rows, open_columns(data, data.counted))
     names = [data.names[column] for column in columns]
-    sample = Sample(x, names, data.categories)
+    sample = Suspects(x, names, data.categories)
     found = _cut_columns(data, rows, columns, sample) | _restating(data, rows, sample)
     if len(found) == len(open_columns(data)):
         return {}
@@ -33,7 +33,7 @@ def restates(data: Dataset, name: str, column: Annotation) -> bool:
     """Of a column from beside the table, which may also be the score that a class was cut from."""
     rows = _rows_of_each_class(data)
     x, is_text = column.values[rows], column.kind == "category"
-    if _restating(data, rows, Sample(x[:, None], [name], {name: ()} if is_text else {})):
+    if _restating(data, rows, Suspects(x[:, None], [name], {name: ()} if is_text else {})):
         return True
     rows = sample_rows(data.n_rows, ROWS_FOR_A_CUT, np.random.default_rng(0))
     values = column.values[rows]
@@ -41,7 +41,7 @@ def restates(data: Dataset, name: str, column: Annotation) -> bool:
 
 
 def _cut_columns(
-    data: Dataset, rows: np.ndarray, columns: np.ndarray, sample: Sample
+    data: Dataset, rows: np.ndarray, columns: np.ndarray, sample: Suspects
 ) -> dict[int, str]:
     """Find the numbers that a target's classes were cut from, by their places in the sample."""
     fair, found = sample_rows(data.n_rows, ROWS_FOR_A_CUT, np.random.default_rng(0)), {}
@@ -63,7 +63,7 @@ def _classes(data: Dataset, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray]
             yield name, y[rows]
 
 
-def _restating(data: Dataset, rows: np.ndarray, sample: Sample) -> dict[int, str]:
+def _restating(data: Dataset, rows: np.ndarray, sample: Suspects) -> dict[int, str]:
     found: dict[int, str] = {}
     values = data.target.values[rows].reshape(len(rows), -1).astype(float)
     for name, y in zip(data.target.names, values.T, strict=False):

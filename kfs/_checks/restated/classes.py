@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from kfs._checks.profiles import ranks
-from kfs._checks.restated.sample import SLIPS, Sample
+from kfs._checks.restated.sample import SLIPS, Suspects
 
 MOST_STAGES = 6  # a number with more values is a count
 
 
 def restating_classes(
-    sample: Sample, x: np.ndarray, y: np.ndarray, target: str
+    sample: Suspects, x: np.ndarray, y: np.ndarray, target: str
 ) -> Iterator[tuple[int, str]]:
     """`x` has those of the sample's rows that have a class, and `y` its code."""
     gapped = np.flatnonzero((sample.gaps > 0) & (sample.gaps < 1))

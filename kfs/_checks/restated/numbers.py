@@ -8,14 +8,14 @@ import pandas as pd
 
 from kfs._checks.profiles import ranks
 from kfs._checks.restated import cuts
-from kfs._checks.restated.sample import FEW_VALUES, FEWEST_ROWS, SLIPS, Sample
+from kfs._checks.restated.sample import FEW_VALUES, FEWEST_ROWS, SLIPS, Suspects
 
 SAME = 0.9995  # a correlation that no second measurement reaches
 GROSS = 0.03  # of the rows, that a slip passes in their order
 
 
 def restating_numbers(
-    sample: Sample, x: np.ndarray, y: np.ndarray, target: str
+    sample: Suspects, x: np.ndarray, y: np.ndarray, target: str
 ) -> Iterator[tuple[int, str]]:
     """`x` has those of the sample's rows that have a `y`."""
     centred, truth = ranks(x) - 0.5, ranks(y[:, None])[:, 0] - 0.5

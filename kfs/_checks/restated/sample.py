@@ -15,7 +15,7 @@ FEW_VALUES = 10  # a column or a target with more is a measurement, and no class
 MANY_PEERS = 8  # columns of one kind, such as genotypes or counts
 
 
-class Sample:
+class Suspects:
     def __init__(
         self, x: np.ndarray, names: list[str], categories: Mapping[str, tuple[str, ...]]
     ) -> None:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from kfs._core import recipe
-from kfs._core.errors import InputError, listing
+from kfs._core.errors import listing
 from kfs._core.targets.links import LinkName
 
 Label: TypeAlias = str | int | float | bool
@@ -16,8 +16,6 @@ Weights: TypeAlias = np.ndarray | None
 MetricFunction: TypeAlias = Callable[[np.ndarray, np.ndarray, Weights], float]
 # Of one target's true values, the outputs and the weights: the weighted sum of the rows' losses.
 LossFunction: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
-# Reads the standardised inputs of some ascending rows from the table.
-Inputs: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 
 class Encoded(NamedTuple):
@@ -119,15 +117,6 @@ class Target:
         """Refuse a target that nothing could be learned from."""
 
     # Families
-
-    def with_family(
-        self, rows: np.ndarray, family: str = "auto", inputs: Inputs | None = None
-    ) -> "Target":
-        """This target in the family named, or in the one that these rows alone suggest."""
-        if family not in ("auto", *self.families):
-            choices = f"Use auto, {', '.join(self.families)}." if self.families else "Leave it out."
-            raise InputError(f"The family {family!r} doesn't suit this {self.task} task. {choices}")
-        return self
 
     def family_notes(self, row_names: Sequence[object] | np.ndarray) -> list[str]:
         """What was chosen and why. `row_names` has every row's number or id."""

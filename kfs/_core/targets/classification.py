@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from kfs._core.errors import InputError, listing
-from kfs._core.targets.base import Encoded, Inputs, ScorerView, Target, Weights
+from kfs._core.targets.base import Encoded, ScorerView, Target, Weights
 
 UNEVEN = 1.5  # the largest class over the smallest
 _CONTROL = re.compile(
@@ -104,15 +104,6 @@ class Classification(Target):
                 f"{self.names[0]!r} is different in every row, so it can't hold classes. "
                 "Name another --target, or pass --task regression for numbers."
             )
-
-    def with_family(
-        self, rows: np.ndarray, family: str = "auto", inputs: Inputs | None = None
-    ) -> Target:
-        from kfs._core.targets.ordered import choose_order  # a subclass of this one
-
-        super().with_family(rows, family)
-        plain = Classification(self.values, self.names, self.classes, self.positive)
-        return plain if family == plain.family else choose_order(plain, rows, family, inputs)
 
     def encode(self, rows: np.ndarray) -> Encoded:
         return Encoded((self.values[rows, None] == np.arange(self.n_outputs)).astype("f4"))

@@ -10,7 +10,6 @@ import numpy as np
 from kfs._core.errors import InputError, listing
 from kfs._core.targets.base import (
     Encoded,
-    Inputs,
     LossFunction,
     ScorerView,
     Target,
@@ -87,14 +86,6 @@ class Regression(Target):
 
     def check(self, source: str) -> None:
         refuse_constant(self, source)
-
-    def with_family(
-        self, rows: np.ndarray, family: str = "auto", inputs: Inputs | None = None
-    ) -> Target:
-        from kfs._core.targets.choice import choose_family  # among the subclasses of this one
-
-        super().with_family(rows, family)
-        return choose_family(self, rows, family, inputs)
 
     def family_notes(self, row_names: Sequence[object] | np.ndarray) -> list[str]:
         notes = []

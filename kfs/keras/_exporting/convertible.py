@@ -6,6 +6,7 @@ from pathlib import Path
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError
 from kfs._deploy.calling import outputs_of
+from kfs._deploy.destination import Destination
 from kfs._deploy.onnx_file import write_onnx
 from kfs.keras._exporting.portable import portable
 from kfs.keras._surgery import kinds
@@ -31,7 +32,7 @@ def onnx_obstacle(structure: Structure) -> str | None:
             card = ModelCard(origin.features, origin.positions, origin.n_features)
             with tempfile.TemporaryDirectory() as folder:
                 probe = rows if structure.is_named else rows[0]
-                write_onnx(copy, Path(folder, "trial.onnx"), card, probe, expected)
+                write_onnx(copy, Destination(Path(folder, "trial.onnx")), card, probe, expected)
     except InputError as error:
         return str(error)
     return None

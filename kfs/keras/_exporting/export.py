@@ -10,8 +10,9 @@ import keras
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError
 from kfs._core.targets import Label
-from kfs._deploy.c_header import Footprint, is_header, write_header
+from kfs._deploy.c_header import Footprint, write_header
 from kfs._deploy.calling import outputs_of
+from kfs._deploy.destination import Destination
 from kfs._deploy.onnx_file import write_onnx
 from kfs.keras._arguments import checked_names, distinct
 from kfs.keras._exporting.dense_stack import as_program
@@ -46,6 +47,7 @@ def export(
     classes: Iterable[Label] | None = None,
     threshold: float = 0.0,
     int8: bool = False,
+    overwrite: bool = False,
 ) -> ExportSummary:
     """Prune `model` and write it as an ONNX file, or as a C header if `path` ends in `.h`.
 
@@ -60,8 +62,7 @@ def export(
     knew, those of named inputs, or `x0`, `x1` and so on. `classes` names the columns of a
     classifier's output. `threshold` is that of `prune`. `int8` stores a header's weights in 8 bits.
     """
-    if int8 and not is_header(path):
-        raise InputError(f"int8 is for a C header, and {path} doesn't end in .h.")
+    to = Destination(Path(path), overwrite, int8=int8)
     with _one_at_a_time:
         structure = Structure(model)
         # In float32, or dead units would be folded into biases that round them.
@@ -77,13 +78,13 @@ def export(
         rows, footprint = only(structure, probe, kept), None
         source, its_rows = (compact, rows) if moved else (structure.model, probe)
         expected = outputs_of(without_half_precision(source), its_rows)
-        if is_header(path):
-            footprint = write_header(as_program(compact), path, card, rows[0], expected, int8)
+        if to.is_header:
+            footprint = write_header(as_program(compact), to, card, rows[0], expected)
             difference = footprint.difference
         else:
             difference = write_onnx(
                 portable(compact, origin.is_named),
-                path,
+                to,
                 card,
                 rows if origin.is_named else rows[0],
                 expected,

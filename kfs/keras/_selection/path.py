@@ -9,8 +9,8 @@ import pandas as pd
 
 from kfs._core.errors import InputError
 from kfs.keras._arguments import is_count
-from kfs.keras._selection.scores import Score
-from kfs.keras._selection.search import Fit, Ranking
+from kfs.keras._selection.scores import HeldOutScore
+from kfs.keras._selection.search import Order, Refitted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,10 +31,10 @@ class SelectionPath:
 
     def __init__(
         self,
-        ranking: Ranking,
-        fits: dict[int, Fit],
+        ranking: Order,
+        fits: dict[int, Refitted],
         smallest_as_good: int,
-        given: Score,
+        given: HeldOutScore,
         given_is_fair: bool,
     ) -> None:
         self._ranking, self._fits, self._given_is_fair = ranking, fits, given_is_fair

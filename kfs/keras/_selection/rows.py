@@ -16,7 +16,7 @@ from keras import tree
 from kfs._core.errors import InputError, listing
 from kfs._core.recipe import BATCH_SIZE
 from kfs._deploy.calling import input_names
-from kfs._readers.frames import frame_names
+from kfs._intake.frames import frame_names
 from kfs.keras._selection import recipe
 
 # A larger dataset is streamed through a pool of this size, as through a shuffle buffer.

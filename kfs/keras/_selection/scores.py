@@ -16,7 +16,7 @@ _PARTS = 20  # of the held-out rows, for a standard error
 Evaluate = Callable[[Batch], tuple[tf.Tensor, Any]]  # gives the loss and the outputs
 
 
-class Score(NamedTuple):
+class HeldOutScore(NamedTuple):
     loss: float
     metrics: dict[str, Any]
     by_part: np.ndarray  # the loss on each of the same few parts of the rows
@@ -42,7 +42,7 @@ def mean_loss(evaluate: Evaluate, rows: Rows) -> float:
     return total / len(rows) if np.isfinite(total) else np.inf
 
 
-def score(evaluate: Evaluate, rows: Rows, compiled: keras.Model) -> Score:
+def score(evaluate: Evaluate, rows: Rows, compiled: keras.Model) -> HeldOutScore:
     """The metrics are those of `compiled`, whose counters are reset, as by `evaluate`."""
     compiled.reset_metrics()
     total, results = 0.0, {}
@@ -55,12 +55,12 @@ def score(evaluate: Evaluate, rows: Rows, compiled: keras.Model) -> Score:
     counters = {"loss", *(f"{name}_loss" for name in _output_keys(compiled))}
     metrics = {name: _plain(value) for name, value in results.items() if name not in counters}
     parts = [np.arange(first, len(rows), _PARTS) for first in range(min(_PARTS, len(rows)))]
-    return Score(
+    return HeldOutScore(
         total / len(rows), metrics, np.array([mean_loss(evaluate, rows.part(p)) for p in parts])
     )
 
 
-def given_score(model: keras.Model, rows: Rows) -> Score:
+def given_score(model: keras.Model, rows: Rows) -> HeldOutScore:
     def evaluate(batch: Batch) -> tuple[tf.Tensor, Any]:
         outputs = called(model, batch["x"])
         return data_loss(model, batch, outputs), outputs
@@ -81,7 +81,9 @@ def constant_loss(model: keras.Model, rows: Rows) -> float:
     return mean_loss(evaluate, rows)
 
 
-def smallest_as_good(scores: Mapping[int, Score], full: Score, constant: float) -> int:
+def smallest_as_good(
+    scores: Mapping[int, HeldOutScore], full: HeldOutScore, constant: float
+) -> int:
     """The smallest size within one standard error of the full model, or else the best size.
 
     The error is bounded, or with few rows any size would pass, and with many none.

@@ -9,18 +9,18 @@ import numpy as np
 from kfs._core.groups import FeatureGroups
 from kfs._core.recipe import CLIP
 from kfs._elimination.candidates import Candidates
-from kfs._elimination.evidence import Evidence
+from kfs._elimination.evidence import ColumnTests
 from kfs._elimination.path import eliminate
 from kfs._elimination.start import screened_evidence
 from kfs.keras._selection import recipe
 from kfs.keras._selection.rows import Rows
-from kfs.keras._selection.scores import Score
+from kfs.keras._selection.scores import HeldOutScore
 from kfs.keras._selection.targets import as_matrix, row_weights
 from kfs.keras._selection.tuner import State
 from kfs.keras._selection.workbench import Plan, Workbench
 
 
-class Ranking(NamedTuple):
+class Order(NamedTuple):
     groups: FeatureGroups
     order: np.ndarray  # of the usable groups, the most useful first
     largest: int  # the first size on the path, which is within the budget
@@ -32,14 +32,14 @@ class Ranking(NamedTuple):
         return self.groups.cost(self.order[:size]) <= self.groups.budget
 
 
-class Fit(NamedTuple):
+class Refitted(NamedTuple):
     bench: Workbench
     state: State
     plan: Plan
-    score: Score
+    score: HeldOutScore
 
 
-class Search:
+class SizeSearch:
     """With `afresh`, refits start from new weights, and with `warm` from the user's. Given both,
     the held-out rows decide."""
 
@@ -63,7 +63,7 @@ class Search:
         to_the_end: bool = False,
         on_everything: bool = False,
         say: Callable[[str], None] | None = None,
-    ) -> Ranking:
+    ) -> Order:
         """Eliminate down to k, or to the budget, or `to_the_end`."""
         root, groups = self._bench, self._groups
         varying = np.unique(root.feature_of_lane[root.net.varies])
@@ -92,11 +92,11 @@ class Search:
                 break
         values[groups.required] = np.inf
         order = np.argsort(-values, kind="stable")[: np.count_nonzero(values > -np.inf)]
-        return Ranking(groups, order, largest)
+        return Order(groups, order, largest)
 
     def fits(
-        self, ranking: Ranking, sizes: Iterable[int], say: Callable[[str], None] | None = None
-    ) -> dict[int, Fit]:
+        self, ranking: Order, sizes: Iterable[int], say: Callable[[str], None] | None = None
+    ) -> dict[int, Refitted]:
         """For each size, the model that does best on the held-out rows."""
         fits = {}
         for size in sorted(sizes, reverse=True):
@@ -107,12 +107,12 @@ class Search:
             if self._afresh:
                 tries.append(bench.refit_afresh(kept))
             _, plan, state = min(tries, key=lambda each: each.loss)
-            fits[size] = Fit(bench, state, plan, bench.score(kept, state))
+            fits[size] = Refitted(bench, state, plan, bench.score(kept, state))
             if say:
                 say(f"Refitted on {size:,}: held-out loss {fits[size].score.loss:.4g}")
         return fits
 
-    def on_everything(self, ranking: Ranking, fits: dict[int, Fit]) -> dict[int, Fit]:
+    def on_everything(self, ranking: Order, fits: dict[int, Refitted]) -> dict[int, Refitted]:
         """The same trainings with the held-out rows too. The scores stay those of `fits`."""
         repeated = {}
         for size in sorted(fits, reverse=True):
@@ -127,7 +127,7 @@ class Search:
         self._latest = self._latest.narrowed(kept)
         return self._latest
 
-    def _screen(self, candidates: Candidates, rows: Rows, values: np.ndarray) -> Evidence | None:
+    def _screen(self, candidates: Candidates, rows: Rows, values: np.ndarray) -> ColumnTests | None:
         """Drop what isn't worth training on. For a table this is the estimators' screening, which
         also gives their evidence, and a place in `values` to order what it drops."""
         net, everything = self._bench.net, self._bench.split.everything

@@ -12,8 +12,8 @@ import pandas as pd
 from kfs._core.groups import Column
 from kfs._core.recipe import CURVE_SIZES
 from kfs.keras._selection.path import SelectionPath
-from kfs.keras._selection.scores import Score, constant_loss, smallest_as_good
-from kfs.keras._selection.search import Fit, Ranking
+from kfs.keras._selection.scores import HeldOutScore, constant_loss, smallest_as_good
+from kfs.keras._selection.search import Order, Refitted
 from kfs.keras._selection.task import Task, prepared
 from kfs.keras._surgery.structure import Structure
 
@@ -147,7 +147,7 @@ def selection_path(
     return SelectionPath(ranking, fits, size, task.given, task.has_validation_data)
 
 
-def _every_size(task: Task, say: Say) -> tuple[Ranking, dict[int, Fit], int]:
+def _every_size(task: Task, say: Say) -> tuple[Order, dict[int, Refitted], int]:
     """The fits within the budget, and the smallest size that is as good as the full model."""
     ranking = task.search.rank(None, to_the_end=True, say=say)
     full, fewest = len(ranking.order), max(int(ranking.groups.required.sum()), 1)
@@ -165,7 +165,7 @@ def _every_size(task: Task, say: Say) -> tuple[Ranking, dict[int, Fit], int]:
     return ranking, fits, size
 
 
-def _before_and_after(task: Task, n_kept: int, after: Score, is_inferred: bool) -> str:
+def _before_and_after(task: Task, n_kept: int, after: HeldOutScore, is_inferred: bool) -> str:
     rows = {
         "before": {"features": task.structure.n_features, **task.given.row},
         "after": {"features": n_kept, **after.row},

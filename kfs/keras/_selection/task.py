@@ -17,8 +17,8 @@ from kfs.keras._exporting.convertible import onnx_obstacle
 from kfs.keras._selection import recipe
 from kfs.keras._selection.rescaling import rescaled
 from kfs.keras._selection.rows import Rows
-from kfs.keras._selection.scores import Score, called, data_loss, given_score
-from kfs.keras._selection.search import Search
+from kfs.keras._selection.scores import HeldOutScore, called, data_loss, given_score
+from kfs.keras._selection.search import SizeSearch
 from kfs.keras._selection.starting import can_start_afresh
 from kfs.keras._selection.targets import class_weights, strata, weighted
 from kfs.keras._selection.workbench import Split, Workbench
@@ -28,10 +28,10 @@ from kfs.keras._surgery.structure import Structure
 class Task(NamedTuple):
     model: keras.Model
     structure: Structure
-    search: Search
+    search: SizeSearch
     k: int | None
     held_out: Rows
-    given: Score
+    given: HeldOutScore
     class_weights: dict[int, float]
     has_validation_data: bool  # so the given model hasn't seen the held-out rows
     ends_on_everything: bool  # the rows are too few to leave the held-out ones unused
@@ -89,7 +89,7 @@ def prepared(
     return Task(
         model,
         structure,
-        Search(bench, groups, rng, afresh=afresh, warm=warm),
+        SizeSearch(bench, groups, rng, afresh=afresh, warm=warm),
         k,
         split.held_out,
         given_score(model, split.held_out),

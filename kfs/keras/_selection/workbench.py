@@ -12,7 +12,7 @@ from kfs._core.recipe import BATCH_SIZE
 from kfs._elimination.candidates import Candidates
 from kfs.keras._selection import recipe
 from kfs.keras._selection.rows import Rows
-from kfs.keras._selection.scores import Score, mean_loss, score
+from kfs.keras._selection.scores import HeldOutScore, mean_loss, score
 from kfs.keras._selection.standardized import Standardized
 from kfs.keras._selection.starting import cut_back, initialise
 from kfs.keras._selection.tuner import State, Tuner
@@ -144,7 +144,7 @@ class Workbench:
         states = self._refit(kept, self.split.everything, plan)
         return next(state for n_steps, state in states if n_steps >= plan.n_steps)
 
-    def score(self, kept: np.ndarray, state: State) -> Score:
+    def score(self, kept: np.ndarray, state: State) -> HeldOutScore:
         self._start_from(state, kept)
         return score(self.tuner.evaluate, self.split.held_out, self._compiled)
 

@@ -1,0 +1,1 @@
+"""Cross-validation: folds, fits, workers, and the choice of k."""

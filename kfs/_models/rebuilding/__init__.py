@@ -1,0 +1,1 @@
+"""The models without a target, which rebuild all the columns from a few."""

@@ -1,1 +1,0 @@
-"""The networks that choose the columns, and those that ship."""

@@ -1,1 +1,0 @@
-"""Selection without a target: the columns from which all the others are rebuilt best."""

@@ -1,1 +1,0 @@
-"""Cross-validation: folds, fits, workers, tuning and statistics."""
