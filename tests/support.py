@@ -105,3 +105,12 @@ def read_frame(X):
     return load_in_memory(
         paired(table_of(X), np.linspace(0, 1, len(X))), ReadOptions(task=Regression.task)
     )
+
+
+def patients(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    smoker = rng.choice([" no", " yes", " Yes", " former"], n_rows, p=[0.5, 0.28, 0.02, 0.2])
+    table = pd.DataFrame({"age": rng.normal(60, 10, n_rows), "smoker": smoker})
+    table["crp"], table["noise"] = rng.lognormal(1, 1, n_rows), rng.normal(size=n_rows)
+    odds = (table.age - 60) / 5 + 3 * (table.smoker.str.lower() == " yes") + 1.5 * np.log(table.crp)
+    return table.assign(outcome=np.where(odds + rng.normal(size=n_rows) > 2.5, "ill", "well"))

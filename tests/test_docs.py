@@ -8,7 +8,7 @@ import nbformat
 import numpy as np
 import pytest
 from nbclient import NotebookClient
-from support import COMMANDS, ROOT, noise, run
+from support import COMMANDS, ROOT, noise, patients, run
 
 import kfs
 import kfs.keras
@@ -37,6 +37,11 @@ def write_made_up_mice():
 def test_examples_run(page, workdir):
     shutil.copytree(ROOT / "models", "models")
     write_made_up_mice()
+    if page.name == "deploying.md":
+        pytest.importorskip("shap")
+        patients(300, 0).to_csv("patients.csv", index=False)
+        run("kfs-train patients.csv --target outcome -k 3 --cv 2 --model linear -o served")
+        run("kfs-export served -o panel.onnx")
     namespace = {}
     for language, code in EXAMPLE.findall(text(page)):
         if language == "python":

@@ -11,13 +11,15 @@ from unittest.mock import patch
 import click
 import keras
 import numpy as np
+import onnx
 import onnxruntime
 import tensorflow as tf
 from common import ROOT, arrays, data_file, measure, print_header, print_row, seconds
 from problems import folds
 from selectors_compared import SELECTORS
+from sklearn.datasets import load_digits
 
-from kfs import KFSClassifier
+from kfs import KFSClassifier, Predictor
 from kfs._core.dataset import Dataset
 from kfs._core.groups import FeatureGroups
 from kfs._core.settings import Settings
@@ -199,6 +201,45 @@ def inference(folder: Path) -> None:
         times.append(seconds(partial(session.run, None, batch), 200))
         print(f"{k} inputs: {1e3 * times[-1]:.2f} ms for 1,024 rows")
     print(f"Ratio: {times[1] / times[0]:.1f}×")
+
+
+@main.command()
+def serving() -> None:
+    """The demo's model in onnxruntime beside its bare layers, and `Predictor` beside onnxruntime."""
+    X, y = load_digits(return_X_y=True, as_frame=True)
+    model, options = KFSClassifier(20, random_state=0).fit(X, y), onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    rows = X[model.get_feature_names_out()].to_numpy(np.float32)[:1024].copy()
+    with tempfile.TemporaryDirectory() as scratch:
+        model.export(path := f"{scratch}/model.onnx")
+        predictor, whole = Predictor(path), onnxruntime.InferenceSession(path, options)
+        graph = onnx.shape_inference.infer_shapes(onnx.load(path))
+    encoded = [node for node in graph.graph.node if node.op_type == "Clip"][-1].output[0]
+    layers = onnx.utils.Extractor(graph).extract_model([encoded], ["label", "probabilities"])
+    bare = onnxruntime.InferenceSession(layers.SerializeToString(), options)
+    inputs = np.random.default_rng(0).random((len(rows), bare.get_inputs()[0].shape[1]), "f4")
+    mapping = dict(zip(predictor.features, rows[0].tolist(), strict=True))
+    one_row = partial(whole.run, None, {"features": rows[:1]})
+    pairs = {
+        "1,024 rows, against the bare layers": (
+            partial(whole.run, None, {"features": rows}),
+            partial(bare.run, None, {encoded: inputs}),
+        ),
+        "`Predictor` on a mapping, against onnxruntime": (
+            partial(predictor.predict, mapping),
+            one_row,
+        ),
+        "`Predictor` on an array, against onnxruntime": (
+            partial(predictor.predict, rows[:1]),
+            one_row,
+        ),
+    }
+    print_header("Work", "Time", "The other's", "Ratio")
+    for title, both in pairs.items():
+        ours, theirs = np.min([[seconds(each, 100) for each in both] for _ in range(ROUNDS)], 0)
+        print_row(
+            [title, f"{1e6 * ours:,.0f} µs", f"{1e6 * theirs:,.0f} µs", f"{ours / theirs:.2f}"]
+        )
 
 
 if __name__ == "__main__":

@@ -27,6 +27,17 @@ _FILE = click.Path(path_type=Path)
 )
 @click.option("--overwrite", is_flag=True, help="Replace a file that isn't an unchanged export.")
 @click.option("-k", type=int, metavar="N", help="From a run: another size on its curve.")
+@click.option(
+    "--inputs",
+    type=click.Choice(["named", "matrix"]),
+    help="From a run: an input for each column, or one matrix. By default, named if one is text.",
+)
+@click.option(
+    "--interval",
+    type=float,
+    metavar="X",
+    help="From a run of numbers: add the ends of a prediction interval of this level, such as 0.9.",
+)
 @click.option("--float64", is_flag=True, help="From a run: take the input as float64.")
 @click.option(
     "--label-index",
@@ -53,6 +64,8 @@ def main(
     output: Path | None,
     overwrite: bool,
     k: int | None,
+    inputs: str | None,
+    interval: float | None,
     float64: bool,
     label_index: bool,
     int8: bool,
@@ -74,8 +87,11 @@ def main(
     is_run = source.is_dir() or (source.name == "model.keras" and _is_run_model(source))
     if is_run and (feature_names or classes):
         raise InputError("A run knows its names and classes. Leave out --feature-names/--classes.")
-    if not is_run and (k is not None or float64):
-        raise InputError("-k and --float64 need a run folder. For Keras, see kfs.keras.select.")
+    if not is_run and (k is not None or float64 or inputs or interval is not None):
+        raise InputError(
+            "-k, --inputs, --interval and --float64 need a run folder. For Keras, see "
+            "kfs.keras.select."
+        )
     if output is None:
         output = source / "model.onnx" if source.is_dir() else source.with_suffix(".onnx")
     if label_index and not is_run:
@@ -86,7 +102,7 @@ def main(
         raise InputError(
             f"-o {output} doesn't name an ONNX file or a header. End it in .onnx or .h."
         )
-    to = Destination(output, overwrite, float64, label_index, int8)
+    to = Destination(output, overwrite, float64, label_index, int8, inputs, interval)
     with warnings.catch_warnings(record=True) as caught:
         if is_run:
             folder = source if source.is_dir() else source.parent
@@ -100,12 +116,11 @@ def main(
 
 
 def _from_run(folder: Path, to: Destination, size: int | None, threshold: float) -> list[str]:
+    from kfs._deploy.panel_file import drop_small_rows, export_panel
     from kfs._store import run_folder
     from kfs._store.shipped_model import read_shipped
 
     record, card = run_folder.read_result(folder)
-    if to.label_index and not card.classes:
-        raise InputError(f"--label-index is for classes, and {folder} is a {card.task} run.")
     lines = []
     if size is not None and size != record["k"]:
         card, panel = run_folder.panel_of_size(run_folder.read_panels(folder), size)
@@ -116,9 +131,6 @@ def _from_run(folder: Path, to: Destination, size: int | None, threshold: float)
         )
     else:
         card, model = read_shipped(folder)
-    load_tensorflow()
-    from kfs._models.keras_model import drop_small_rows, export_panel
-
     if threshold:
         model, staying, moved = drop_small_rows(model, threshold)
         lines.append(
@@ -170,7 +182,7 @@ def _written(to: Destination, features: list[str], n_columns: int) -> str:
 
 def _checked(found: Footprint | float) -> str:
     if not isinstance(found, Footprint):
-        return f"In onnxruntime it agrees with Keras within {found:.1g}."
+        return f"In onnxruntime it agrees with the model within {found:.1g}."
     return (
         f"It needs {found.flash:,} bytes of flash besides its code, and {found.ram:,} "
         f"bytes of RAM. On random rows the outputs moved by up to {found.difference:.1g}."

@@ -27,13 +27,13 @@ from kfs._selection.unsupervised import Forward
 
 # These don't change the result, or count through the data that they name.
 _INCIDENTAL = {"data", "example", "labels", "test", "test_labels", "feature_groups", "costs"}
-_INCIDENTAL |= {"output", "overwrite", "jobs", "scheduler", "quiet"}
+_INCIDENTAL |= {"output", "overwrite", "jobs", "scheduler", "quiet", "fewest_in_class"}
 
 
 def make_problem(flags: Flags, loaded: Loaded) -> Problem:
     data = _with_positive(loaded.dataset, flags.positive)
     allowed = _names("--allow", flags.allow, {name.casefold() for name in data.names}, loaded)
-    folds = Folds(flags.cv, shuffle=not flags.no_shuffle, seed=flags.seed)
+    folds = Folds(flags.cv, shuffle=not flags.no_shuffle, seed=flags.seed).suited_to(data)
     folds.check(data)
     return pose(
         data,

@@ -31,10 +31,21 @@ from kfs._store import ownership
     metavar="FILE",
     help="Second file that holds the model's covariates, joined by id.",
 )
+@click.option(
+    "--interval",
+    type=float,
+    metavar="X",
+    help="For numbers: add the ends of a prediction interval of this level, such as 0.9.",
+)
 @file_options
 @click.version_option(package_name="kfs")
 def main(
-    model: Path, data: Path | None, output: Path | None, overwrite: bool, **flags: Any
+    model: Path,
+    data: Path | None,
+    output: Path | None,
+    overwrite: bool,
+    interval: float | None,
+    **flags: Any,
 ) -> None:
     """Predict each row of DATA with MODEL, an ONNX file from kfs-export.
 
@@ -64,7 +75,7 @@ def main(
     notes: list[str] = []
     warnings: list[str] = []
     with _opened(output) as file:
-        n_rows = write_predictions(file, predictor, data, options, notes, warnings)
+        n_rows = write_predictions(file, predictor, data, options, interval, notes, warnings)
     for note in notes:
         err.print(note)
     for message in warnings:

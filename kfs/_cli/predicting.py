@@ -11,6 +11,7 @@ from scipy import sparse
 
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError, printable
+from kfs._core.prediction_intervals import prediction_interval
 from kfs._deploy.predictor import Predictor
 from kfs._deploy.session import Inputs, Outputs
 from kfs._intake.columns import Column
@@ -28,6 +29,7 @@ def write_predictions(
     predictor: Predictor,
     data: Path,
     options: ReadOptions,
+    level: float | None,
     notes: list[str],
     warnings: list[str],
 ) -> int:
@@ -41,7 +43,14 @@ def write_predictions(
 
     for inputs, ids in _blocks(predictor, data, options, notes, warnings):
         n_unmeasured = watch.n_unmeasured
-        header, columns = _table(card, predictor._session.run(inputs, watch, first_row=n_rows + 1))
+        outputs = predictor._session.run(inputs, watch, first_row=n_rows + 1)
+        header, columns = _table(card, outputs)
+        if level is not None:
+            lower, upper = prediction_interval(card, outputs.prediction, level)
+            header += [
+                name.replace("prediction", end, 1) for end in ("lower", "upper") for name in header
+            ]
+            columns += _columns(lower) + _columns(upper)
         if watch.n_unmeasured > n_unmeasured:
             X = inputs["features"]
             rows = X if isinstance(X, np.ndarray) else X.toarray()

@@ -12,6 +12,7 @@ from kfs._cli.shell import load_tensorflow, warn
 from kfs._core.run import Source
 from kfs._core.spelling import COMMAND
 from kfs._core.targets import KINDS, Reconstruction
+from kfs._crossval.folds import FEWEST_IN_CLASS
 from kfs._intake.load import Loaded, load_cohort, load_dataset, load_example
 from kfs._intake.options import ReadOptions
 from kfs._store import checkpoints, ownership
@@ -24,7 +25,9 @@ from kfs._study.study import Study
 def train(flags: Flags, reading: ReadOptions) -> None:
     if flags.output:
         _refuse_folder(flags.output, flags, reading)
-    options = replace(reading, task=_task(flags, reading), allowed=flags.allow)
+    options = replace(
+        reading, task=_task(flags, reading), allowed=flags.allow, fewest_in_class=FEWEST_IN_CLASS
+    )
     loaded = load_dataset(flags.data, options) if flags.data else load_example(options)
     cohort = load_cohort(flags.test, options, loaded, flags.test_labels) if flags.test else None
     problem = make_problem(flags, loaded)

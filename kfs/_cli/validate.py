@@ -50,7 +50,8 @@ def main(
     kfs-validate panel.onnx cohort.csv -o validation
     kfs-validate runs/panel cohort.csv --group patient --by site --prevalence 0.02
 
-    Nothing is trained. The model knows its columns and its target's name.
+    Nothing is trained. The model knows its columns and its target's name. If DATA lacks the
+    target, the inputs are only compared with those of training.
     """
     from kfs._study.validation import validate_cohort
     from kfs._study.validation_model import frozen

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -38,9 +39,11 @@ CARD_KEYS = (
     "covariates",
     "needs_one_of",
     "family",
+    "residuals",
 )
 _ALWAYS_STORED = CARD_KEYS[: CARD_KEYS.index("reader") + 1]
 _MOST_HORIZONS = 5
+_OUTPUT_NAMES = ("label", "probabilities", "classes", "prediction", "survival", "lower", "upper")
 
 
 @dataclass(frozen=True)
@@ -66,11 +69,17 @@ class ModelCard:
     n_subjects: int | None = None  # of training: its rows, unless subjects repeat
     class_shares: list[float] = field(default_factory=list)  # of training, for each of `classes`
     # Of training: the share of `gaps`, and the `mean` and `sd`, or the `shares` of the levels.
+    # Numbers also have some `cuts`, and the share of the values `below` each.
     distributions: dict[str, dict[str, Any]] = field(default_factory=dict)
     covariates: list[str] = field(default_factory=list)  # the features that aren't of the panel
     # A row with a gap in all of these says nothing. Empty if training had such rows.
     needs_one_of: list[str] = field(default_factory=list)
     family: str | None = None  # of the target, which decides the metric of `score`
+    # For each target of numbers, quantiles of its held-out residuals. See `prediction_intervals`.
+    residuals: dict[str, Any] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {item.name: getattr(self, item.name) for item in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """An older pickle lacks the later fields."""
@@ -85,6 +94,17 @@ class ModelCard:
     def columns(self) -> list[str]:
         """The features before any total."""
         return self.features[:-1] if self.counts else self.features
+
+    @cached_property
+    def input_names(self) -> list[str]:
+        """Those of a file with an input for each feature. An output's name gets an underscore."""
+        names = []
+        for feature in self.features:
+            name = feature
+            while name in _OUTPUT_NAMES or (name != feature and name in self.features):
+                name += "_"
+            names.append(name)
+        return names
 
     @property
     def claim(self) -> str:
@@ -156,6 +176,7 @@ class ModelCard:
             covariates=[name for name in self.covariates if name in features],
             needs_one_of=[name for name in self.needs_one_of if name in features],
             score={},  # it was that of the whole model
+            residuals={},
         )
 
     def to_record(self) -> dict[str, Any]:
@@ -195,6 +216,9 @@ class ModelCard:
         positions = [int(column) for column in columns]
         features = [data.names[position] for position in positions]
         counts = {data.names[column]: column for column in data.counted}
+        if "spellings" in reader:
+            own = {name: each for name, each in reader["spellings"].items() if name in features}
+            reader = reader | {"spellings": own}
         return cls(
             features=[*features, TOTAL] if counts else features,
             positions=[*positions, len(data.names)] if counts else positions,

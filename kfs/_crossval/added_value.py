@@ -1,6 +1,7 @@
 """Whether a group of columns adds to some others, by an F-test on a line and a V for each input."""
 
 import numpy as np
+from scipy.stats import rankdata
 
 from kfs._core.groups import FeatureGroups
 from kfs._core.matrix import sample_rows
@@ -26,6 +27,18 @@ class AddedValue:
         self._members, self._group_of = members, group_of[is_wanted]
         self._y = data.target.as_numbers(training.targets.y)[sample]
         self._n_subjects = None if data.groups is None else len(np.unique(data.groups[rows]))
+
+    def alone(self) -> np.ndarray:
+        """Test each member's ranks, whose p-value holds far into the tail, beside the required."""
+        ranks, given = (
+            rankdata(self._x, axis=0),
+            self._x[:, np.isin(self._group_of, self._required)],
+        )
+        tests = (
+            association(ranks[:, self._group_of == group], self._y, given, self._n_subjects)
+            for group in self._members
+        )
+        return np.array([test.p_value for test in tests])
 
     def beside_all(self) -> np.ndarray:
         """Each member's p-value, given all the others."""

@@ -27,6 +27,7 @@ SIMULATED = 20_000  # useless columns
 FEW_GROUPS = 200  # among more, a column's rank follows from its own strength
 MARGIN = 2.0  # as a column has more than one try, and real ones are less alike than simulated
 CONTENDING = 4.0  # a column that more useless ones would match isn't worth a second test
+TESTED_ALONE = 10
 NARROW = 60  # inputs
 
 
@@ -76,7 +77,7 @@ def discover_in(
         name: discover(
             rankings, TrainingSet.of(data, row_sets[name], settings), settings.feature_groups
         )
-        for name, rankings in search.runner.run_groups("HalfRanking halves", fits).items()
+        for name, rankings in search.runner.run_groups("Ranking halves", fits).items()
     }
 
 
@@ -98,6 +99,10 @@ def discover(
             # Among a few columns a high rank is no feat, but each can be tested beside all others.
             p_values = AddedValue(tested, training, groups).beside_all()
             false = np.minimum(false, MARGIN * len(tested) * p_values)
+        # Near-copies share a high rank among them, so the best are also tested on their own.
+        best = np.argsort(-scores[tested], kind="stable")[:TESTED_ALONE]
+        p_values = AddedValue(tested[best], training, groups).alone()
+        false[best] = np.minimum(false[best], MARGIN * len(tested) * p_values)
         # A column that only correlates with a real one ranks high too.
         contenders = np.argsort(false, kind="stable")[: np.count_nonzero(false < CONTENDING)]
         if len(contenders):
@@ -133,7 +138,7 @@ def _useless_columns(n_groups: int, n_halves: int) -> tuple[np.ndarray, np.ndarr
     """Their ascending scores, and how many columns of one table each stands for.
 
     By chance, a useless column has a normal z in the whole table, and z ± noise in two halves.
-    HalfRanking by that is as steady as chance can be, so a noisier method errs on the safe side.
+    Ranking by that is as steady as chance can be, so a noisier method errs on the safe side.
     """
     rng = np.random.default_rng(0)
     if n_groups <= FEW_GROUPS:

@@ -1,7 +1,7 @@
 """Folds and resamples that respect classes, subjects and time."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import rankdata
@@ -11,6 +11,7 @@ from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
 
 Split = tuple[np.ndarray, np.ndarray]
+FEWEST_IN_CLASS = 3  # one to test, and two to learn from
 TIME_BLOCKS = 20  # of which a half takes ten
 
 
@@ -43,6 +44,13 @@ class Folds:
                     "and use TimeSeriesSplit."
                 )
 
+    def suited_to(self, data: Dataset) -> "Folds":
+        """Take fewer folds if that lets each of them test every class."""
+        counts = range(self.count, 1, -1) if data.target.classes else ()
+        return replace(
+            self, count=next((n for n in counts if not data.target.shortage(n)), self.count)
+        )
+
     def check(self, data: Dataset) -> None:
         """Refuse data that can't fill this many folds."""
         if self.given:
@@ -52,7 +60,7 @@ class Folds:
         if rare := data.target.shortage(self.count):
             raise InputError(
                 f"{rare}, which is too few for {self.count} folds. "
-                "Use fewer folds (--cv), or merge or remove that class."
+                + ("Merge or remove that class." if data.target.classes else "Use fewer (--cv).")
             )
         most, what = self._capacity(data, np.arange(data.n_rows))
         if most < self.count:

@@ -19,6 +19,8 @@ class Destination:
     float64: bool = False
     label_index: bool = False
     int8: bool = False
+    inputs: str | None = None  # "named" or "matrix". None takes the first if a column is text
+    interval: float | None = None
 
     def __post_init__(self) -> None:
         path = self.path
@@ -26,6 +28,10 @@ class Destination:
             raise InputError(
                 "A C header takes floats and gives no label. Leave out --float64 and --label-index."
             )
+        if self.inputs not in (None, "named", "matrix"):
+            raise InputError(f"inputs is {self.inputs!r}. Give 'named' or 'matrix'.")
+        if self.is_header and (self.inputs == "named" or self.interval is not None):
+            raise InputError("--inputs named and --interval are for an ONNX file. Leave them out.")
         if self.int8 and not self.is_header:
             raise InputError(f"--int8 is for a C header, and {path} doesn't end in .h.")
         if path.is_dir():

@@ -10,16 +10,13 @@ import numpy as np
 import onnx
 import tensorflow as tf
 import tf2onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError, listing
 from kfs._deploy import onnx_lookup
 from kfs._deploy.calling import as_inputs, output_names
-from kfs._deploy.onnx_outputs import add_outputs, output_name
-
-OPSET = 15  # with this IR version, a run's file works in onnxruntime 1.10 and later
-IR_VERSION = 8
+from kfs._deploy.onnx_outputs import OPSET, add_outputs, finished, output_name
 
 _converting = threading.Lock()  # tf2onnx keeps its handlers and its counters in globals
 # Its failures reach the user as our errors. Without a handler, Python would print them as well.
@@ -41,30 +38,10 @@ def to_onnx(
     outputs = [output_name(card)] if len(model.outputs) == 1 else output_names(model)
     outputs = _tidy(graph, [*inputs, *outputs])[len(inputs) :]
     add_outputs(graph, card)
-    opsets = [helper.make_opsetid("", OPSET)]
-    if any(node.domain == onnx_lookup.DOMAIN for node in graph.node):
-        opsets.append(helper.make_opsetid(onnx_lookup.DOMAIN, onnx_lookup.VERSION))
-    proto = helper.make_model(
-        graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="kfs"
-    )
-    helper.set_model_props(proto, card.to_metadata())
     try:
-        onnx.checker.check_model(proto, full_check=True)
+        return finished(graph, card), outputs
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         raise _unconvertible(error) from error
-    return proto, outputs
-
-
-def with_nudged_kernels(proto: onnx.ModelProto, change: float) -> bytes:
-    """The file with each entry of each kernel larger or smaller by that share."""
-    rng, nudged = np.random.default_rng(0), onnx.ModelProto()
-    nudged.CopyFrom(proto)
-    for constant in nudged.graph.initializer:
-        values = numpy_helper.to_array(constant)
-        if values.dtype.kind == "f" and values.ndim > 1 and len(values) > 1:
-            values = values * (1 + change * rng.choice([-1, 1], values.shape)).astype(values.dtype)
-            constant.CopyFrom(numpy_helper.from_array(values, constant.name))
-    return nudged.SerializeToString()
 
 
 def _convert(model: keras.Model) -> onnx.ModelProto:

@@ -11,8 +11,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from kfs._core.errors import InputError
+from kfs._core.prediction_intervals import prediction_interval
 from kfs._core.targets import Survival
 from kfs._deploy import shaped_rows
+from kfs._deploy.plain_rows import PlainRows
 from kfs._deploy.session import Inputs, Outputs, Session
 from kfs._deploy.table_rows import as_matrix
 from kfs._intake.ranges import RangeWatch
@@ -54,6 +56,10 @@ class Predictor:
         self._path, self._content = state["_path"], state["_content"]
         self._session = Session(self._path.name, self._content)
         self._card = self._session.card
+        has_plan = self._card.task is not None and not self._card.counts
+        self._plain = (
+            PlainRows(self._card, self._session.inputs["features"].dtype) if has_plan else None
+        )
         self.features = list(self._card.features)
         self.classes = list(self._card.classes)
 
@@ -71,6 +77,10 @@ class Predictor:
             raise InputError(f"{self._path.name} gives no probabilities. Use predict.")
         return probabilities
 
+    def predict_interval(self, rows: Any, level: float = 0.9) -> np.ndarray:
+        """Predict the range in which each row's true number lies with the probability `level`."""
+        return np.stack(prediction_interval(self._card, self._run(rows).prediction, level), axis=-1)
+
     def predict_survival(self, rows: Any, times: ArrayLike) -> np.ndarray:
         """The probability of no event up to each of `times`, as rows × times."""
         if self._card.task != Survival.task:
@@ -78,6 +88,8 @@ class Predictor:
         return self._card.survival(self._run(rows).prediction, times)
 
     def _run(self, rows: Any) -> Outputs:
+        if self._plain and (matrix := self._plain.matrix(rows)) is not None:
+            return self._session.run_checked(matrix)
         watch = RangeWatch(self._card)
         outputs = self._session.run(self._inputs(rows), watch)
         watch.refuse_blank_columns()

@@ -33,6 +33,16 @@ class Outputs(NamedTuple):
     probabilities: np.ndarray | None = None
 
 
+def by_column(card: ModelCard, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Turn rows of numbers and codes into the feed of a panel's file with named inputs."""
+    feed = dict(zip(card.input_names, np.ascontiguousarray(rows.T)[:, :, None], strict=True))
+    for name, feature in zip(feed, card.features, strict=True):
+        if levels := card.categories.get(feature):
+            codes = np.where(np.isnan(feed[name]), -1, feed[name]).astype(int)
+            feed[name] = np.array([*levels, ""], object)[codes]
+    return feed
+
+
 class Session:
     def __init__(self, source: str, content: bytes) -> None:
         self.source, self._content = source, content
@@ -40,6 +50,13 @@ class Session:
         try:
             self.card = ModelCard.from_metadata(self._runtime.get_modelmeta().custom_metadata_map)
             self.inputs = {given.name: _described(given) for given in self._runtime.get_inputs()}
+            self._is_by_column = self._takes_columns()
+            if self._is_by_column:  # to its callers it is the same model as one that takes a matrix
+                dtype = max(
+                    (each.dtype for each in self.inputs.values() if each.dtype.kind == "f"),
+                    default=np.dtype("f4"),
+                )
+                self.inputs = {"features": Input(dtype, (len(self.inputs),))}
             self._outputs = self._output_names()
             is_consistent = self._is_consistent()
         except InputError as error:
@@ -66,6 +83,16 @@ class Session:
         n_rows = next(iter(inputs.values())).shape[0]
         batches = [self._run_batch(feed) for feed in self._feeds(inputs, watch, first_row)]
         values = [np.concatenate(parts)[:n_rows] for parts in zip(*batches, strict=True)]
+        return self._as_outputs(values)
+
+    def run_checked(self, rows: np.ndarray) -> Outputs:
+        """Run a few rows of a panel, which are in the input's type and need no check."""
+        return self._as_outputs(self._run_batch({"features": rows}))
+
+    def _takes_columns(self) -> bool:
+        return self.card.task is not None and list(self.inputs) == self.card.input_names
+
+    def _as_outputs(self, values: list[np.ndarray]) -> Outputs:
         if self.card.task is None and len(values) > 1:
             return Outputs(dict(zip(self._outputs, map(_squeezed, values), strict=True)))
         if self.card.task is None and self.card.classes:
@@ -138,6 +165,7 @@ class Session:
         return values
 
     def _run_batch(self, feed: dict[str, np.ndarray]) -> list[np.ndarray]:
+        feed = by_column(self.card, feed["features"]) if self._is_by_column else feed
         try:
             return self._runtime.run(self._outputs, feed)
         except Exception as error:  # onnxruntime's errors share no narrower base

@@ -31,6 +31,7 @@ from kfs._core.targets import Classification, Target
 from kfs._crossval.cards import cards_for
 from kfs._crossval.cutoff import cutoff_for
 from kfs._crossval.fits import Refit
+from kfs._crossval.folds import FEWEST_IN_CLASS
 from kfs._crossval.problem import Problem, pose, with_positive
 from kfs._crossval.runner import Runner
 from kfs._crossval.search import Search
@@ -162,6 +163,8 @@ class NeuralSelector(Selector):
         float64: bool = False,
         label_index: bool = False,
         int8: bool = False,
+        inputs: str | None = None,
+        interval: float | None = None,
         overwrite: bool = False,
     ) -> None:
         """Write a verified ONNX file that takes the selected columns' raw values.
@@ -171,9 +174,8 @@ class NeuralSelector(Selector):
         header, whose weights `int8` makes smaller.
         """
         check_is_fitted(self)
-        to = Destination(Path(path), overwrite, float64, label_index, int8)
-        load_tensorflow()
-        from kfs._models.keras_model import export_panel
+        to = Destination(Path(path), overwrite, float64, label_index, int8, inputs, interval)
+        from kfs._deploy.panel_file import export_panel
 
         export_panel(self._model, self._card, to)
 
@@ -212,7 +214,8 @@ class NeuralSelector(Selector):
         rules.check_parameters(self, self._rules)
         table = self._learn_names(X)
         kept = self._kept_in(table, allow)
-        options = ReadOptions(task=self._task(y), allowed=kept)
+        fewest = FEWEST_IN_CLASS if is_study else 0
+        options = ReadOptions(task=self._task(y), allowed=kept, fewest_in_class=fewest)
         facts = {"groups": groups, "time": time, "sample_weight": sample_weight}
         loaded = self._with_target(self._load(table, y, options, **facts), y)
         data = loaded.dataset
@@ -229,11 +232,12 @@ class NeuralSelector(Selector):
                 "estimator. Give a scorer's name, or use sklearn.metrics.make_scorer."
             )
         settings = replace(self._settings(data, list(loaded.set_aside)), **more_settings)
+        folds = inputs.folds_of(self.cv, X, y, groups, loaded, settings.seed)
         problem = pose(
             data,
             settings,
             method or self._method,
-            inputs.folds_of(self.cv, X, y, groups, loaded, settings.seed),
+            folds.suited_to(data) if is_study else folds,
             counts=self.counts,
             independent_rows=independent_rows,
             allowed=find_columns(data.names, allow, "allow"),

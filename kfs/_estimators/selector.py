@@ -72,7 +72,7 @@ class Selector(SelectorMixin, BaseEstimator):
     def _warn_of(self, loaded: Loaded) -> None:
         for name, why in loaded.set_aside.items():
             warnings.warn(f"Column {name!r} can't be selected: {why}.", stacklevel=3)
-        for note in loaded.target_notes:
+        for note in (*loaded.target_notes, *loaded.warnings):
             warnings.warn(note, stacklevel=3)
 
     def _columns(self, frame: pd.DataFrame, positions: Any) -> list[Column]:

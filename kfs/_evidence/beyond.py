@@ -44,6 +44,6 @@ def _as_columns(
         outputs = outputs / np.maximum(np.abs(outputs).max(axis=0), 1e-300)
         return y, outputs / np.maximum(outputs.std(axis=0), 1e-300)
     if outputs.shape[1] != y.shape[1]:  # grades are one number
-        return y, outputs @ np.arange(outputs.shape[1])[:, None]
+        return y, outputs @ np.argsort(target.grades)[:, None]
     chances = outputs.clip(1e-4, 1 - 1e-4)
     return y, np.log(chances / (1 - chances))

@@ -79,19 +79,21 @@ def load_labelled(
 
     `by` names columns to return as text. The `subjects` of training keep their numbers in `groups`.
     """
-    is_assumed = not options.target and isinstance(source, Path)
+    is_assumed = not options.target_names
     options = trained_options(_with_trained_roles(options, card), card)
     options = replace(options, columns=(*options.columns, *by))
     opened = open_for(card, source, options, True, may_lack)
     table, names, coded = opened.roles.data, opened.card.features, opened.coded
     notes, warnings, unseen = [*table.notes, *opened.notes], list[str](), Unseen()
     options = _where_found(options, opened.roles)
-    if is_assumed and options.target and not any(map(opened.roles.find, options.target_names)):
-        if not (opened.roles.labels or table.targets):
-            fix = "--test-labels" if may_lack else "--labels, or the column with --target"
-            lacking = f"{table.source} lacks the target {listing(options.target)}"
-            raise InputError(f"{lacking}. Name the file of labels with {fix}.")
-        options = replace(options, target=())  # the file's own, or the labels file's only one
+    if is_assumed and not _has_target(opened.roles, options):
+        if (opened.roles.labels and not opened.roles.is_paired and options.target) or table.targets:
+            options = replace(options, target=())  # the file's own, or the labels file's only one
+        elif may_lack and options.target_names:
+            lacking = f"{table.source} lacks the target {listing(options.target_names)}"
+            raise InputError(f"{lacking}. Name the file of labels with --test-labels.")
+        else:
+            options = replace(options, task=Reconstruction.task, event=None, duration=None)
     options = replace(options, covariates=tuple(p.name for p in opened.described.values()))
     labelled = label(opened.roles, options, notes, warnings)
 
@@ -129,6 +131,14 @@ def load_labelled(
         notes=notes,
         warnings=warnings + [unseen_warning(name, list(new)) for name, new in unseen.items()],
     )
+
+
+def _has_target(roles: Roles, options: ReadOptions) -> bool:
+    """In Python the target is what was passed as `y`. A column without any value is none."""
+    places = (
+        roles.targets if roles.is_paired else filter(None, map(roles.find, options.target_names))
+    )
+    return any(place.table.sample(place.position).counts for place in places)
 
 
 def describe_roles(labelled: Labelled, options: ReadOptions) -> dict[str, object]:
@@ -179,6 +189,8 @@ def _where_found(options: ReadOptions, roles: Roles) -> ReadOptions:
 
 def _coded_target(labelled: Labelled, card: ModelCard) -> Target:
     target, source = labelled.target, labelled.roles.tables[0].source
+    if isinstance(target, Reconstruction) and card.task != target.task:
+        return target
     if isinstance(target, Classification):
         target = replace(targets.with_classes(target, card.classes, source), positive=card.positive)
     elif not isinstance(target, Reconstruction) and len(target.names) != len(card.targets):

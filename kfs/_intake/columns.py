@@ -22,7 +22,9 @@ _LEVEL = re.compile(
     r"[<>≤≥]=? ?[\d.]+|[\d.]+ ?(\+|[-–] ?[\d.]+)|[^\W\d]{3}[^\d]*"
 )  # <=20, 3+, rotary
 _LETTERED_ID = re.compile(r"[A-Za-z]{1,2}\d+|\d+(?![kKM])[A-Za-z]")  # c168 or 136A, and not 20k
-_ID_NAME = re.compile(r"(?i:(.*[\s_.-])?id|id[\s_.-]\D+|unnamed: 0|row\.?names)|.*[a-z]I[Dd]")
+_ID_NAME = re.compile(
+    r"(?i:(.*[\s_.-])?id|id[\s_.-]\D+|unnamed: 0|row\.?names)|.*[a-z]I[Dd]|#?[FI]ID"
+)
 
 
 def is_id_name(name: str) -> bool:

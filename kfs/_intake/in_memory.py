@@ -20,10 +20,11 @@ from kfs._intake.options import ReadOptions
 from kfs._intake.roles import targets
 from kfs._intake.roles.labelled import Labelled, label
 from kfs._intake.roles.places import Place, Roles
+from kfs._intake.tables.long import refuse_long_frame
 from kfs._intake.tables.table import ArrayTable, Table
 
 # What a model from Python records of its table. The rest describes a file's layout.
-_RECORDED = ("units", "roles", "id", "annotated")
+_RECORDED = ("units", "roles", "id", "annotated", "spellings")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -142,6 +143,7 @@ def _alone(y: Any, **facts: Any) -> Roles:
 
 def load_in_memory(roles: Roles, options: ReadOptions) -> Loaded:
     """Read as a file is read, but leave every column in its place. One that is set aside is NaN."""
+    refuse_long_frame(roles.data)
     loaded, table = dataset_of(roles, options), roles.data
     names = tuple(table.names[: table.n_candidates])
     is_feature = np.isin(np.arange(len(names)), loaded.positions)

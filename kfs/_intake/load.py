@@ -19,6 +19,7 @@ from kfs._intake.formats.opening import read_table
 from kfs._intake.options import ReadOptions
 from kfs._intake.roles import ids, row_facts
 from kfs._intake.roles.annotations import read_annotations
+from kfs._intake.roles.bookkeeping import bookkeeping_columns
 from kfs._intake.roles.labelled import Labelled, label
 from kfs._intake.roles.places import Roles
 
@@ -73,6 +74,11 @@ def dataset_of(files: Roles, options: ReadOptions) -> Loaded:
         raise InputError(
             f"{table.source} has no columns left to select from.{aside} {table.hint}".rstrip()
         )
+    if found.left_behind:
+        warnings.append(
+            "These columns have values only in rows that were left out, so they can't be selected: "
+            f"{listing(found.left_behind, 10)}. Move their values to the rows with the target."
+        )
     learning.add_covariates(found, labelled, options.categorical)
     if is_rebuilt:
         _check(target := replace(target, names=tuple(found.names)), table.source, [])
@@ -93,6 +99,7 @@ def dataset_of(files: Roles, options: ReadOptions) -> Loaded:
     reader |= {"id": labelled.id and labelled.id.name, "named": table.named, "na": list(options.na)}
     reader |= {"flags": options.layout_flags, "units": found.units}
     reader |= learning.describe_covariates(labelled) | {"roles": describe_roles(labelled, options)}
+    reader |= {"spellings": found.spellings} if found.spellings else {}
     reader["annotated"] = {n: why for n, why in set_aside.items() if n in dataset.annotations}
     for said, names in (
         ("Read as numbers, without the unit", found.units),
@@ -178,7 +185,9 @@ def _target_positions(roles: Roles) -> set[int]:
 def _reasons(labelled: Labelled, options: ReadOptions, kept: set[int]) -> dict[int, str]:
     """Why columns of the data file are no features, before their values are read."""
     roles, table = labelled.roles, labelled.roles.data
-    reasons = dict.fromkeys(ids.named_id_columns(table, kept), ID)
+    added = bookkeeping_columns(table.names[: table.n_candidates])
+    reasons = {position: why for position, why in added.items() if position not in kept}
+    reasons |= dict.fromkeys(ids.named_id_columns(table, kept), ID)
     reasons |= dict.fromkeys(set(table.index) - kept, ID)
     reasons |= {p.position: ID for p in (labelled.id, *labelled.keys) if p and p.table is table}
     for why, place in (("group", roles.group), ("time", roles.time), ("weight", roles.weight)):

@@ -1,6 +1,6 @@
 """What the user said about a file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,6 +41,9 @@ class ReadOptions:
     samples: tuple[str, ...] = ()  # what the labels file may call the samples
     allowed: tuple[str, ...] = ()  # numbers that stay, even if they look like ids or counters
     reader: Mapping[str, Any] | None = None  # how the training file was read
+    # For each column that a model reads, its levels. A column of numbers has none.
+    levels: Mapping[str, Sequence[str]] | None = None
+    fewest_in_class: int = 0  # a study can't score a smaller class, and leaves it out
     keeps_empty_rows: bool = False
     lists_features: bool = False  # as a table of costs does
 

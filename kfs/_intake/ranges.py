@@ -12,6 +12,8 @@ MARGIN = 0.5  # far is this share of the range's width beyond either end
 FAR_SHARE = 0.1  # of the rows; fewer are outliers, not another scale
 ENOUGH_ROWS = 10  # from here on, most rows just outside the range are no accident either
 USUAL_GAPS = 0.25
+SAMPLED_ROWS = 5000
+CUTS = (0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975, 0.99)
 BY_CHANCE = 0.05  # a blank column is accepted if training's gaps would leave it blank this often
 
 
@@ -27,9 +29,13 @@ class Tally:
         }
         self._low, self._high = np.full((2, len(names)), np.nan)
         self._count, self._mean, self._spread = np.zeros((3, len(names)))
+        self._sample, self._stride = np.empty((0, len(names))), 1
 
     def add(self, block: np.ndarray) -> None:
         block, is_known = block.astype(float), ~np.isnan(block)
+        self._sample = np.r_[self._sample, block[-self._n_rows % self._stride :: self._stride]]
+        while len(self._sample) > SAMPLED_ROWS:
+            self._sample, self._stride = self._sample[::2], 2 * self._stride
         self._n_rows += len(block)
         self._low = np.fmin(self._low, np.fmin.reduce(block, initial=np.nan))
         self._high = np.fmax(self._high, np.fmax.reduce(block, initial=np.nan))
@@ -51,8 +57,8 @@ class Tally:
             if low < high and place not in self._levels
         }
 
-    def distributions(self) -> dict[str, dict[str, Any]]:
-        """As a card holds them."""
+    def distributions(self, like: ModelCard | None = None) -> dict[str, dict[str, Any]]:
+        """Describe each column as a card does. New rows are counted at the cuts of a card."""
         found: dict[str, dict[str, Any]] = {}
         for place, (name, count) in enumerate(zip(self._names, self._count.tolist(), strict=True)):
             found[name] = {"gaps": 1 - count / max(self._n_rows, 1)}
@@ -61,7 +67,22 @@ class Tally:
             elif count:
                 sd = float(self._spread[place] / np.sqrt(max(count - 1, 1)))
                 found[name] |= {"mean": float(self._mean[place]), "sd": sd}
+                values = np.sort(self._sample[~np.isnan(self._sample[:, place]), place])
+                cuts = like.distributions.get(name, {}).get("cuts") if like else _cuts(values)
+                if cuts and len(values):
+                    below = (np.searchsorted(values, cuts) / len(values)).round(5).tolist()
+                    found[name] |= {"cuts": cuts, "below": below}
         return found
+
+
+def _cuts(ordered: np.ndarray) -> list[float]:
+    """Cut near some quantiles, and halfway between two values, so that rounding moves no row."""
+    distinct = np.unique(ordered)
+    if len(distinct) < 2:
+        return []
+    places = np.searchsorted(distinct, np.quantile(ordered, CUTS, method="lower"))
+    places = np.unique(places.clip(max=len(distinct) - 2))
+    return (distinct[places] / 2 + distinct[places + 1] / 2).tolist()
 
 
 class RangeWatch:

@@ -1,21 +1,15 @@
-"""A trained panel as a Keras model that takes raw values, and as an ONNX file."""
+"""A trained panel as a Keras model that takes raw values."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import keras
 import numpy as np
 
-from kfs._core.card import ModelCard
-from kfs._core.errors import InputError
 from kfs._core.model import Model
 from kfs._core.targets import KINDS
 from kfs._core.targets.links import ACTIVATIONS, grade_layer
-from kfs._deploy.c_header import Footprint, write_panel_header
-from kfs._deploy.destination import Destination
-from kfs._deploy.onnx_file import write_onnx
-from kfs._deploy.precision import has_imprecise_outputs, imprecise_columns, probe, probe_inputs
+from kfs._deploy.precision import has_imprecise_outputs, imprecise_columns
 from kfs.keras._counts import LogPerMillion
 from kfs.keras._encode import Ceiling, Encode, Fallback
 
@@ -65,28 +59,3 @@ def _dense(
     outputs = layer(x)
     layer.set_weights([kernel, bias])
     return outputs
-
-
-def drop_small_rows(model: Model, threshold: float) -> tuple[Model, np.ndarray, float]:
-    """Return the smaller model, the positions of its columns, and how far the outputs moved."""
-    schema, network = model.schema, model.network
-    first = np.hstack([part for part in (network.kernels[0], network.skip) if part is not None])
-    staying = np.sqrt(np.bincount(schema.source, np.square(first).sum(axis=1))) > threshold
-    if not staying.any():
-        raise InputError(f"A threshold of {threshold:g} would drop every column. Lower it.")
-    smaller, rows = model.narrowed(staying), probe(schema)
-    moved = np.abs(smaller.predict(rows[:, staying]) - model.predict(rows)).max()
-    return smaller, np.flatnonzero(staying), float(moved)
-
-
-def export_panel(model: Model, card: ModelCard, to: Destination) -> Footprint | float:
-    """Write the file, once it agrees with the model on rows like the training rows.
-
-    Return what a C header needs, or by how much an ONNX file differs from Keras.
-    """
-    rows = probe_inputs(model, card)
-    if to.is_header:
-        return write_panel_header(model, card, to, rows)
-    card = replace(card, label_index=True) if to.label_index and card.classes else card
-    network = to_keras(model, "float64" if to.float64 else None, card.is_count)
-    return write_onnx(network, to, card, rows, exact=model.predict(card.normalised(rows)))

@@ -14,6 +14,8 @@ import numpy as np
 from kfs._checks.confounders import confounder_outputs, find_confounders
 from kfs._core.dataset import Dataset
 from kfs._core.equation import equation
+from kfs._core.errors import listing
+from kfs._core.prediction_intervals import residual_quantiles
 from kfs._core.result import CONFOUNDERS, PANEL, Result
 from kfs._core.run import Run, Source
 from kfs._core.spelling import Spelling
@@ -142,12 +144,12 @@ def _with_evidence(
     result = replace(result, warnings=(*advice(settings, result, evidence.held), *result.warnings))
     claim = next(score for score in result.scores if score.metric == evidence.ranking_metric)
     card, by_size = with_claim(card, claim), {point.size: point.score for point in result.curve}
+    card = replace(card, residuals=residual_quantiles(evidence.held))
     other_cards = [
         with_claim(other, by_size[panel.size]) if panel.size in by_size else other
         for other, panel in zip(other_cards, result.other_panels, strict=True)
     ]
     result, test = with_test_scores(result, card, problem, cohort) if cohort else (result, None)
-    chosen = settings if result.alpha is None else replace(settings, alpha=result.alpha)
     run = Run(
         data,
         settings,
@@ -157,7 +159,7 @@ def _with_evidence(
         other_cards,
         replace(source, warnings=[*source.warnings, *result.warnings]),
         method=problem.method.name,
-        method_description=problem.method.describe(chosen),
+        method_description=_how_chosen(problem, result),
         folds=problem.folds.describe(data),
         splitting=problem.splitting,
         versions=_versions(),
@@ -165,6 +167,18 @@ def _with_evidence(
         adds_to_confounders=adds,
     )
     return run, test
+
+
+def _how_chosen(problem: Problem, result: Result) -> str:
+    settings, columns = problem.settings, result.panel.model.columns
+    columns = np.setdiff1d(columns, settings.covariates)
+    kept = [
+        problem.data.names[at] for at in columns if settings.feature_groups.required_columns[at]
+    ]
+    if kept and len(kept) == len(columns):
+        return "The columns were named in advance, and none was selected from the data."
+    chosen = settings if result.alpha is None else replace(settings, alpha=result.alpha)
+    return problem.method.describe(chosen) + f" Named in advance: {listing(kept, 30)}." * bool(kept)
 
 
 def _with_confounders(problem: Problem, result: Result) -> tuple[Result, tuple[str, ...], bool]:

@@ -21,7 +21,7 @@ VALIDATION_FORMAT = 1
 
 def record_of(run: Run, test: CohortEvidence | None) -> dict[str, Any]:
     found = _record(run) | {"conclusion": conclusion(run, test), "verdict": verdict(run, test)}
-    return _as_stored(found | ({"test": cohort_record(test)} if test else {}))
+    return as_stored(found | ({"test": cohort_record(test)} if test else {}))
 
 
 def cohort_record(evidence: CohortEvidence) -> dict[str, Any]:
@@ -56,10 +56,10 @@ def cohort_record(evidence: CohortEvidence) -> dict[str, Any]:
         "warnings": evidence.warnings,
         "model": card.to_record(),
     }
-    return _as_stored(record)
+    return as_stored(record)
 
 
-def _as_stored(record: dict[str, Any]) -> dict[str, Any]:
+def as_stored(record: dict[str, Any]) -> dict[str, Any]:
     """Use JSON's own types, so that a record is the same fresh and read back."""
     return json.loads(json.dumps(without_nan(record)))
 
@@ -107,7 +107,7 @@ def _record(run: Run) -> dict[str, Any]:
     if result.comparison:
         record["comparison"] = {name: _arm(arm) for name, arm in result.comparison.items()}
     if result.stability:
-        record["stability"] = _stability(result.stability, run.data.names)
+        record["stability"] = _stability(result.stability, run)
     if result.test_scores:
         record["test_scores"] = {name: each.mean for name, each in result.test_scores.items()}
         record["test_intervals"] = {name: s.interval for name, s in result.test_scores.items()}
@@ -188,13 +188,15 @@ def _arm(arm: Arm) -> dict[str, Any]:
     }
 
 
-def _stability(stability: Stability, names: tuple[str, ...]) -> dict[str, Any]:
+def _stability(stability: Stability, run: Run) -> dict[str, Any]:
+    """Only a column that could have been left out is called stable."""
+    names, required = run.data.names, run.settings.feature_groups.required_columns
     frequencies = zip(names, stability.frequencies.tolist(), strict=True)
     return {
         "resamples": stability.n_resamples,
         "cutoff": stability.cutoff,
         "index": stability.index,
-        "stable": [names[column] for column in stability.stable],
+        "stable": [names[column] for column in stability.stable if not required[column]],
         "frequencies": {name: frequency for name, frequency in frequencies if frequency},
         "stand_ins": {
             names[column]: {names[other]: correlation for other, correlation in others}

@@ -81,6 +81,8 @@ class Study(Findings):
         float64: bool = False,
         label_index: bool = False,
         int8: bool = False,
+        inputs: str | None = None,
+        interval: float | None = None,
         overwrite: bool = False,
     ) -> None:
         """Write the model as `kfs-export` does: an ONNX file, or a C header for NAME.h.
@@ -91,9 +93,8 @@ class Study(Findings):
             raise InputError("This study selected no column, so it has no model.")
         panels = [*self._contents.other_panels, (self._contents.card, panel)]
         card, panel = run_folder.panel_of_size(panels, panel.size if k is None else k)
-        to = Destination(Path(path), overwrite, float64, label_index, int8)
-        load_tensorflow()
-        from kfs._models.keras_model import export_panel
+        to = Destination(Path(path), overwrite, float64, label_index, int8, inputs, interval)
+        from kfs._deploy.panel_file import export_panel
 
         export_panel(panel.model, card, to)
 

@@ -17,7 +17,15 @@ from kfs._core.held_out import HeldOut
 from kfs._core.matrix import dense_blocks
 from kfs._core.model import Model
 from kfs._core.settings import Metric
-from kfs._core.targets import Classification, Positive, Regression, Robust, Survival, Target
+from kfs._core.targets import (
+    Classification,
+    Positive,
+    Reconstruction,
+    Regression,
+    Robust,
+    Survival,
+    Target,
+)
 from kfs._evidence.cohort import CohortEvidence
 from kfs._evidence.shift import shifts
 from kfs._guessing.family import in_family
@@ -34,12 +42,13 @@ from kfs._study.predictions import with_ids
 from kfs._study.record import cohort_record
 from kfs._study.validation_model import Frozen, frozen
 from kfs._study.validation_rows import Scorable, refuse_unscorable, scorable
+from kfs._study.watching import watch_feed
 
 
 def validate(
     model: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     groups: Any = None,
     by: Any = None,
@@ -88,6 +97,8 @@ class Validation(Findings):
         folder.mkdir(parents=True, exist_ok=True)
         tables = {ownership.PREDICTIONS: self.predictions}
         write_results(folder, self._record, self._report, tables)
+        if self.predictions.empty:  # those of an earlier validation
+            (folder / ownership.PREDICTIONS).unlink(missing_ok=True)
 
 
 def check_prevalence(prevalence: float | None, card: ModelCard) -> None:
@@ -107,6 +118,8 @@ def validate_cohort(
     """Read a cohort, from a file or from Python, and score the model on it."""
     check_prevalence(prevalence, model.card)
     cohort = load_labelled(source, options, _with_target(model.card, options), by)
+    if isinstance(cohort.target, Reconstruction):
+        return _of_feed(model, cohort, prevalence)
     if model.card.task is None and not model.card.classes:
         _refuse_two_classes(cohort)
     columns = np.arange(len(model.card.features))
@@ -114,6 +127,27 @@ def validate_cohort(
     record, id_name = cohort_record(evidence), model.card.reader.get("id") or "id"
     predictions = with_ids(*evidence.held.table(model.card), rows, cohort.ids, id_name)
     return Validation(record, predictions, partial(_report, evidence, record))
+
+
+def _of_feed(model: Frozen, feed: Cohort, prevalence: float | None) -> Validation:
+    if feed.by or prevalence is not None:
+        raise InputError(
+            f"{feed.source} lacks the target {listing(model.card.targets)}, which --by and "
+            "--prevalence need. Name it with --target or --labels."
+        )
+    if not model.card.distributions:
+        raise InputError(
+            f"{feed.source} lacks the target {listing(model.card.targets)}, and {model.name} is "
+            "too old to know its training rows' distribution. Give the target, or train again."
+        )
+    record, found = watch_feed(model.card, feed)
+
+    def report() -> str:
+        from kfs._report.pages import fill
+
+        return fill("feed.html", model=model.name, card=model.card, record=record, shifts=found)
+
+    return Validation(record, pd.DataFrame(), report)
 
 
 def _with_target(card: ModelCard, options: ReadOptions) -> ModelCard:
@@ -194,7 +228,7 @@ def _scored(
         cohort.source,
         card,
         held,
-        shifts(card, tally.distributions(), watch.shares_outside(), n_subjects),
+        shifts(card, tally.distributions(card), watch.shares_outside(), n_subjects),
         {column: texts[rows] for column, texts in cohort.by.items()},
         prevalence,
         metric,

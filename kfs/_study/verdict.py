@@ -22,6 +22,8 @@ _UNDECIDED = ", as far as these rows can tell."
 
 
 def conclusion(run: Run, test: CohortEvidence | None) -> Conclusion:
+    if _predicts_without_a_panel(run):
+        return "signal"
     if not run.evidence.beats_chance or _fails(test):
         return "no signal"
     if _explained_by(run):
@@ -38,6 +40,14 @@ def verdict(run: Run, test: CohortEvidence | None) -> list[str]:
         return own + cohort_verdict.verdict(test)
     first = f"In cross-validation, {own[0][0].lower()}{own[0][1:]}"
     return ["The panel fails on the test cohort.", *cohort_verdict.verdict(test), first]
+
+
+def _predicts_without_a_panel(run: Run) -> bool:
+    """Whether no column passed a false discovery rate, though all of them together beat chance."""
+    if run.result.panel.size or not run.settings.fdr or run.covariates or run.confounders:
+        return False
+    baselines, metric = run.evidence.baselines, run.evidence.ranking_metric
+    return baselines[FOREST].scores[metric].interval[0] > baselines[CHANCE].scores[metric].mean
 
 
 def _fails(test: CohortEvidence | None) -> bool:
@@ -57,6 +67,8 @@ def _cross_validated_verdict(run: Run) -> list[str]:
         none = f"No column passes a false discovery rate of {run.settings.fdr:g}"
         if run.covariates:
             return [f"{none}, beside {listing(run.covariates)}."]
+        if _predicts_without_a_panel(run):
+            return [f"{none}, but the columns predict together. Choose k in place of a rate."]
         return [f"{none}, so none can be told from chance."]
     if not run.evidence.beats_chance:
         return [f"The panel can't be told from chance: {against}"]

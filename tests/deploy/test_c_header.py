@@ -18,8 +18,8 @@ from kfs._core.model import Model, Network
 from kfs._core.schema import GAP, NUMERIC, Schema
 from kfs._deploy.c_header import write_panel_header
 from kfs._deploy.destination import Destination
+from kfs._deploy.panel_file import export_panel
 from kfs._deploy.precision import probe_inputs
-from kfs._models.keras_model import export_panel
 from kfs.keras import export
 
 pytestmark = [
@@ -69,7 +69,7 @@ def test_a_panel_gives_what_its_onnx_file_gives(task, widths, skip, counts):
         card = replace(card, features=features, positions=positions, counts={"a": 0, "b": 5})
     rows = probe_inputs(model, card)
     rows[0, 1] = 7  # no such level
-    export_panel(model, card, Destination(Path("m.onnx")))
+    export_panel(model, card, Destination(Path("m.onnx"), inputs="matrix"))
     expected = in_onnxruntime("m.onnx", rows)
     full = write_panel_header(model, card, Destination(Path("full.h")), rows)
     np.testing.assert_allclose(in_c("full", rows), expected, atol=2e-5)

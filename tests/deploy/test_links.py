@@ -1,6 +1,7 @@
 """Every family's model gives the same in NumPy, Keras, ONNX and C, and by its equation."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import keras
@@ -15,14 +16,15 @@ from kfs._core.dataset import Dataset
 from kfs._core.equation import equation
 from kfs._core.errors import InputError
 from kfs._core.groups import FeatureGroups
+from kfs._core.model import Model
 from kfs._core.settings import Settings
 from kfs._core.targets import Classification, Multilabel, Regression
 from kfs._deploy.destination import Destination
-from kfs._deploy.onnx_file import write_onnx
+from kfs._deploy.panel_file import export_panel
 from kfs._encoding.training_set import TrainingSet
 from kfs._guessing.family import in_family
 from kfs._models.final_model import fit_models
-from kfs._models.keras_model import export_panel, to_keras
+from kfs._models.keras_model import to_keras
 
 pytestmark = pytest.mark.usefixtures("workdir")
 RNG = np.random.default_rng(0)
@@ -45,7 +47,7 @@ def fitted(target, x=X, **options):
 
 
 def in_onnx(model, card, rows):
-    export_panel(model, card, Destination(Path("m.onnx")))
+    export_panel(model, card, Destination(Path("m.onnx"), inputs="matrix"))
     session = onnxruntime.InferenceSession("m.onnx")
     dtype = "f8" if "double" in session.get_inputs()[0].type else "f4"
     return session.run(None, {"features": rows.astype(dtype)})[-1]
@@ -112,9 +114,9 @@ def test_a_log_link_predicts_no_more_than_the_largest_value_seen():
     assert model.predict(NEW).max() == np.exp(SCORE).max()
 
 
-def test_a_file_that_loses_the_predictions_on_real_rows_is_refused():
+def test_a_file_that_loses_the_predictions_on_real_rows_is_refused(monkeypatch):
     model, card = fitted(numbers(SCORE), model="linear")
-    rows = NEW.astype(float)
-    exact = model.predict(rows) + SCORE.std()
+    off = replace(model, network=model.network.rescaled(1, SCORE.std()))
+    monkeypatch.setattr(Model, "predict", lambda _, rows: off.network(off.schema.encode(rows)))
     with pytest.raises(InputError, match="no file was written"):
-        write_onnx(to_keras(model), Destination(Path("m.onnx")), card, rows, exact=exact)
+        export_panel(model, card, Destination(Path("m.onnx")))

@@ -69,7 +69,7 @@ def true_model(task="classification", **changes):
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
-    from kfs._models.keras_model import export_panel
+    from kfs._deploy.panel_file import export_panel
 
     path, fitted = tmp_path_factory.mktemp("model") / "panel.onnx", true_model(cutoff=0.2)
     card = with_claim(fitted._card, Score("roc_auc", (0.87,), (0.83, 0.9)))
@@ -123,7 +123,7 @@ def test_repeated_visits_add_no_certainty(exported, flags):
     [
         (lambda table: table.drop(columns="c2"), "", "'c2'"),
         (lambda table: table.assign(c2=np.nan), "", "'c2'"),
-        (lambda table: table.drop(columns="label"), "", "'label'"),
+        (lambda table: table.drop(columns="label"), "--target label", "'label'"),
         (lambda table: table.replace("ill", "sick"), "", "'sick'"),
         (lambda table: table[table.label == "ill"], "", "only one class"),
         (lambda table: table, "--by amount", "different values"),

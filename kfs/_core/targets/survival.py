@@ -68,11 +68,18 @@ class EfronTies:
 
 
 def cox_loss(risk: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
-    """Cox's negative log partial likelihood, and its gradient at the risks."""
-    ties, risk = EfronTies(y), risk - risk.max()
-    hazards, counted = weights * np.exp(risk), weights[ties.events]
+    """Return Cox's negative log partial likelihood, and its gradient at the risks.
+
+    Tied events share their mean weight, so that the order of the rows doesn't matter.
+    """
+    ties, risk = EfronTies(y * np.c_[weights > 0, np.ones(len(y))]), risk - risk.max()
+    own, when = weights[ties.events], ties.when
+    hazards, counted = (
+        weights * np.exp(risk),
+        np.bincount(when, own)[when] / np.bincount(when)[when],
+    )
     totals = ties.risk_set_sums(hazards) + 1e-300
-    loss = counted @ (np.log(totals) - risk[ties.events])
+    loss = counted @ np.log(totals) - own @ risk[ties.events]
     return loss, hazards * ties.exposures(counted / totals) - weights * y[:, 0]
 
 
@@ -131,14 +138,15 @@ class Survival(Target):
     @classmethod
     def output_gradient(cls, ops: Any, outputs: Any, y: Any, weights: Any) -> Any:
         """That of `cox_loss` among these rows, from a matrix of pairs, as they aren't sorted."""
-        event, time = y[..., :1], y[..., 1:]
+        event, time = y[..., :1] * ops.cast(weights > 0, outputs.dtype), y[..., 1:]
         others_event, others_time = (ops.swapaxes(column, -1, -2) for column in (event, time))
         at_risk = ops.cast(others_time >= time, outputs.dtype)
         tied = ops.cast(ops.equal(others_time, time), outputs.dtype) * others_event
         earlier = ops.sum(ops.tril(tied, -1), axis=-1, keepdims=True)
-        risk_sets = at_risk - tied * earlier / ops.maximum(ops.sum(tied, -1, keepdims=True), 1)
+        n_tied = ops.maximum(ops.sum(tied, -1, keepdims=True), 1)
+        risk_sets, counted = at_risk - tied * earlier / n_tied, (tied @ weights) / n_tied
         hazards = weights * ops.exp(outputs - ops.max(outputs, axis=-2, keepdims=True))
-        shares = weights * event / (risk_sets @ hazards + 1e-30)
+        shares = counted * event / (risk_sets @ hazards + 1e-30)
         return hazards * (ops.swapaxes(risk_sets, -1, -2) @ shares) - weights * event
 
     def strata(self, rows: np.ndarray) -> np.ndarray:

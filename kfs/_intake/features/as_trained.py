@@ -40,7 +40,9 @@ def trained_options(options: ReadOptions, card: ModelCard) -> ReadOptions:
     """Add what the model knows of its columns, their gaps and its training file."""
     reader = {"n_features": card.n_columns, **card.reader}
     na, covariates = (*options.na, *reader.get("na", ())), tuple(reader.get("covariates", ()))
-    options = replace(options, columns=tuple(card.features), reader=reader)
+    levels = {name: card.categories.get(name, ()) for name in card.features if card.task}
+    levels |= {name: list(map(str, card.classes)) for name in card.targets}
+    options = replace(options, columns=tuple(card.features), reader=reader, levels=levels)
     return replace(options, na=na, covariates=covariates)
 
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
+import pandas as pd
 
 from kfs._core.dataset import Matrix
 from kfs._core.errors import InputError
 from kfs._core.matrix import refuse_extremes
 from kfs._intake import cells
-from kfs._intake.columns import Coding, Column, codings, learn_coding
+from kfs._intake.columns import Coding, Column, codings, find_levels, learn_coding
 from kfs._intake.features.inserting import inserted
-from kfs._intake.features.matrices import kept_rows, plain_numbers, read_matrix
+from kfs._intake.features.matrices import count_gaps, kept_rows, plain_numbers, read_matrix
 from kfs._intake.formats.parquet import ParquetTable
 from kfs._intake.roles.ids import numeric_reasons
 from kfs._intake.roles.labelled import Labelled
@@ -30,12 +32,21 @@ class Features:
     names: list[str] = field(default_factory=list)  # with the covariates from elsewhere
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
+    spellings: dict[str, dict[str, int]] = field(default_factory=dict)  # other ones, with the code
     merged: list[str] = field(default_factory=list)  # where a level had several spellings
+    left_behind: list[str] = field(default_factory=list)  # blank in the kept rows, and only there
     set_aside: dict[int, str] = field(default_factory=dict)  # position -> why
 
     def record(self, column: Column, coding: Coding) -> None:
         if coding.levels is not None:
             self.categories[column.name] = tuple(coding.levels)
+            stored = [
+                text for text in pd.unique(column.values.astype(object)) if isinstance(text, str)
+            ]
+            codes = find_levels([*map(cells.to_text, stored)], coding.levels)
+            pairs = zip(stored, codes, strict=True)
+            if others := {t: at for t, at in pairs if at is not None and t != coding.levels[at]}:
+                self.spellings[column.name] = others
             self.merged += [column.name] * (len(coding.levels) < len(column.counts))
         elif coding.unit:
             self.units[column.name] = coding.unit
@@ -85,6 +96,8 @@ def learn_features(
         coded = codings(found.names, found.categories, {"units": found.units})
         found.X, n_gaps = read_matrix(table, found.positions, coded, keep, {})
     found.n_gaps = int(n_gaps.sum())
+    is_left_behind = (n_gaps == found.X.shape[0]) & (count_gaps(X) < X.shape[0])
+    found.left_behind = list(compress(found.names, is_left_behind))
     return found
 
 

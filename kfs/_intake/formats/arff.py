@@ -26,8 +26,9 @@ _ATTRIBUTE = re.compile(
     rf"|(?P<number>numeric|real|integer)\b|string|date\s*(?P<date>{_QUOTED}|[^\s%]*))",
     re.IGNORECASE,
 )
-_JAVA_DATE = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "dd": "%d"}
-_JAVA_DATE |= {"HH": "%H", "mm": "%M", "ss": "%S", "SSS": "%f", "'": "", '"': ""}
+# In Java's patterns a run of one letter is a field, and the run's length matters only in these.
+_JAVA_RUNS = {"yy": "%y", "MMM": "%b", "MMMM": "%B", "EEEE": "%A"}
+_JAVA_LETTERS = dict(zip("yMdDHhmsSaEZX", "YmdjHIMSfpazz", strict=True))
 
 
 def read_arff(path: Path, options: ReadOptions) -> Table:
@@ -97,6 +98,16 @@ def _read_rows(rows: Iterator[list], lines: _Lines) -> pa.Table:
 
 def _typed(column: pa.ChunkedArray, attribute: re.Match[str]) -> pa.Array | pa.ChunkedArray:
     if attribute["date"] is not None:
-        spelled = re.sub("|".join(_JAVA_DATE), lambda part: _JAVA_DATE[part[0]], attribute["date"])
-        return pa.array(pd.to_datetime(column.to_pandas(), "coerce", format=spelled or "ISO8601"))
+        pattern = re.sub(r"^(['\"])(.*)\1$", r"\2", attribute["date"]).replace("\\", "")
+        spelled = re.sub(r"'(.*?)'|([A-Za-z])\2*", _in_python, pattern)
+        return pa.array(pd.to_datetime(column.to_pandas(), format=spelled or "ISO8601"))
     return column.dictionary_encode() if attribute["levels"] else column
+
+
+def _in_python(part: re.Match[str]) -> str:
+    """Translate one field of a Java date pattern, or a quoted literal."""
+    if part[2] is None:
+        return part[1]
+    return _JAVA_RUNS.get(part[0]) or (
+        f"%{_JAVA_LETTERS[part[2]]}" if part[2] in _JAVA_LETTERS else part[0]
+    )

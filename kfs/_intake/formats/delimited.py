@@ -31,12 +31,15 @@ def read_text(path: Path, options: ReadOptions) -> grid.Grid:
 
 def text_blocks(path: Path, options: ReadOptions) -> Iterator[grid.Grid]:
     notes: list[str] = []
-    overruled = {"looks_encoded": apparent_encoding(path)} if options.encoding else {}
+    facts: dict[str, Any] = {"looks_encoded": apparent_encoding(path)} if options.encoding else {}
     with open_text(path, options, notes) as file:
         hint = "".join(notes)  # a name in another code page seems to be missing
         lines = _lines(path.name, file)
         top = grid.take_sample(lines, lambda line: len(line) // 10)
         separator = _separator(top, options, path)
+        # The reader skips the spaces after a separator, which a served model must still expect.
+        indents = {*map(len, re.findall(f"{re.escape(separator)}( +)", "".join(top)))}
+        facts |= {"indents": sorted(indents)[:8]} if indents and separator != " " else {}
         if separator == " ":
             _uncomment_header(top)
         rows = _rows(path.name, chain(top, lines), separator)
@@ -49,7 +52,7 @@ def text_blocks(path: Path, options: ReadOptions) -> Iterator[grid.Grid]:
         if decimal == "," and not options.decimal:
             notes.append(f"{path.name} was read with decimal commas.")
         for block in grid.read_blocks(path.name, sample, rows, replace(options, decimal=decimal)):
-            block.reader, block.hint = {"sep": separator, "decimal": decimal, **overruled}, hint
+            block.reader, block.hint = {"sep": separator, "decimal": decimal, **facts}, hint
             block.notes += notes
             notes.clear()
             yield block

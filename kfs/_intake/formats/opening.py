@@ -121,6 +121,11 @@ def _find_format(path: Path) -> str:
         is_packed = unpacker(path) is not None
         if start.startswith(_ZIP) and not is_packed:
             return _zip_format(path)
+    if re.match(rb"(\xef\xbb\xbf)?(!Checksum.*\s+)?\^HEADER", start):
+        raise InputError(
+            f"{path.name} is in SomaScan's ADAT format, which kfs doesn't read. Open it with "
+            "SomaDataIO or somadata, and save a row for each sample and a column for each SeqId."
+        )
     if not start:
         raise InputError(f"{path.name} is empty.")
     suffix = Path(path.stem).suffix.lower() if is_packed else suffix

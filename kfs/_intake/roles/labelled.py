@@ -55,6 +55,7 @@ def label(roles: Roles, options: ReadOptions, notes: list[str], warnings: list[s
     rows, data_key, label_key = join.join_labels(roles, data_id, options.id, notes, warnings)
     data_id = data_key if data_id is None else data_id
     keep = (rows >= 0) & ~_summary_rows(table, data_id, notes)
+    keep &= ~_weightless(roles, rows, notes)
     pairs = (table, data_key), (roles.labels, label_key)
     joined = Labelled(
         roles,
@@ -89,8 +90,25 @@ def label(roles: Roles, options: ReadOptions, notes: list[str], warnings: list[s
             f"Left out {int((~known).sum()):,} of {len(known):,} rows for lack of a target, "
             f"first {columns[0].place(int(np.argmin(known)))}."
         )
+    if isinstance(target, Classification):
+        target, is_common = targets.without_rare_classes(target, options.fewest_in_class, notes)
+        known[known] = is_common
     keep[keep] = known
     return replace(joined, target=target, keep=keep, label_rows=rows[keep])
+
+
+def _weightless(roles: Roles, label_rows: np.ndarray, notes: list[str]) -> np.ndarray:
+    """Mask the rows of weight 0. Left in, they would still shape the folds and the checks."""
+    if roles.weight is None:
+        return np.zeros(len(label_rows), bool)
+    is_zero = roles.weight.column().rough_numbers() == 0
+    is_zero = (
+        is_zero if roles.weight.table is roles.data else is_zero[label_rows] & (label_rows >= 0)
+    )
+    if is_zero.all():
+        raise InputError(f"Every weight in {roles.weight.name!r} is zero.")
+    notes += [f"Left out {is_zero.sum():,} rows of weight 0."] * bool(is_zero.any())
+    return is_zero
 
 
 def _summary_rows(table: Table, data_id: int | None, notes: list[str]) -> np.ndarray:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from kfs._intake.columns import Column, find_levels
 from kfs._intake.options import ReadOptions
 from kfs._intake.roles import events
 
+_LEAST_KEPT = 0.8  # of the rows; a target with more in rare classes is likely another kind
 _YES_NO = {"yes": 1, "no": 0}
 
 
@@ -105,6 +107,22 @@ def missing_codes(columns: Sequence[Column], notes: list[str]) -> list[str]:
                 f"In {column.name!r}, {found[-1]} is unlike the rest, and was read as a gap."
             )
     return found
+
+
+def without_rare_classes(
+    target: Classification, fewest: int, notes: list[str]
+) -> tuple[Classification, np.ndarray]:
+    """Also mask the rows that stay. Nothing goes if much would, or if one class would be left."""
+    is_common = target.counts >= fewest
+    stays = is_common[target.values]
+    if stays.all() or is_common.sum() < 2 or stays.mean() < _LEAST_KEPT:
+        return target, np.ones(len(stays), bool)
+    notes.append(
+        f"Left out the classes with under {fewest} rows, which can't be both learned and tested: "
+        f"{listing(compress(target.classes, ~is_common), 10)}."
+    )
+    codes = (np.cumsum(is_common) - 1)[target.values[stays]]
+    return replace(target, values=codes, classes=tuple(compress(target.classes, is_common))), stays
 
 
 def with_classes(target: Classification, known: Sequence[Label], source: str) -> Classification:

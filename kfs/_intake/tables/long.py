@@ -53,6 +53,19 @@ def in_wide_layout(
     return _pivoted(table, found, options) if found else table
 
 
+def refuse_long_frame(table: Table) -> None:
+    """A frame can't be pivoted, since its target comes with a value for each of its rows."""
+    if len(table.names) > _MOST_COLUMNS or not any(map(_VALUE.fullmatch, table.names)):
+        return
+    found = _detect(table, ReadOptions(), tuple)
+    sample, name, value = [table.names[at] for at in found] if found else ["", "", ""]
+    if _ASSAY.fullmatch(name) and _VALUE.fullmatch(value):
+        raise InputError(
+            f"{table.source} has a row for each sample and assay. Give it a row for each sample: "
+            f"X.pivot(index={sample!r}, columns={name!r}, values={value!r})."
+        )
+
+
 def _named(table: Table, flag: str) -> Long:
     names = [name.strip() for name in flag.split(",")]
     found = {at: None for name in names if (at := table.find(name)) is not None}
@@ -189,8 +202,12 @@ def _sample_rank(name: str) -> tuple[bool, bool]:
 
 
 def _distinct_pairs(sample: Column, name: Column) -> float:
-    """The share of rows whose pair is new, or 0 unless the pairs fill most of a grid once."""
+    """Return the share of rows whose pair is new, or 0 unless the pairs fill most of a grid.
+
+    Many pairs may repeat only if the header speaks of samples and assays.
+    """
+    is_said = any(_sample_rank(sample.name)) and _ASSAY.fullmatch(name.name)
     (rows, samples), (columns, assays) = sample.distinct, name.distinct
     n_pairs = len(pd.unique(rows.astype(np.int64) * len(assays) + columns))
-    is_grid = 2 * n_pairs > len(samples) * len(assays) and n_pairs >= 0.9 * len(rows)
+    is_grid = 2 * n_pairs > len(samples) * len(assays) and (is_said or n_pairs >= 0.9 * len(rows))
     return n_pairs / len(rows) if is_grid else 0.0
