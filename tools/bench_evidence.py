@@ -240,7 +240,7 @@ def baselines_time(folder: str) -> None:
 
     spent, outputs = [0.0], predictors.baseline_outputs
 
-    def timed(*arguments: Any) -> dict[str, np.ndarray]:
+    def timed(*arguments: Any) -> Any:
         start = time.process_time()
         found = outputs(*arguments)
         spent[0] += time.process_time() - start

@@ -2,6 +2,7 @@
 
 python tools/bench_keras.py shapes
 python tools/bench_keras.py arena ARENA
+python tools/bench_keras.py live ARENA
 python tools/bench_keras.py weights
 python tools/bench_keras.py permutation DATA
 python tools/bench_keras.py time DATA
@@ -26,7 +27,9 @@ import keras
 import numpy as np
 import onnxruntime
 import tensorflow as tf
-from bench_arena import has_classes, tables, verdicts
+from arena_peers import filling
+from bench_ablation import select as path_columns
+from bench_arena import has_classes, splits, tables, verdicts
 from keras_shapes import SHAPES, part
 from scipy.stats import sem
 from sklearn.impute import SimpleImputer
@@ -36,7 +39,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from kfs import KFSClassifier, KFSRegressor
-from kfs.keras import export, select
+from kfs.keras import Frobenius, L21m2, LiveInputs, export, select
 
 SIZES = {"USPS": 25, "Isolet": 50, "MNIST": 50, "COIL20": 10, "madelon": 5}
 ARENA_SIZE = 10
@@ -90,6 +93,50 @@ def shapes(seeds: int) -> None:
         sizes = f"{model.count_params():,} → {compact.count_params():,}"
         share = f"{round(found * seeds)} of {seeds}"
         print_row([name, share, f"{score:.2f}", sizes, f"{spent:.1f}", f"{difference:.0e}"])
+
+
+def live_columns(X: np.ndarray, y: np.ndarray, alpha: float) -> tuple[np.ndarray, int]:
+    """Return the columns that plain `fit` keeps, and their count's largest rise in an epoch."""
+    keras.utils.clear_session()
+    keras.utils.set_random_seed(0)
+    first = keras.layers.Dense(64, "relu", kernel_regularizer=L21m2(alpha))
+    head = (y.max() + 1, "softmax") if has_classes(y) else (1,)
+    last = keras.layers.Dense(*head, kernel_regularizer=Frobenius(1e-3))
+    model = keras.Sequential([keras.Input(X.shape[1:]), first, last])
+    model.compile(
+        keras.optimizers.Adam(0.003), "sparse_categorical_crossentropy" if has_classes(y) else "mse"
+    )
+    y = y if has_classes(y) else (y - y.mean()) / y.std()
+    history = model.fit(
+        X, y, batch_size=64, epochs=30, callbacks=[LiveInputs(ARENA_SIZE)], verbose=0
+    )
+    return np.flatnonzero(first.kernel.numpy().any(axis=1)), np.diff(
+        history.history["live_inputs"]
+    ).max()
+
+
+def live(folder: Path, seed: int, alphas: list[float]) -> None:
+    """Have the arena's judges score the columns of `LiveInputs` and of the estimators."""
+    rows, rises = [], list[int]()
+    print_header("Table", "The estimators", *(f"α = {alpha:g}" for alpha in alphas))
+    for name, _, X, y in tables(folder):
+        folds, answers = splits(y, 5, seed)[: 3 if len(y) <= 500 else 1], []
+        for train, test in folds:
+            scaled = make_pipeline(filling(), StandardScaler()).fit_transform(X[train])
+            panels = [path_columns(X[train], y[train], [ARENA_SIZE])[ARENA_SIZE]]
+            for alpha in alphas:
+                kept, rise = live_columns(scaled.astype("f4"), y[train], alpha)
+                panels, rises = [*panels, kept], [*rises, rise]
+            answers.append([verdicts(X[train][:, at], y[train], X[test][:, at]) for at in panels])
+        truth = np.concatenate([y[test] for _, test in folds])
+        metric = partial(balanced_accuracy_score if has_classes(y) else r2_score, truth)
+        rows.append(100 * np.apply_along_axis(metric, 2, np.dstack(answers)).clip(0).mean(axis=1))
+        print_row([name, *(f"{each:.1f}" for each in rows[-1])])
+    leads = (np.array(rows)[:, 1:] - np.array(rows)[:, :1]).T
+    print_row(
+        ["Mean", f"{np.mean(rows, 0)[0]:.1f}", *(f"{d.mean():+.1f} ± {sem(d):.1f}" for d in leads)]
+    )
+    print(f"\nThe count rose by at most {max(rises)} in an epoch.")
 
 
 def two_layers(n_columns: int, y: np.ndarray) -> keras.Model:
@@ -306,12 +353,13 @@ def compiled(folder: Path, name: str) -> tuple[ctypes.CDLL, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "part", choices=["shapes", "arena", "weights", "permutation", "time", "header"]
+        "part", choices=["shapes", "arena", "live", "weights", "permutation", "time", "header"]
     )
     parser.add_argument("data", type=Path, nargs="?", help="the folder of data sets")
     parser.add_argument("--sets", default=",".join(SIZES))
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0, help="for arena and weights")
+    parser.add_argument("--alphas", default="1e-3", help="for live")
     given = parser.parse_args()
     warnings.filterwarnings("ignore", "Can't cut")
     tf.get_logger().setLevel("ERROR")  # each new model counts as a retracing
@@ -323,6 +371,8 @@ def main() -> None:
         parser.error(f"{given.part} needs the folder of data sets")
     elif given.part == "arena":
         arena(given.data, given.seed)
+    elif given.part == "live":
+        live(given.data, given.seed, [*map(float, given.alphas.split(","))])
     elif given.part == "time":
         on_mnist(given.data)
     elif given.part == "permutation":

@@ -49,7 +49,8 @@ def feed_outcomes(
         batch = new[model.features].sample(BATCH_ROWS, random_state=rng).reset_index(drop=True)
         numbers, texts = batch.select_dtypes("number"), batch.select_dtypes(exclude="number")
         column = rng.choice(numbers.columns)
-        changes = {"Clean": {}} | {n: {column: spoil(batch[column])} for n, spoil in FAULTS.items()}
+        changes: dict[str, dict[str, object]] = {"Clean": {}}
+        changes |= {n: {column: spoil(batch[column])} for n, spoil in FAULTS.items()}
         for name in texts.columns[:1]:
             changes["A stuck category"] = {name: texts[name].mode()[0]}
         for name, change in changes.items():
@@ -64,7 +65,8 @@ def feed_outcomes(
 @click.option("--seed", default=0)
 def main(arena: Path, tables: tuple[str, ...], seed: int) -> None:
     warnings.simplefilter("ignore")
-    rng, feeds, n_covered, n_new = np.random.default_rng(seed), {}, 0, 0
+    rng, n_covered, n_new = np.random.default_rng(seed), 0, 0
+    feeds: dict[str, list[bool]] = {}
     print_header("Table", "Family", "New rows", "Covered at 90%")
     for name, X, y in regressions(arena, tables):
         rows = rng.permutation(len(X))[:MOST_ROWS]

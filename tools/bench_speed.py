@@ -205,7 +205,7 @@ def inference(folder: Path) -> None:
 
 @main.command()
 def serving() -> None:
-    """The demo's model in onnxruntime beside its bare layers, and `Predictor` beside onnxruntime."""
+    """Time the demo's model beside its bare layers, and `Predictor` beside onnxruntime."""
     X, y = load_digits(return_X_y=True, as_frame=True)
     model, options = KFSClassifier(20, random_state=0).fit(X, y), onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1

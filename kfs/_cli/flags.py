@@ -12,20 +12,21 @@ _SUPERVISED = (
     *("target", "task", "duration", "event", "covariates", "categorical", "test_labels"),
     *("class_weight", "positive", "sensitivity", "fdr", "method", "penalty", "alpha"),
     *("penalize_hidden", "compare", "hidden", "optimizer", "batch_size", "epochs"),
-    *("family", "model", "prevalence"),
+    *("family", "model", "prevalence", "site"),
 )
 _DEFAULTS = {"method": "neural", "penalty": "l21m2", "optimizer": "adam"}
 
 
 @dataclass(frozen=True)
 class Flags:
-    data: Path | None
+    data: tuple[Path, ...]
     example: str | None
     k: int | None
     output: Path | None
     overwrite: bool
     unsupervised: bool
     cv: int
+    repeats: int | None
     no_shuffle: bool
     independent_rows: bool
     allow: tuple[str, ...]
@@ -34,7 +35,7 @@ class Flags:
     prevalence: float | None
     metric: str | None
     class_weight: str | None
-    test: Path | None
+    test: tuple[Path, ...]
     test_labels: Path | None
     keep: tuple[str, ...]
     feature_groups: Path | None
@@ -70,7 +71,7 @@ class Flags:
             self._refuse_supervised(reading)
         fixed = self.fixed_strength
         mistakes = {
-            "Name one data file, or use --example digits.": bool(self.data) == bool(self.example),
+            "Name a data file, or use --example digits.": bool(self.data) == bool(self.example),
             "--compare lets the penalties decide what stays. Leave out -k and --method.": (
                 self.compare and not fixed
             ),
@@ -101,7 +102,7 @@ class Flags:
             "--jobs counts this machine's cores, and --scheduler uses the cluster's. "
             "Leave one out.": self.scheduler is not None and self.jobs != -1,
             "--example brings its own target. Leave out the flags that read a file.": (
-                self.data is None and reading != ReadOptions()
+                not self.data and reading != ReadOptions()
             ),
             "--independent-rows denies what --group or --time says. Leave one out.": (
                 self.independent_rows
@@ -109,6 +110,8 @@ class Flags:
             ),
             "With --alpha alone, the network that selects is the one that ships. Add -k, or leave "
             "out --model.": fixed and self.model == "linear",
+            "With --alpha alone, the network that selects is the one that ships, so it would need "
+            "the site. Add -k, or leave out --site.": fixed and reading.site is not None,
             "--test-labels needs --test.": bool(self.test_labels and not self.test),
             "--jobs can't be 0. Give a count, or -1 for every core.": self.jobs == 0,
         }

@@ -33,7 +33,9 @@ _INCIDENTAL |= {"output", "overwrite", "jobs", "scheduler", "quiet", "fewest_in_
 def make_problem(flags: Flags, loaded: Loaded) -> Problem:
     data = _with_positive(loaded.dataset, flags.positive)
     allowed = _names("--allow", flags.allow, {name.casefold() for name in data.names}, loaded)
-    folds = Folds(flags.cv, shuffle=not flags.no_shuffle, seed=flags.seed).suited_to(data)
+    folds = Folds(
+        flags.cv, shuffle=not flags.no_shuffle, seed=flags.seed, repeats=flags.repeats or 1
+    ).suited_to(data)
     folds.check(data)
     return pose(
         data,

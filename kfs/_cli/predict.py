@@ -17,7 +17,7 @@ from kfs._store import ownership
 
 @click.command(cls=Command)
 @click.argument("model", type=click.Path(path_type=Path))
-@click.argument("data", type=click.Path(path_type=Path), required=False)
+@click.argument("data", type=click.Path(path_type=Path), nargs=-1)
 @click.option(
     "-o",
     "--output",
@@ -41,7 +41,7 @@ from kfs._store import ownership
 @click.version_option(package_name="kfs")
 def main(
     model: Path,
-    data: Path | None,
+    data: tuple[Path, ...],
     output: Path | None,
     overwrite: bool,
     interval: float | None,
@@ -60,15 +60,15 @@ def main(
 
     options = take_read_options(flags)
     output = None if output == Path("-") else output
-    if data is None:
+    if not data:
         if output is not None:
             raise InputError("-o is for predictions. Name the rows too: kfs-predict MODEL DATA.")
         out.print("\n".join(describe(model.name, Predictor(model)._card)))
         return
     if output is not None:
-        parts = data.rglob("*") if data.is_dir() else [data]
+        parts = [part for path in data for part in (path.rglob("*") if path.is_dir() else [path])]
         # A folder may hold earlier predictions beside the files that are read.
-        tables = (part for part in parts if part == data or part.suffix != ".csv")
+        tables = (part for part in parts if part in data or part.suffix != ".csv")
         ownership.refuse_writing_inputs([output], [model, options.labels, *tables])
         ownership.refuse_replacing(output, ownership.TABLE, overwrite)
     predictor = Predictor(model)

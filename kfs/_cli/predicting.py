@@ -1,7 +1,7 @@
 """The work of kfs-predict: from a file to a table of predictions, a block at a time."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TextIO
@@ -27,7 +27,7 @@ MOST_OUTPUTS = 2_000_000  # at a time, since a model may rebuild thousands of co
 def write_predictions(
     file: TextIO,
     predictor: Predictor,
-    data: Path,
+    data: Sequence[Path],
     options: ReadOptions,
     level: float | None,
     notes: list[str],
@@ -36,6 +36,8 @@ def write_predictions(
     """Return the number of rows."""
     card, text = predictor._card, io.StringIO()
     watch, writer, n_rows = RangeWatch(card), CsvWriter(text), 0
+
+    these = f"The rows of {' and '.join(path.name for path in data)}"
 
     def flush() -> None:
         file.write(printable(text.getvalue()) if file.isatty() else text.getvalue())
@@ -65,7 +67,7 @@ def write_predictions(
         n_rows += len(columns[0])
         if not watch.has_blank_column:  # until then the file may yet be refused
             flush()
-    watch.refuse_blank_columns(f"The rows of {data.name}")
+    watch.refuse_blank_columns(these)
     flush()
     if watch.n_unmeasured:
         warnings.append(
@@ -75,21 +77,27 @@ def write_predictions(
     if card.cutoff is not None and card.positive is not None:
         positive = card.classes[card.positive]
         notes.append(f"The prediction is {positive!r} from a probability of {card.cutoff:.3g} up.")
-    warnings += watch.warnings(f"The rows of {data.name}")
+    warnings += watch.warnings(these)
     return n_rows
 
 
 def _blocks(
-    predictor: Predictor, data: Path, options: ReadOptions, notes: list[str], warnings: list[str]
+    predictor: Predictor,
+    data: Sequence[Path],
+    options: ReadOptions,
+    notes: list[str],
+    warnings: list[str],
 ) -> Iterator[tuple[Inputs, Column | None]]:
     """The model's inputs for some rows, and their ids."""
     session = predictor._session
-    if not session.is_flat or (session.is_named and data.suffix.lower() == ".npz"):
+    if not session.is_flat or (session.is_named and data[0].suffix.lower() == ".npz"):
         for flag in (
             item for item in fields(options) if getattr(options, item.name) != item.default
         ):
             raise InputError(f"--{flag.name} is for tables, and these are arrays. Leave it out.")
-        rows = read_unflattened(data, predictor.features if session.is_named else None)
+        if len(data) > 1:
+            raise InputError("Only tables can be joined, and these are arrays. Name one file.")
+        rows = read_unflattened(data[0], predictor.features if session.is_named else None)
         yield predictor._inputs(rows), None
         return
     texts = [name for name, given in session.inputs.items() if given.dtype.hasobject]

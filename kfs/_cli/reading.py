@@ -52,6 +52,7 @@ _TRAINING = [
     _column("--drop", "Columns to leave out. Repeat it, or use commas.", True),
     _column("--categorical", "Columns to read as categories, whatever they look like.", True),
     _column("--covariates", "Columns such as age,sex that the panel must add to. Not in k.", True),
+    _column("--site", "Hospital or study of each row. Each is held out in turn."),
     _column("--time", "Numbers or dates that order the rows. Training uses the past only."),
 ]
 _FILE = [

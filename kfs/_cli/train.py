@@ -34,7 +34,7 @@ def _numbers(kind: click.ParamType) -> Callable[..., tuple[Any, ...]]:
 
 
 @click.command(cls=Command, no_args_is_help=True)
-@click.argument("data", type=_FILE, required=False)
+@click.argument("data", type=_FILE, nargs=-1)
 @click.option("--example", type=click.Choice(["digits"]), help="Use a built-in table as DATA.")
 @click.option(
     "-k",
@@ -56,6 +56,7 @@ def _numbers(kind: click.ParamType) -> Callable[..., tuple[Any, ...]]:
     "--unsupervised", is_flag=True, help="No target: select the columns that rebuild all the rest."
 )
 @click.option("--cv", type=click.IntRange(min=2), default=5, metavar="N", help="Folds (default 5).")
+@click.option("--repeats", type=_POSITIVE, metavar="N", help="Deal the folds N times, and average.")
 @click.option("--no-shuffle", is_flag=True, help="Deal the rows to the folds in file order.")
 @click.option(
     "--independent-rows", is_flag=True, help="Don't look for repeated subjects or for drift."
@@ -98,7 +99,13 @@ def _numbers(kind: click.ParamType) -> Callable[..., tuple[Any, ...]]:
     metavar="Q",
     help="In place of -k: select the columns whose q-value is Q or less, such as 0.1.",
 )
-@click.option("--test", type=_FILE, metavar="FILE", help="An outside cohort to score.")
+@click.option(
+    "--test",
+    type=_FILE,
+    metavar="FILE",
+    multiple=True,
+    help="An outside cohort to score. Repeat it for each block.",
+)
 @click.option("--test-labels", type=_FILE, metavar="FILE", help="Its labels, like --labels.")
 @click.option(
     "--keep",
@@ -178,6 +185,7 @@ def main(**given: Any) -> None:
     \b
     kfs-train proteins.csv --target class -k 10 -o runs/panel
     kfs-train cells.h5ad --unsupervised --counts -k 50
+    kfs-train proteins.csv cells.csv --labels outcome.csv --site hospital
     kfs-train --example digits
 
     After an interruption, the same command resumes.

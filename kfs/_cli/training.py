@@ -33,7 +33,8 @@ def train(flags: Flags, reading: ReadOptions) -> None:
     problem = make_problem(flags, loaded)
     source = described(problem, _source(flags, loaded))
     identity = identify(problem, choices(flags, reading), cohort)
-    name = f"{Path(source.name).stem}-{checkpoints.digest(identity)[:6]}"
+    first = flags.data[0] if flags.data else Path(source.name)
+    name = f"{first.stem}-{checkpoints.digest(identity)[:6]}"
     folder = flags.output or Path("runs", name)
     _refuse_folder(folder, flags, reading)
     is_finished = (folder / ownership.RESULT).exists() and not flags.overwrite
@@ -64,7 +65,7 @@ def train(flags: Flags, reading: ReadOptions) -> None:
 
 
 def _refuse_folder(folder: Path, flags: Flags, reading: ReadOptions) -> None:
-    tables = (flags.data, reading.labels, flags.test, flags.test_labels)
+    tables = (*flags.data, reading.labels, *flags.test, flags.test_labels)
     inputs = (*tables, flags.feature_groups, flags.costs)
     ownership.refuse_writing_inputs(ownership.run_files(folder), inputs)
     # Whether a run without digests may go is decided once it is known to be another run.
@@ -75,7 +76,7 @@ def _source(flags: Flags, loaded: Loaded) -> Source:
     notes = list(loaded.notes)
     if flags.counts and flags.unsupervised:
         notes.append("The model takes counts, and rebuilds log counts per million.")
-    name = flags.data.name if flags.data else str(flags.example)
+    name = " and ".join(path.name for path in flags.data) or str(flags.example)
     command = shlex.join(["kfs-train", *sys.argv[1:]])
     return source_of(replace(loaded, notes=notes), name, command, COMMAND)
 

@@ -14,7 +14,7 @@ _PATH = click.Path(path_type=Path)
 
 @click.command(cls=Command, no_args_is_help=True)
 @click.argument("model", type=_PATH)
-@click.argument("data", type=_PATH)
+@click.argument("data", type=_PATH, nargs=-1, required=True)
 @click.option(
     "-o",
     "--output",
@@ -38,7 +38,7 @@ _PATH = click.Path(path_type=Path)
 @click.version_option(package_name="kfs")
 def main(
     model: Path,
-    data: Path,
+    data: tuple[Path, ...],
     output: Path | None,
     by: tuple[str, ...],
     prevalence: float | None,
@@ -57,8 +57,8 @@ def main(
     from kfs._study.validation_model import frozen
 
     options = take_read_options(flags)
-    folder = output or Path("validations", f"{model.resolve().stem}-on-{data.resolve().stem}")
-    ownership.refuse_writing_inputs(ownership.run_files(folder), [model, data, options.labels])
+    folder = output or Path("validations", f"{model.resolve().stem}-on-{data[0].resolve().stem}")
+    ownership.refuse_writing_inputs(ownership.run_files(folder), [model, *data, options.labels])
     ownership.refuse_foreign_files_of_validation(folder)
     found = validate_cohort(frozen(model), data, options, by, prevalence)
     record = found.to_dict()

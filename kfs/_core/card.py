@@ -219,6 +219,13 @@ class ModelCard:
         if "spellings" in reader:
             own = {name: each for name, each in reader["spellings"].items() if name in features}
             reader = reader | {"spellings": own}
+        if "blocks" in reader:
+            pairs = ((name, each, {*each["plain"]}) for name, each in reader["blocks"].items())
+            own = {
+                name: each | {"plain": [n for n in features if n in plain]}
+                for name, each, plain in pairs
+            }
+            reader = reader | {"blocks": own}
         return cls(
             features=[*features, TOTAL] if counts else features,
             positions=[*positions, len(data.names)] if counts else positions,

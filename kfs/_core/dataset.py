@@ -41,6 +41,15 @@ class Annotation:
 
 
 @dataclass(frozen=True)
+class Sites:
+    """The hospitals or studies that the rows came from."""
+
+    column: str
+    names: tuple[str, ...]
+    codes: np.ndarray  # for each row, a position in `names`
+
+
+@dataclass(frozen=True)
 class Dataset:
     """Candidate columns `X`, their target, and what else is known about each row."""
 
@@ -55,7 +64,12 @@ class Dataset:
     totals: np.ndarray | None = None  # of those counts, for each row
     annotations: Mapping[str, Annotation] = field(default_factory=dict)
     excluded: tuple[int, ...] = ()  # columns that no model may read
+    sites: Sites | None = None
+    blocks: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # the columns of each file
 
     @property
     def n_rows(self) -> int:
         return self.X.shape[0]
+
+    def block_of(self, column: int) -> str | None:
+        return next((name for name, columns in self.blocks.items() if column in columns), None)

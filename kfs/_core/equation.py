@@ -53,8 +53,10 @@ def equation(model: Model, card: ModelCard) -> pd.DataFrame:
     if ratio := _ratio_name(model):
         with np.errstate(over="ignore"):
             table[ratio] = np.exp(table["coefficient"].where(table["fill"].notna()))
+            table[f"{ratio}_per_sd"] = np.exp(table["coefficient"] * table["sd"])
         columns.append(ratio)
-    return table[[*columns, "fill", *(["outcome"] if len(intercepts) > 1 else [])]]
+    columns += ["fill", *["outcome"] * (len(intercepts) > 1), *[f"{ratio}_per_sd"] * bool(ratio)]
+    return table[columns]
 
 
 def _ratio_name(model: Model) -> str:
@@ -80,6 +82,15 @@ def _terms(model: Model, card: ModelCard, slopes: np.ndarray, outcome: str) -> p
         term(card.features[at], level)
         for at, level in zip(schema.source, schema.level, strict=True)
     ]
+    spreads = [
+        card.distributions.get(card.features[at], {}).get("sd", np.nan) for at in schema.source
+    ]
     return pd.DataFrame(
-        {"term": terms, "coefficient": slopes, "fill": schema.mean, "outcome": outcome}
+        {
+            "term": terms,
+            "coefficient": slopes,
+            "fill": schema.mean,
+            "outcome": outcome,
+            "sd": spreads,
+        }
     )

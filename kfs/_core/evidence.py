@@ -1,5 +1,6 @@
 """What a run's held-out predictions say beyond its score."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -69,6 +70,22 @@ class Effect:
     direction: Literal["up", "down", "mixed"]
     values: np.ndarray
     outputs: np.ndarray  # values × outputs
+    by_outcome: Mapping[str, str] = field(default_factory=dict)  # each output's own direction
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    n_rows: int
+    scores: Measures
+
+
+@dataclass(frozen=True)
+class SiteScores:
+    """How each site did while it was held out, and what they say together."""
+
+    by_site: dict[str, Subgroup]
+    pooled: Estimate
+    at_new_site: Interval  # where 95% of further sites should score
 
 
 @dataclass(frozen=True)
@@ -82,15 +99,19 @@ class Evidence:
     curves: dict[str, Any] = field(default_factory=dict)  # as result.json holds them
     effects: dict[int, Effect] = field(default_factory=dict)  # by column
     hazard_ratio: Estimate | None = None  # of the higher-risk group to the lower
+    blocks: dict[str, Baseline] = field(default_factory=dict)  # a panel from each alone
+    sites: SiteScores | None = None
 
     @property
     def rates(self) -> dict[str, Rate]:
         """Sensitivity and specificity, if there are two classes."""
-        held, found = self.held, {}
+        held, found, n = self.held, {}, self.held.n_repeats
         if held.positive is not None:
             is_case, is_right = held.truth == held.positive, held.truth == held.decisions
             for name, side in (("sensitivity", is_case), ("specificity", ~is_case)):
-                found[name] = Rate(self.measures[name], int(is_right[side].sum()), int(side.sum()))
+                found[name] = Rate(
+                    self.measures[name], round(is_right[side].sum() / n), round(side.sum() / n)
+                )
         return found
 
     def beats(self, name: str) -> bool:

@@ -24,6 +24,7 @@ class HeldOut:
     survival: np.ndarray | None = None  # the probability of no event up to each of `horizons`
     is_high_risk: np.ndarray | None = None
     is_cross_validated: bool = False
+    n_repeats: int = 1  # how often each row is here. Its copies are one subject
 
     @classmethod
     def of(cls, data: Dataset, rows: np.ndarray, outputs: np.ndarray) -> "HeldOut":

@@ -1,7 +1,8 @@
 """What one fit found, and what a whole run found."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -12,8 +13,26 @@ from kfs._core.model import Panel
 
 # The models whose held-out outputs a fit returns.
 PANEL, ALL_COLUMNS, UNPRUNED = "panel", "all columns", "unpruned"
-BASELINES = "chance", "covariates", "confounders", "linear", "lasso", "forest", "random", "pca"
-CHANCE, COVARIATES, CONFOUNDERS, LINEAR, LASSO, FOREST, RANDOM, PCA = BASELINES
+CHANCE, COVARIATES, CONFOUNDERS, LINEAR, LASSO = (
+    "chance",
+    "covariates",
+    "confounders",
+    "linear",
+    "lasso",
+)
+TUNED_LASSO, FOREST, BOOSTING, RANDOM, PCA = "tuned_lasso", "forest", "boosting", "random", "pca"
+BASELINES = (
+    CHANCE,
+    COVARIATES,
+    CONFOUNDERS,
+    LINEAR,
+    LASSO,
+    TUNED_LASSO,
+    FOREST,
+    BOOSTING,
+    RANDOM,
+    PCA,
+)
 
 Interval: TypeAlias = tuple[float, float]  # at 95%
 NO_INTERVAL = (np.nan, np.nan)
@@ -23,6 +42,11 @@ _Option = TypeVar("_Option")
 def sized(size: int) -> str:
     """The name of a model on the curve."""
     return f"{PANEL} of {size}"
+
+
+def from_block(name: str) -> str:
+    """Name the model whose panel comes from one block alone."""
+    return f"{PANEL} from {name}"
 
 
 def baseline_rows(data: Dataset) -> int:
@@ -72,6 +96,7 @@ class Fold:
     hazard: Hazard | None = None
     by_column: np.ndarray | None = None  # without a target, each column's misses
     guess: np.ndarray | None = None  # for numbers, what the training rows alone would predict
+    baseline_sizes: dict[str, int] = field(default_factory=dict)  # the columns that each reads
 
 
 @dataclass(frozen=True)
@@ -88,7 +113,7 @@ class Final:
 class Splitting:
     """What the folds keep apart."""
 
-    by: Literal["rows", "subjects", "time"]
+    by: Literal["rows", "subjects", "time", "sites"]
     source: str  # where that came from, in words
     n_subjects: int
     reason: str = ""  # if kfs decided it, the sentence that says what and why
@@ -206,7 +231,7 @@ class Result:
     other_panels: tuple[Panel, ...]  # for the sizes on the curve
     folds: tuple[Fold, ...]
     scores: tuple[Score, ...]  # the main metric comes first
-    baseline: Score
+    whole_scores: tuple[Score, ...]  # of all the columns: in the main metric, then the verdict's
     curve: tuple[CurvePoint, ...]  # smallest first
     above_noise: np.ndarray  # for each of the panel's columns
     is_nested: bool  # each fold chose its own size
@@ -234,5 +259,28 @@ class Result:
         errors, deviations = np.array([fold.by_column for fold in self.folds]).sum(axis=0)
         return 1 - errors / np.where(deviations > 0, deviations, np.nan)
 
-    def folds_choosing(self, column: int) -> int:
-        return sum(column in fold.columns for fold in self.folds)
+    def folds_choosing(self, column: int) -> float:
+        """Count the folds whose panel has this column, as a mean over the repeats."""
+        count = sum(column in fold.columns for fold in self.folds)
+        return count if self.n_repeats == 1 else round(count / self.n_repeats, 2)
+
+    @cached_property
+    def repeat_of_fold(self) -> np.ndarray:
+        return repeats_of([fold.rows for fold in self.folds])
+
+    @property
+    def n_repeats(self) -> int:
+        return int(self.repeat_of_fold[-1]) + 1
+
+    def baseline_size(self, name: str) -> int:
+        return round(float(np.median([fold.baseline_sizes[name] for fold in self.folds])))
+
+
+def repeats_of(tests: Sequence[np.ndarray]) -> np.ndarray:
+    """Give each fold its repeat, from 0. A new one starts where a row is held out again."""
+    is_seen, starts = np.zeros(max(rows.max(initial=0) for rows in tests) + 1, bool), []
+    for rows in tests:
+        starts.append(is_seen[rows].any())
+        is_seen &= not starts[-1]
+        is_seen[rows] = True
+    return np.cumsum(starts)

@@ -1,6 +1,6 @@
 """A finished study: the result, and all that is needed to describe it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,7 +26,9 @@ class Feature:
     above_noise: bool
     direction: str | None
     q_value: float | None
-    folds: int  # how many folds chose it too
+    folds: float  # how many folds chose it too
+    directions: Mapping[str, str]  # for each class or target, if there are several
+    block: str | None
     group: str | None
     cost: float | None  # of its whole group, if it has one
     frequency: float | None  # over the stability resamples
@@ -107,6 +109,8 @@ class Run:
                     direction=effect.direction if effect else None,
                     q_value=None if np.isnan(q_value) else q_value,
                     folds=self.result.folds_choosing(column),
+                    directions=effect.by_outcome if effect else {},
+                    block=self.data.block_of(column),
                     group=groups.names[group] if groups.names[group] != names[column] else None,
                     cost=None if groups.costs is None else float(groups.costs[group]),
                     frequency=float(stability.frequencies[column]) if stability else None,

@@ -19,6 +19,7 @@ from kfs._crossval.added_value import AddedValue
 from kfs._crossval.fits import FINAL, HalfRanking
 from kfs._crossval.folds import paired_halves
 from kfs._crossval.search import Search
+from kfs._encoding.sites import within_sites
 from kfs._encoding.training_set import TrainingSet
 
 HALVES = 30
@@ -75,7 +76,9 @@ def discover_in(
         ]
     return {
         name: discover(
-            rankings, TrainingSet.of(data, row_sets[name], settings), settings.feature_groups
+            rankings,
+            within_sites(TrainingSet.of(data, row_sets[name], settings)),
+            settings.feature_groups,
         )
         for name, rankings in search.runner.run_groups("Ranking halves", fits).items()
     }

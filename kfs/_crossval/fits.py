@@ -9,13 +9,15 @@ import numpy as np
 
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
-from kfs._core.result import Final, Fold, SizeScore
+from kfs._core.result import PANEL, Final, Fold, SizeScore
 from kfs._core.selection import Selection
 from kfs._core.settings import Settings
 from kfs._core.targets import Reconstruction
 from kfs._crossval.sizes import eligible
+from kfs._encoding.sites import within_sites
 from kfs._encoding.training_set import TrainingSet
 from kfs._models.base import Models
+from kfs._models.baselines import chance
 from kfs._selection.method import Method, Sizes
 from kfs._selection.screening import above_noise
 
@@ -35,6 +37,10 @@ class Fit(Generic[Outcome]):
     def learn(self, training: TrainingSet, data: Dataset) -> Outcome:
         """`data` scores the held-out rows: its family is the study's, whatever these rows chose."""
         raise NotImplementedError
+
+    def visible(self, data: Dataset) -> Dataset:
+        """Return the table with any further columns excluded that this fit may not read."""
+        return data
 
     @property
     def seed(self) -> int:
@@ -63,6 +69,23 @@ class Trial(Fit[Fold]):
 
     def learn(self, training: TrainingSet, data: Dataset) -> Fold:
         return self._models(training, Sizes(self.size)).test(data, self.test, baselines=False)
+
+
+@dataclass(frozen=True)
+class BlockTrial(Trial):
+    """A trial that chooses from one block. The columns that must be kept are there too."""
+
+    block: str
+
+    def visible(self, data: Dataset) -> Dataset:
+        others = np.flatnonzero(~self.settings.feature_groups.required_columns)
+        others = np.setdiff1d(others, data.blocks[self.block])
+        return replace(data, excluded=tuple(np.union1d(others, data.excluded).astype(int).tolist()))
+
+    def learn(self, training: TrainingSet, data: Dataset) -> Fold:
+        fold = super().learn(training, data)
+        guess = np.tile(chance(training), (len(self.test), 1))  # for a selector that keeps nothing
+        return replace(fold, outputs={PANEL: guess} | fold.outputs)
 
 
 @dataclass(frozen=True)
@@ -105,7 +128,7 @@ def _above_noise(training: TrainingSet, chosen: Selection) -> np.ndarray:
         return chosen.above_noise
     if isinstance(training.data.target, Reconstruction) or not len(chosen.columns):
         return np.ones(len(chosen.columns), bool)
-    return above_noise(training, chosen.columns)
+    return above_noise(within_sites(training), chosen.columns)
 
 
 @dataclass(frozen=True)
@@ -121,11 +144,11 @@ class Resample(Fit[np.ndarray]):
 @dataclass(frozen=True)
 class HalfRanking(Fit[np.ndarray]):
     def learn(self, training: TrainingSet, data: Dataset) -> np.ndarray:
-        return self.method.rankings(training, self.settings, self.seed)
+        return self.method.rankings(within_sites(training), self.settings, self.seed)
 
 
 def perform(fit: Fit[Outcome], data: Dataset) -> Outcome:
-    training = TrainingSet.of(data, fit.train, fit.settings)
+    training = TrainingSet.of(fit.visible(data), fit.train, fit.settings)
     if not len(fit.settings.feature_groups.usable(training.schema.varying)):
         raise InputError(f"No usable column varies in the training rows of {fit.split}.")
     return fit.learn(training, data)

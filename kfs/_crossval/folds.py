@@ -7,11 +7,12 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn import model_selection
 
-from kfs._core.dataset import Dataset
+from kfs._core.dataset import Dataset, Sites
 from kfs._core.errors import InputError
 
 Split = tuple[np.ndarray, np.ndarray]
 FEWEST_IN_CLASS = 3  # one to test, and two to learn from
+MOST_SITE_FOLDS = 10
 TIME_BLOCKS = 20  # of which a half takes ten
 
 
@@ -21,6 +22,7 @@ class Folds:
     shuffle: bool = True
     seed: int = 0
     given: tuple[Split, ...] = ()  # the user's own outer folds
+    repeats: int = 1
 
     @property
     def runs_forward(self) -> bool:
@@ -53,8 +55,17 @@ class Folds:
 
     def check(self, data: Dataset) -> None:
         """Refuse data that can't fill this many folds."""
+        if data.sites and (self.given or data.time is not None):
+            raise InputError("The sites are the folds. Leave out the times, and any splitter.")
+        if self.repeats > 1 and (data.sites or data.time is not None or not self.shuffle):
+            raise InputError(
+                "Every repeat would have the same folds, since they follow the sites or the rows' "
+                "order. Leave out --repeats."
+            )
         if self.given:
             return
+        if data.sites:
+            return _check_sites(data, data.sites)
         if self.count < 2:
             raise InputError(f"Cross-validation needs at least 2 folds, not {self.count}.")
         if rare := data.target.shortage(self.count):
@@ -69,7 +80,11 @@ class Folds:
     def describe(self, data: Dataset) -> str:
         if self.given:
             return f"{len(self.given)} folds, as they were given"
-        parts = [f"{self.count} folds"]
+        if data.sites:
+            count, how = len(data.sites.names), f"each of the {len(data.sites.names)} sites"
+            how = how if count <= MOST_SITE_FOLDS else f"some of the {count:,} sites"
+            return f"{min(count, MOST_SITE_FOLDS)} folds, which hold out {how} in turn"
+        parts = [f"{self.count} folds", *[f"dealt {self.repeats} times"] * (self.repeats > 1)]
         if data.time is not None:
             parts.append("in time order, each trained on its past")
         else:
@@ -81,10 +96,17 @@ class Folds:
         return ", ".join(parts)
 
     def outer(self, data: Dataset) -> list[Split]:
-        return list(self.given) or self.split(data, np.arange(data.n_rows))
+        count = MOST_SITE_FOLDS if data.sites else self.count
+        seeds = ((self.seed + 1_000_003 * repeat) % 2**32 for repeat in range(self.repeats))
+        dealt = (replace(self, count=count, seed=seed) for seed in seeds)
+        return list(self.given) or [
+            s for each in dealt for s in each.split(data, np.arange(data.n_rows))
+        ]
 
     def split(self, data: Dataset, rows: np.ndarray) -> list[Split]:
         """Split `rows`, into fewer folds if they can't fill them all."""
+        if data.sites and len(np.unique(sites := data.sites.codes[rows])) > 1:
+            return _by_site(data, rows, sites, self.count)
         most, what = self._capacity(data, rows)
         count = min(self.count, most)
         if count < 2:
@@ -118,6 +140,31 @@ class Folds:
             n_groups = len(np.unique(data.groups[rows]))
             return n_groups, f"{n_groups} subjects"
         return len(rows) // 2, f"{len(rows)} rows (n_samples={len(rows)})"
+
+
+def _check_sites(data: Dataset, sites: Sites) -> None:
+    if len(sites.names) < 2:
+        raise InputError(f"{sites.column!r} has only one site, and holding one out takes two.")
+    values = data.target.values
+    if not any(
+        len(np.unique(values[sites.codes == code], axis=0)) > 1 for code in np.unique(sites.codes)
+    ):
+        raise InputError(
+            f"The target never varies within a site of {sites.column!r}, so a marker can't be told "
+            "from a difference between sites. If these are subjects, name them with --group."
+        )
+
+
+def _by_site(data: Dataset, rows: np.ndarray, sites: np.ndarray, most: int) -> list[Split]:
+    """A subject who was seen at the site that is held out is no part of the training."""
+    splits, splitter = [], model_selection.GroupKFold(min(most, len(np.unique(sites))))
+    for train, test in splitter.split(rows, groups=sites):
+        if data.groups is not None:
+            train = train[~np.isin(data.groups[rows[train]], data.groups[rows[test]])]
+        if len(train) < 2:
+            raise InputError("The sites share nearly all their subjects, so none can be held out.")
+        splits.append((rows[train], rows[test]))
+    return splits
 
 
 def half_sample(data: Dataset, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, compress
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from kfs._core.dataset import Dataset
+from kfs._core.result import repeats_of
 from kfs._crossval.folds import Folds, Split
 
 INNER_FOLDS = 3
@@ -64,8 +65,17 @@ def shared_splits(folds: Folds, data: Dataset, outer: Mapping[str, Split]) -> li
     So ten fits give five folds four inner folds each, and test every row four times. More folds
     are joined into five blocks. There are none if the folds can't be recombined.
     """
-    if folds.given or data.time is not None or len(outer) < BLOCKS[0]:
+    if folds.given or data.time is not None or (data.sites and data.groups is not None):
         return []
+    repeats, found = repeats_of([test for _, test in outer.values()]), []
+    for repeat in np.unique(repeats):
+        if len(own := dict(compress(outer.items(), repeats == repeat))) < BLOCKS[0]:
+            return []
+        found += _pairs_left_out(data, own, f"repeat{repeat + 1}." * bool(repeat))
+    return found
+
+
+def _pairs_left_out(data: Dataset, outer: Mapping[str, Split], prefix: str) -> list[InnerSplit]:
     count = min(len(outer), BLOCKS[1])
     names = [tuple(outer)[block::count] for block in range(count)]
     rows = [np.sort(np.concatenate([outer[fold][1] for fold in block])) for block in names]
@@ -76,7 +86,7 @@ def shared_splits(folds: Folds, data: Dataset, outer: Mapping[str, Split]) -> li
     ]
     return [
         InnerSplit(
-            f"without{a + 1}and{b + 1}",
+            f"{prefix}without{a + 1}and{b + 1}",
             np.sort(np.concatenate([part for at, part in enumerate(rows) if at not in (a, b)])),
             (rows[a], rows[b]),
             (names[b], names[a]),

@@ -65,6 +65,8 @@ def pose(
     reasons = {column: reasons[column] for column in sorted(reasons.keys() - protected)}
     data = replace(data, groups=units.groups, time=units.time, excluded=tuple(reasons))
     folds = replace(folds, count=min(folds.count, units.most_folds or folds.count))
+    if data.time is not None and units.reason:  # the user couldn't know that these folds are fixed
+        folds = replace(folds, repeats=1)
     as_read = data.X
     if counts:
         data = as_counts(data, (*settings.covariates, *data.excluded))
@@ -117,12 +119,21 @@ def _units(
         return Units(source="the rows were declared independent")
     if folds.given or not folds.shuffle:
         return Units(source="the folds that were asked for")
-    return find_units(data, protected)
+    found = find_units(data, protected)
+    if data.sites and (found.time is not None or _are_sites(found.groups, data.sites.codes)):
+        return Units()  # what the rows share is their site, which is held out anyway
+    return found
+
+
+def _are_sites(groups: np.ndarray | None, sites: np.ndarray) -> bool:
+    return groups is not None and len(np.unique(groups)) <= len(np.unique(sites))
 
 
 def _splitting(data: Dataset, units: Units, spelling: Spelling) -> Splitting:
     n_subjects = data.n_rows if data.groups is None else len(np.unique(data.groups))
     reason = units.reason and f"{units.reason} {spelling.independent_rows} overrules that."
+    if data.sites:
+        return Splitting("sites", f"the column {data.sites.column!r}", n_subjects, reason)
     if data.time is not None:
         return Splitting("time", units.source, n_subjects, reason)
     return Splitting(

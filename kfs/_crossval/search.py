@@ -16,11 +16,12 @@ from kfs._core.result import (
     Result,
     Score,
     first_adequate,
+    from_block,
 )
 from kfs._core.selection import Selection
 from kfs._core.settings import Metric, PenaltyName, Settings
 from kfs._crossval.cutoff import cutoff_for
-from kfs._crossval.fits import FINAL, Assessment, Curve, Fit, Refit, Trial
+from kfs._crossval.fits import FINAL, Assessment, BlockTrial, Curve, Fit, Refit, Trial
 from kfs._crossval.folds import Folds, Split
 from kfs._crossval.inner import (
     InnerSplit,
@@ -135,13 +136,14 @@ class Search:
     def _result(
         self, folds: list[Fold], final: Final, by_fold: Mapping[str, Choice], choice: Choice
     ) -> Result:
+        folds = self._with_blocks(folds, by_fold)
         metrics = reported_metrics(self.settings.metric, self.data.target).values()
         return Result(
             final.panel,
             final.other_panels,
             tuple(folds),
             tuple(self.score(folds, metric=metric) for metric in metrics),
-            self.score(folds, ALL_COLUMNS),
+            (self.score(folds, ALL_COLUMNS),),
             self.curve([fold.curve for fold in folds]),
             final.above_noise,
             is_nested=self.chooses_size or self.settings.fdr is not None,
@@ -149,6 +151,31 @@ class Search:
             sparse_rate=final.sparse_rate,
             fold_cutoffs=self._fold_cutoffs(folds, by_fold),
         )
+
+    def _with_blocks(self, folds: list[Fold], by_fold: Mapping[str, Choice]) -> list[Fold]:
+        """Add each fold's outputs for a panel of its size from each block alone."""
+        fits = {
+            block: [
+                self.fit(
+                    BlockTrial,
+                    by_fold[name],
+                    f"{name}.block{number}",
+                    *split,
+                    max(fold.size, 1),
+                    block,
+                )
+                for (name, split), fold in zip(self.splits().items(), folds, strict=True)
+            ]
+            for number, block in enumerate(self.data.blocks, 1)
+        }
+        alone = self.runner.run_groups("Each block alone", fits) if fits else {}
+        return [
+            replace(
+                fold,
+                outputs=fold.outputs | {from_block(b): alone[b][at].outputs[PANEL] for b in alone},
+            )
+            for at, fold in enumerate(folds)
+        ]
 
     def _fold_cutoffs(self, folds: list[Fold], by_fold: Mapping[str, Choice]) -> tuple[float, ...]:
         if (sensitivity := self.settings.sensitivity) is None:

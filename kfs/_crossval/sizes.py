@@ -17,7 +17,7 @@ from kfs._core.result import CurvePoint, Score, SizeScore, first_adequate
 from kfs._core.selection import Selection
 from kfs._core.settings import Settings
 from kfs._core.targets import Target
-from kfs._evidence.metrics import metric_name
+from kfs._evidence.metrics import deciding_metric, metric_name
 
 COLUMN_CHARGE = 0.025  # over √rows. Less gives larger panels, which score slightly better
 INDEPENDENT_SPLITS = 4  # the splits share their rows, so however many they are, they count as these
@@ -40,7 +40,7 @@ def mean_curve(
     found, target = {point.size for curve in curves for point in curve}, data.target
     ends = {min(found), max(found)} if found else set()
     points, name = [], metric_name(settings.metric)
-    decider = name if settings.metric_is_given else target.proper_metric
+    decider = metric_name(deciding_metric(settings, data))
     for size in sorted(found & {*CURVE_SIZES, settings.size} | ends):
         at = [at_most(size, curve) for curve in curves]
         points.append(

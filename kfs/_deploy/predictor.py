@@ -17,6 +17,7 @@ from kfs._deploy import shaped_rows
 from kfs._deploy.plain_rows import PlainRows
 from kfs._deploy.session import Inputs, Outputs, Session
 from kfs._deploy.table_rows import as_matrix
+from kfs._intake.in_memory import from_blocks
 from kfs._intake.ranges import RangeWatch
 
 
@@ -104,6 +105,7 @@ class Predictor:
         return outputs
 
     def _inputs(self, rows: Any) -> Inputs:
+        rows = from_blocks(rows, card=self._card)
         if isinstance(rows, pd.Series):
             rows = rows.to_dict()
         elif isinstance(rows, list) and rows and isinstance(rows[0], Mapping):

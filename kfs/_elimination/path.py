@@ -33,49 +33,65 @@ class Learner(Protocol):
         """Keep only these inputs, and go on from their rows of `kernel`."""
 
 
-def eliminate(
-    candidates: Candidates, learner: Learner, evidence: ColumnTests | None = None
-) -> Iterator[Selection]:
-    """Yield ever smaller selections within the budget. The caller stops when it has its sizes.
-
-    At each step, the members with the least worth go, where
+class Elimination:
+    """The decisions between two stretches of training. The members with the least worth go, where
 
         worth = (saliency + floor) × factors × novelty
 
     The saliency is the squared size of a member's weights, less what correlated members can make
     up for. The factors are its importance in trees, and how nearly it passed its test. The novelty
-    is 1 − r² with the most similar better member. The floor is explained below.
+    is 1 − r² with the most similar better member. `shrink` explains the floor.
     """
-    earlier = np.zeros(candidates.size)  # each member's saliency so far, in units of its mean
-    while True:
-        weights = evidence.penalty_weights(candidates) if evidence else np.ones(candidates.size)
-        kernel, sensitivity, x, noisiness = learner.train(candidates, weights)
-        spread = x.std(axis=0).clip(recipe.LEAST_SPREAD)
-        x, covariance = (x - x.mean(axis=0)) / spread, None
+
+    def __init__(self, candidates: Candidates, evidence: ColumnTests | None) -> None:
+        self._candidates, self._evidence = candidates, evidence
+        self._earlier = np.zeros(candidates.size)  # each one's saliency so far, over the mean
+
+    def review(self, trained: Trained) -> Saliency:
+        """Measure the model as a stretch of training has left it."""
+        candidates, (kernel, sensitivity, x, self._noisiness) = self._candidates, trained
+        self._spread = x.std(axis=0).clip(recipe.LEAST_SPREAD)[:, None]
+        self._x, covariance = (x - x.mean(axis=0)) / self._spread.T, None
         is_few = candidates.size <= recipe.FEW_GROUPS or not candidates.is_affordable
         if is_few and x.shape[1] <= recipe.MOST_CORRELATED:
-            covariance = (x.T @ x / len(x)).astype(float)
-        ridge = max(noisiness**2 * recipe.RIDGE, recipe.LEAST_RIDGE)
+            covariance = (self._x.T @ self._x / len(x)).astype(float)
+        ridge = max(self._noisiness**2 * recipe.RIDGE, recipe.LEAST_RIDGE)
         groups = candidates.group_of_input
-        saliency = Saliency(kernel * spread[:, None], groups, covariance, sensitivity, ridge)
-        if candidates.is_affordable:
-            is_real = evidence.is_real(candidates) if evidence else None
-            yield candidates.selection(saliency.strengths(), is_real)
-        if not candidates.can_shrink:
-            return
+        return Saliency(kernel * self._spread, groups, covariance, sensitivity, ridge)
+
+    def shrink(self, saliency: Saliency) -> tuple[np.ndarray, np.ndarray]:
+        """Step down. Return the inputs that stay, and a kernel that makes up for the rest."""
+        candidates, earlier, noisiness = self._candidates, self._earlier, self._noisiness
         values, members = saliency.values(), candidates.members
         floor, factors = np.zeros(candidates.size), np.ones(candidates.size)
-        if evidence:
-            floor, factors = evidence.floors_and_factors(candidates)
+        if self._evidence:
+            floor, factors = self._evidence.floors_and_factors(candidates)
             # One short stretch can leave a good column at zero, and no factor would lift that. So
             # each member starts from its own fading saliency of earlier steps, plus a share of the
             # average member's. That share is smaller if it failed its test, or the fit is exact.
             # All is in units of this step's mean saliency, which `1 + earlier.mean()` stands for.
             floor = (floor * noisiness * (1 + earlier.mean()) + earlier) * values.mean()
-        worth = partial(_worth, saliency, floor, factors, Redundancy(candidates, x, noisiness))
-        learner.narrow(candidates.shrink(saliency, worth), saliency.kernel / spread[:, None])
-        earlier += values / values.mean().clip(1e-30)
-        earlier = recipe.MEMORY * earlier[np.isin(members, candidates.members)]
+        redundancy = Redundancy(candidates, self._x, noisiness)
+        staying = candidates.shrink(saliency, partial(_worth, saliency, floor, factors, redundancy))
+        earlier = earlier + values / values.mean().clip(1e-30)
+        self._earlier = recipe.MEMORY * earlier[np.isin(members, candidates.members)]
+        return staying, saliency.kernel / self._spread
+
+
+def eliminate(
+    candidates: Candidates, learner: Learner, evidence: ColumnTests | None = None
+) -> Iterator[Selection]:
+    """Yield ever smaller selections within the budget. The caller stops when it has its sizes."""
+    elimination = Elimination(candidates, evidence)
+    while True:
+        weights = evidence.penalty_weights(candidates) if evidence else np.ones(candidates.size)
+        saliency = elimination.review(learner.train(candidates, weights))
+        if candidates.is_affordable:
+            is_real = evidence.is_real(candidates) if evidence else None
+            yield candidates.selection(saliency.strengths(), is_real)
+        if not candidates.can_shrink:
+            return
+        learner.narrow(*elimination.shrink(saliency))
 
 
 def _worth(

@@ -2,9 +2,19 @@
 
 import numpy as np
 
+from kfs._core.recipe import CLIP
 from kfs._elimination.candidates import Candidates
 from kfs._elimination.evidence import ColumnTests, Sample, tested_inputs
 from kfs._elimination.path import by_evidence
+
+
+def standardised_rows(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Prepare the rows that have any weight for `screened_evidence`."""
+    x, y, weights = (each[weights > 0] for each in (x, y, weights))
+    weights = weights / weights.mean()
+    x, signal = (each - np.average(each, axis=0, weights=weights) for each in (x, y))
+    x = (x / x.std(axis=0).clip(1e-30)).clip(-CLIP, CLIP)
+    return x / x.std(axis=0).clip(1e-3), signal / (signal.std() or 1), weights
 
 
 def screened_evidence(

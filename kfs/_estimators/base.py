@@ -44,7 +44,7 @@ from kfs._estimators.parameters import Rule
 from kfs._estimators.selector import Selector
 from kfs._intake import frames
 from kfs._intake.columns import codings
-from kfs._intake.in_memory import truth_of
+from kfs._intake.in_memory import BLOCKS, from_blocks, truth_of
 from kfs._intake.load import Loaded
 from kfs._intake.options import ReadOptions
 from kfs._intake.ranges import RangeWatch
@@ -208,15 +208,17 @@ class NeuralSelector(Selector):
         *,
         method: Method | None = None,
         is_study: bool = False,
+        sites: Any = None,
         **more_settings: Any,
     ) -> tuple[Problem, Loaded]:
         """Check the parameters and the rows. Also return what was understood of the rows."""
         rules.check_parameters(self, self._rules)
-        table = self._learn_names(X)
+        table = self._learn_names(X := from_blocks(X, y))
+        self._finds_by_name = bool(getattr(table, "attrs", {}).get(BLOCKS))
         kept = self._kept_in(table, allow)
         fewest = FEWEST_IN_CLASS if is_study else 0
         options = ReadOptions(task=self._task(y), allowed=kept, fewest_in_class=fewest)
-        facts = {"groups": groups, "time": time, "sample_weight": sample_weight}
+        facts = {"groups": groups, "sites": sites, "time": time, "sample_weight": sample_weight}
         loaded = self._with_target(self._load(table, y, options, **facts), y)
         data = loaded.dataset
         if unusable := [name for name in kept if name in loaded.set_aside]:
@@ -312,7 +314,7 @@ class NeuralSelector(Selector):
         names = dict(zip(columns.tolist(), card.features, strict=False))
         names |= {position: name for name, position in card.counts.items()}
         counted = np.array(list(card.counts.values()), int)
-        if (frame := frames.as_pandas(X)) is None:
+        if (frame := frames.as_pandas(from_blocks(X, card=card))) is None:
             matrix, read = inputs.read_array(self, X, reset=False), np.arange(card.n_columns)
         else:
             read = np.array(sorted(names))

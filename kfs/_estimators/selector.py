@@ -16,7 +16,7 @@ from kfs._core.targets import Reconstruction
 from kfs._estimators import inputs
 from kfs._intake import cells, frames
 from kfs._intake.columns import Coding, Column
-from kfs._intake.in_memory import encoded, load_in_memory, paired, table_of
+from kfs._intake.in_memory import encoded, from_blocks, load_in_memory, paired, table_of
 from kfs._intake.load import Loaded
 from kfs._intake.options import ReadOptions
 
@@ -29,7 +29,7 @@ class Selector(SelectorMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         """Reduce X to the selected columns: floats with NaN for gaps, unless some are text."""
-        if (frame := frames.as_pandas(X)) is None:
+        if (frame := frames.as_pandas(from_blocks(X, card=getattr(self, "_card", None)))) is None:
             return super().transform(X)
         check_is_fitted(self)
         is_plain = all(isinstance(d, np.dtype) and d.kind in "iuf" for d in frame.dtypes)

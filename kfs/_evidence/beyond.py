@@ -24,6 +24,7 @@ def p_beyond(data: Dataset, rows: np.ndarray, outputs: np.ndarray, known: np.nda
     if truth.var() < 0.02 * y.var(axis=0).mean() or len(rows) <= rank + 3:  # nothing is left
         return 1.0
     groups, time = (None if each is None else each[rows] for each in (data.groups, data.time))
+    groups = rows if groups is None else groups  # repeats hold a row out more than once
     sums = np.bincount(units(len(rows), groups, time, TIME_BLOCKS), (truth * score).sum(axis=1))
     if len(sums) < 3 or sums.std() < 1e-9:
         return 1.0

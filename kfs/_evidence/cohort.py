@@ -1,15 +1,14 @@
 """What a frozen model's predictions for a cohort show."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from kfs._core.card import ModelCard
 from kfs._core.dataset import Dataset
-from kfs._core.evidence import UNDEFINED, Estimate, Measures
+from kfs._core.evidence import UNDEFINED, Baseline, Estimate, Measures, Subgroup
 from kfs._core.held_out import HeldOut
 from kfs._core.settings import Metric
 from kfs._evidence.curves import DecisionCurve, decision_curve
@@ -18,11 +17,6 @@ from kfs._evidence.measures import measures
 from kfs._evidence.metrics import by_chance, metric_name
 from kfs._evidence.miscalibration import Miscalibration, miscalibration
 from kfs._evidence.shift import Shift
-
-
-class Subgroup(NamedTuple):
-    n_rows: int
-    scores: Measures
 
 
 @dataclass(frozen=True)
@@ -37,6 +31,7 @@ class CohortEvidence:
     metric: Metric | None = None  # one more to score by
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    baselines: dict[str, Baseline] = field(default_factory=dict)  # those of a study, for --test
 
     @cached_property
     def scores(self) -> Measures:
@@ -100,14 +95,24 @@ class CohortEvidence:
         return bool(self.lead_over_claim and self.lead_over_claim.interval[1] < 0)
 
     def _scores(self, held: HeldOut) -> Measures:
-        target = replace(held.target, values=held.truth)
-        weights = None if (held.weights == 1).all() else held.weights
-        data = Dataset(held.outputs, (), target, {}, held.subjects, held.time, weights)
-        cutoffs = () if self.card.cutoff is None else (self.card.cutoff,)
-        jackknife, scores = Jackknife(data, [np.arange(len(held))], cutoffs), {}
-        claimed = [name for name in target.metrics if name == self.card.score.get("metric")]
-        for metric in (self.leading, *target.reported, *claimed, self.metric or self.leading):
-            if (name := metric_name(metric)) not in scores:
-                score = jackknife.score(jackknife.scored(metric, [held.outputs]))
-                scores[name] = Estimate(score.mean, score.interval)
-        return scores | measures(held, self.prevalence)
+        claimed = [name for name in held.target.metrics if name == self.card.score.get("metric")]
+        return fixed_scores(held, [*claimed, self.metric or self.leading], self.prevalence)
+
+
+def fixed_scores(held: HeldOut, more: Sequence[Metric], prevalence: float | None) -> Measures:
+    """Score one fixed model's predictions by the target's usual metrics, and by some `more`."""
+    jackknife, scores = jackknife_of(held), {}
+    for metric in (held.target.ranking_metric, *held.target.reported, *more):
+        if (name := metric_name(metric)) not in scores:
+            score = jackknife.score(jackknife.scored(metric, [held.outputs]))
+            scores[name] = Estimate(score.mean, score.interval)
+    return scores | measures(held, prevalence)
+
+
+def jackknife_of(held: HeldOut) -> Jackknife:
+    target = replace(held.target, values=held.truth)
+    weights = None if (held.weights == 1).all() else held.weights
+    data = Dataset(held.outputs, (), target, {}, held.subjects, held.time, weights)
+    return Jackknife(
+        data, [np.arange(len(held))], () if held.cutoffs is None else held.cutoffs[:1].tolist()
+    )

@@ -25,6 +25,7 @@ def effects(data: Dataset, panel: Panel) -> dict[int, Effect]:
     quantiles = QUANTILES if affordable else np.array([0.05, 0.5, 0.95])
     others = raw[sample_rows(len(raw), int(np.clip(affordable, 1, AVERAGED_ROWS)), rng)]
     positive, found = getattr(data.target, "positive", None), {}
+    outcomes = data.target.classes or data.target.names
     for place, column in enumerate(model.columns.tolist()):
         is_text = data.names[column] in data.categories
         values = _grid(raw[:, place], quantiles, is_text)
@@ -32,7 +33,16 @@ def effects(data: Dataset, panel: Panel) -> dict[int, Effect]:
         rows[:, place] = values.repeat(len(others))
         outputs = model.predict(rows).reshape(len(values), len(others), -1).mean(axis=1)
         curves = outputs if positive is None else outputs[:, [positive]]
-        found[column] = Effect("mixed" if is_text else _direction(curves), values, outputs)
+        curves = outputs @ np.argsort(model.grades)[:, None] if len(model.grades) > 2 else curves
+        by_outcome = {
+            str(outcome): "mixed" if is_text else _direction(outputs[:, [at]])
+            for at, outcome in enumerate(
+                outcomes if positive is None and outputs.shape[1] > 1 else ()
+            )
+        }
+        found[column] = Effect(
+            "mixed" if is_text else _direction(curves), values, outputs, by_outcome
+        )
     return found
 
 

@@ -19,6 +19,7 @@ from kfs._core.result import (
     Fold,
     Result,
     Score,
+    from_block,
     sized,
 )
 from kfs._core.settings import Settings
@@ -29,6 +30,7 @@ from kfs._evidence.effects import effects
 from kfs._evidence.jackknife import Jackknife, Scored
 from kfs._evidence.measures import measures
 from kfs._evidence.metrics import metric_name, reported_metrics, score
+from kfs._evidence.sites import site_scores
 from kfs._evidence.survival import hazard_ratio
 
 MOST_ROWS = 20_000  # for the hazard ratio
@@ -38,13 +40,13 @@ def gather_evidence(
     data: Dataset, settings: Settings, result: Result, card: ModelCard
 ) -> tuple[Result, Evidence]:
     """Return the result with an interval on every score, and the rest of the evidence."""
-    result, baselines = _with_intervals(data, settings, result)
+    result, baselines, blocks = _with_intervals(data, settings, result)
     target, held = data.target, _held_out(data, result, card)
     ranking = target.ranking_metric
     # A cut-off suits only the model that it was set for, so it can't rank the others.
     is_comparable = settings.metric_is_given and not result.fold_cutoffs
     shown = metric_name(settings.metric) if is_comparable else ranking
-    evidence = Evidence(shown, ranking, baselines, False, held)
+    evidence = Evidence(shown, ranking, baselines, False, held, blocks=blocks)
     if isinstance(target, Reconstruction):  # any columns explain themselves
         return result, replace(evidence, beats_chance=evidence.beats(RANDOM))
     own = next(score for score in result.scores if score.metric == ranking)
@@ -56,13 +58,16 @@ def gather_evidence(
         curves=curve_records(held, decision_curve(held, settings.prevalence)),
         effects=effects(data, result.panel),
         hazard_ratio=_hazard_ratio(held),
+        sites=site_scores(held, np.concatenate(rows), data.sites, settings.prevalence)
+        if data.sites
+        else None,
     )
 
 
 def _with_intervals(
     data: Dataset, settings: Settings, result: Result
-) -> tuple[Result, dict[str, Baseline]]:
-    """Every model's labels follow each fold's cut-off."""
+) -> tuple[Result, dict[str, Baseline], dict[str, Baseline]]:
+    """Also compare the baselines and the blocks. All labels follow each fold's cut-off."""
     folds, main = result.folds, metric_name(settings.metric)
     rows, guesses = [fold.rows for fold in folds], [fold.guess for fold in folds]
     jackknife = Jackknife(data, rows, result.fold_cutoffs, guesses)
@@ -71,27 +76,30 @@ def _with_intervals(
     def scored(model: str, name: str) -> Scored:
         return jackknife.scored(metrics[name], [fold.outputs[model] for fold in folds])
 
-    own, baselines = {name: scored(PANEL, name) for name in metrics}, {}
-    for model in (model for model in BASELINES if model in folds[0].outputs):
-        other = {
-            name: scored(model, name) for name in dict.fromkeys((main, data.target.ranking_metric))
-        }
-        baselines[model] = Baseline(
-            {name: jackknife.score(each) for name, each in other.items()},
-            {name: jackknife.lead(own[name], each) for name, each in other.items()},
-        )
+    own = {name: scored(PANEL, name) for name in metrics}
+    compared = dict.fromkeys((main, data.target.ranking_metric))
+
+    def beside_panel(model: str) -> Baseline:
+        return jackknife.compare(own, {name: scored(model, name) for name in compared})
+
+    baselines = {model: beside_panel(model) for model in BASELINES if model in folds[0].outputs}
+    blocks = {
+        name: beside_panel(from_block(name))
+        for name in data.blocks
+        if from_block(name) in folds[0].outputs
+    }
     curve = (_at_cutoffs(point, data, settings, result) for point in result.curve)
     result = replace(
         result,
         scores=tuple(map(jackknife.score, own.values())),
-        baseline=jackknife.score(scored(ALL_COLUMNS, main)),
+        whole_scores=tuple(jackknife.score(scored(ALL_COLUMNS, name)) for name in compared),
         curve=tuple(replace(point, score=jackknife.from_folds(point.score)) for point in curve),
         comparison={
             name: replace(arm, score=jackknife.from_folds(arm.score))
             for name, arm in result.comparison.items()
         },
     )
-    return result, baselines
+    return result, baselines, blocks
 
 
 def _at_cutoffs(point: CurvePoint, data: Dataset, settings: Settings, result: Result) -> CurvePoint:
@@ -116,6 +124,9 @@ def outputs_at_size(fold: Fold, size: int | None) -> np.ndarray:
 def _held_out(data: Dataset, result: Result, card: ModelCard) -> HeldOut:
     (rows, outputs), folds = result.held_out(), result.folds
     held = replace(HeldOut.of(data, rows, outputs), is_cross_validated=True)
+    if result.n_repeats > 1:
+        subjects = rows if held.subjects is None else held.subjects
+        held = replace(held, subjects=subjects, n_repeats=result.n_repeats)
     if result.fold_cutoffs:
         return replace(held, cutoffs=np.repeat(result.fold_cutoffs, [len(f.rows) for f in folds]))
     if not isinstance(data.target, Survival):

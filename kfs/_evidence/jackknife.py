@@ -2,13 +2,14 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kfs._core.dataset import Dataset
+from kfs._core.evidence import Baseline
 from kfs._core.result import Score
 from kfs._core.settings import Metric
 from kfs._evidence import intervals
@@ -59,7 +60,9 @@ class Jackknife:
         rows = np.concatenate(folds)
         subjects = rows if data.groups is None else data.groups[rows]
         strata = data.target.strata(rows)
-        self._n_rows, self._n_subjects = len(rows), len(np.unique(subjects))
+        # Holding a row out again averages the split's luck away, and adds no new row.
+        self._n_rows = len(np.unique(rows))
+        self._n_repeats, self._n_subjects = len(rows) / self._n_rows, len(np.unique(subjects))
         self._n_rarest = min(len(np.unique(subjects[strata == each])) for each in np.unique(strata))
 
     def scored(self, metric: Metric, outputs: Sequence[np.ndarray]) -> Scored:
@@ -79,12 +82,19 @@ class Jackknife:
         half = quantile(self._freedom(difference)) * float(np.sqrt(self._variance(difference)))
         return replace(found, interval=(found.mean - half, found.mean + half))
 
+    def compare(self, own: Mapping[str, Scored], other: Mapping[str, Scored]) -> Baseline:
+        """Give another model's scores, and the first one's lead. Both are by metric."""
+        return Baseline(
+            {name: self.score(each) for name, each in other.items()},
+            {name: self.lead(own[name], each) for name, each in other.items()},
+        )
+
     def from_folds(self, found: Score) -> Score:
         """For a score whose rows' outputs weren't kept: Nadeau and Bengio's corrected t."""
-        n = np.isfinite(found.folds).sum()
+        n = np.isfinite(found.folds).sum() / self._n_repeats
         if n < 2:
             return found
-        return self._bounded(found, found.standard_error**2 * (1 + n / (n - 1)), n - 1)
+        return self._bounded(found, found.std**2 / (n - 1) * (1 + n / (n - 1)), round(n) - 1)
 
     def _freedom(self, scored: Scored) -> int:
         """Along time even the blocks may be alike, so little more than the folds count."""
@@ -101,10 +111,11 @@ class Jackknife:
             for moves, share in zip(scored.moves, found.shares, strict=True)
             if share and np.isfinite(moves).sum() > 1
         ]
-        between = found.standard_error**2
+        n_folds = is_defined.sum() / self._n_repeats
+        between = found.std**2 / max(n_folds - 1, 1)
         if self._is_cohort:
             return known[0] if known else np.nan
-        testing = float(np.mean(known)) / is_defined.sum() if known else between
+        testing = float(np.mean(known)) / n_folds if known else between
         if self._data.time is not None:  # no two folds train on each other's test rows
             return max(testing, between)
         is_of_labels = _OF_LABELS.search(scored.metric)
@@ -123,7 +134,7 @@ class Jackknife:
         is_sampled = units < n_sampled
         total = PARTS if metric in data.target.metrics else PARTS_FOR_SCORERS
         n_sampled = min(n_sampled, n_units)
-        n_parts = min(n_sampled, max(total // len(self._folds), 10))
+        n_parts = min(n_sampled, max(int(total * self._n_repeats) // len(self._folds), 10))
         if n_parts < 2:
             return np.full(1, np.nan)
         rows, outputs, parts = rows[is_sampled], outputs[is_sampled], units[is_sampled] % n_parts

@@ -10,7 +10,7 @@ from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError
 from kfs._core.held_out import decide
 from kfs._core.result import Score
-from kfs._core.settings import Metric
+from kfs._core.settings import Metric, Settings
 from kfs._core.targets import KINDS, Regression, Target
 
 # These would run on the codes of classes, and mean nothing.
@@ -120,3 +120,10 @@ def score(
         target.for_scorer(rows, x, isinstance(metric, str)) for x in (outputs, called)
     )
     return by_scorer(metric, rows, view._replace(prediction=labelled.prediction), weights)
+
+
+def deciding_metric(settings: Settings, data: Dataset) -> Metric:
+    """Name the metric that chooses k. A site's share of each class is no column's to tell."""
+    if settings.metric_is_given:
+        return settings.metric
+    return data.target.ranking_metric if data.sites else data.target.proper_metric

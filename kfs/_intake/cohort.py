@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +23,7 @@ from kfs._intake.features.as_trained import open_for, trained_options
 from kfs._intake.features.inserting import inserted
 from kfs._intake.features.matching import blank_names
 from kfs._intake.features.matrices import Unseen, encode_columns, read_matrix
+from kfs._intake.files import Files
 from kfs._intake.options import ReadOptions
 from kfs._intake.ranges import BY_CHANCE
 from kfs._intake.roles import ids, targets
@@ -59,6 +59,12 @@ class Cohort(Dataset):
         is_chance = gap_shares**self.n_rows > BY_CHANCE  # it was seldom measured in training either
         is_chance &= np.isin(np.take(self.names, columns), self.blank)
         needed = {self.names[column] for column in columns[(low < high) & ~is_chance]}
+        for assay, own in training.blocks.items():
+            if {training.names[at] for at in own} <= set(self.absent):
+                raise InputError(
+                    f"{self.source} lacks the whole block {assay!r}. Give its file as another "
+                    f"--test, or leave the file of {assay!r} out of the training data."
+                )
         for problem, found in (("lacks", self.absent), ("has no values in", self.blank)):
             if missing := [name for name in found if name in needed]:
                 raise InputError(
@@ -68,7 +74,7 @@ class Cohort(Dataset):
 
 
 def load_labelled(
-    source: Path | Roles,
+    source: Files | Roles,
     options: ReadOptions,
     card: ModelCard,
     by: Sequence[str] = (),

@@ -1,7 +1,7 @@
 """Frames and arrays as tables, so that the code which reads files reads them too."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from kfs._core.card import ModelCard
 from kfs._core.errors import InputError
 from kfs._core.targets import Survival, Target
 from kfs._intake import cells
+from kfs._intake.blocks import joined_names
 from kfs._intake.columns import Coding, Column, unseen_warning
 from kfs._intake.features.matrices import Unseen, encode, widened
 from kfs._intake.frames import as_pandas, frame_column, frame_names, is_unnamed
@@ -24,7 +26,8 @@ from kfs._intake.tables.long import refuse_long_frame
 from kfs._intake.tables.table import ArrayTable, Table
 
 # What a model from Python records of its table. The rest describes a file's layout.
-_RECORDED = ("units", "roles", "id", "annotated", "spellings")
+_RECORDED = ("units", "roles", "id", "annotated", "spellings", "blocks")
+BLOCKS = "kfs.blocks"  # in the attrs of a frame that was joined from several
 
 
 @dataclass(kw_only=True, eq=False)
@@ -65,6 +68,34 @@ class FrameTable(Table):
         return X, ~is_plain
 
 
+def from_blocks(X: Any, y: Any = None, card: ModelCard | None = None) -> Any:
+    """Join a dictionary of frames by index, in the order of `y`. Return anything else as given."""
+    parts = (
+        {str(block): as_pandas(each) for block, each in X.items()} if isinstance(X, Mapping) else {}
+    )
+    frames = {block: frame for block, frame in parts.items() if frame is not None}
+    if not frames or len(frames) < len(parts):
+        return X
+    for block, frame in frames.items():
+        if not frame.index.is_unique:
+            raise InputError(
+                f"The index of {block!r} repeats, and joins the blocks. Make it unique."
+            )
+    if len({len(frame) for frame in frames.values()}) > 1 and any(
+        isinstance(f.index, pd.RangeIndex) for f in frames.values()
+    ):
+        raise InputError("The blocks differ in length. Give each its samples' ids as its index.")
+    own = {block: frame_names(frame) for block, frame in frames.items()}
+    names = joined_names(own, card.reader if card else {}, card.features if card else ())
+    whole = pd.concat(
+        [frame.set_axis(names[block], axis=1) for block, frame in frames.items()], axis=1
+    )
+    if isinstance(y, pd.Series | pd.DataFrame) and y.index.isin(whole.index).mean() > 0.5:
+        whole = whole.reindex(y.index)
+    whole.attrs[BLOCKS] = names if len(names) > 1 else {}
+    return whole
+
+
 def table_of(X: Any, source: str = "X") -> Table:
     """`X` is a frame of any library, an array or a sparse matrix."""
     if (frame := as_pandas(X)) is None:
@@ -88,6 +119,7 @@ def table_of(X: Any, source: str = "X") -> Table:
         named=not is_unnamed(frame),
         row_names=width if len(levels) == 1 else None,
         index=range(width, width + len(levels)),
+        blocks=frame.attrs.get(BLOCKS, {}),
         frame=frame,
     )
 
@@ -95,7 +127,7 @@ def table_of(X: Any, source: str = "X") -> Table:
 def paired(data: Table, y: Any = None, **facts: Any) -> Roles:
     """Set the target and other `facts`, each with a value a row, beside the data.
 
-    The facts are `groups`, `time`, `sample_weight` and `by`. Any may name columns of the data.
+    The facts are `groups`, `sites`, `time`, `sample_weight` and `by`. Any may name a column.
     """
     given = {role: each for role, each in ({"y": y} | facts).items() if each is not None}
     frames = {r: _frame(each, r, data) for r, each in given.items() if not isinstance(each, str)}
@@ -117,9 +149,10 @@ def paired(data: Table, y: Any = None, **facts: Any) -> Roles:
             raise InputError(f"{role} names the column {each!r}, which {data.source} doesn't have.")
         if role not in ("y", "by") and len(places[role]) > 1:
             raise InputError(f"{role} must hold one value for each of the {data.n_rows:,} rows.")
+    site = places.get("sites", [None])[0]
     group, time, weight = (places.get(r, [None])[0] for r in ("groups", "time", "sample_weight"))
     roles = Roles(data, labels, places.get("y", []), group=group, time=time, weight=weight)
-    return replace(roles, by=places.get("by", []), is_paired=True)
+    return replace(roles, site=site, by=places.get("by", []), is_paired=True)
 
 
 def kind_of(y: Any) -> type[Target]:
@@ -148,6 +181,10 @@ def load_in_memory(roles: Roles, options: ReadOptions) -> Loaded:
     names = tuple(table.names[: table.n_candidates])
     is_feature = np.isin(np.arange(len(names)), loaded.positions)
     data = replace(loaded.dataset, X=widened(loaded.dataset.X, is_feature), names=names)
+    data = replace(
+        data,
+        blocks={b: tuple(loaded.positions[at] for at in own) for b, own in data.blocks.items()},
+    )
     unread = [name for name, is_read in zip(names, is_feature, strict=True) if not is_read]
     set_aside = {name: loaded.set_aside.get(name, "the target") for name in unread}
     reader = {key: loaded.reader[key] for key in _RECORDED if loaded.reader.get(key)}

@@ -11,10 +11,11 @@ from kfs._core.card import ModelCard
 from kfs._core.dataset import Dataset
 from kfs._core.errors import InputError, listing
 from kfs._core.targets import Classification, Reconstruction, Target
+from kfs._intake import blocks
 from kfs._intake.cohort import Cohort, describe_roles, load_labelled
 from kfs._intake.columns import ID
 from kfs._intake.features import learning, matching
-from kfs._intake.files import read_files
+from kfs._intake.files import Files, read_files
 from kfs._intake.formats.opening import read_table
 from kfs._intake.options import ReadOptions
 from kfs._intake.roles import ids, row_facts
@@ -41,8 +42,8 @@ class Loaded:
     target_notes: Sequence[str] = ()  # those of `notes` about rows left out and labels merged
 
 
-def load_dataset(path: Path, options: ReadOptions) -> Loaded:
-    return dataset_of(read_files(path, options), options)
+def load_dataset(files: Files, options: ReadOptions) -> Loaded:
+    return dataset_of(read_files(files, options), options)
 
 
 def dataset_of(files: Roles, options: ReadOptions) -> Loaded:
@@ -94,12 +95,15 @@ def dataset_of(files: Roles, options: ReadOptions) -> Loaded:
         row_facts.read_time(labelled.column(roles.time)) if roles.time else None,
         labelled.weights(),
         annotations=read_annotations(labelled, options, reasons, is_streamed),
+        sites=labelled.sites(),
+        blocks=blocks.columns_by_block(table, found.names, notes),
     )
     reader = table.reader | matching.describe_layout(table, found.positions, target_positions)
     reader |= {"id": labelled.id and labelled.id.name, "named": table.named, "na": list(options.na)}
     reader |= {"flags": options.layout_flags, "units": found.units}
     reader |= learning.describe_covariates(labelled) | {"roles": describe_roles(labelled, options)}
     reader |= {"spellings": found.spellings} if found.spellings else {}
+    reader |= blocks.describe(dataset)
     reader["annotated"] = {n: why for n, why in set_aside.items() if n in dataset.annotations}
     for said, names in (
         ("Read as numbers, without the unit", found.units),
@@ -126,7 +130,7 @@ def dataset_of(files: Roles, options: ReadOptions) -> Loaded:
 
 
 def load_cohort(
-    path: Path, options: ReadOptions, like: Loaded, labels: Path | None = None
+    files: Files, options: ReadOptions, like: Loaded, labels: Path | None = None
 ) -> Cohort:
     """Read a `--test` file for any model that is trained on `like`.
 
@@ -135,7 +139,7 @@ def load_cohort(
     trained = like.dataset
     card = ModelCard.of(trained, range(len(trained.names)), like.reader)
     layout = ReadOptions(labels=labels, **options.layout_flags)
-    return load_labelled(path, layout, card, subjects=like.subjects, may_lack=True)
+    return load_labelled(files, layout, card, subjects=like.subjects, may_lack=True)
 
 
 def load_example(options: ReadOptions) -> Loaded:
@@ -190,8 +194,8 @@ def _reasons(labelled: Labelled, options: ReadOptions, kept: set[int]) -> dict[i
     reasons |= dict.fromkeys(ids.named_id_columns(table, kept), ID)
     reasons |= dict.fromkeys(set(table.index) - kept, ID)
     reasons |= {p.position: ID for p in (labelled.id, *labelled.keys) if p and p.table is table}
-    for why, place in (("group", roles.group), ("time", roles.time), ("weight", roles.weight)):
-        if place and (position := table.find(place.name)) is not None:
+    for why in ("group", "site", "time", "weight"):
+        if (place := getattr(roles, why)) and (position := table.find(place.name)) is not None:
             reasons[position] = why
     for place in roles.covariates:
         if roles.is_candidate(place):

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +14,7 @@ from kfs._intake.columns import Column, unseen_warning
 from kfs._intake.features.as_trained import Opened, open_for, trained_options
 from kfs._intake.features.inserting import inserted
 from kfs._intake.features.matrices import Unseen, encode, encode_columns
+from kfs._intake.files import Files, paths_of
 from kfs._intake.formats.parquet import ParquetTable
 from kfs._intake.options import ReadOptions
 from kfs._intake.roles import ids, join
@@ -32,7 +32,7 @@ class NewRows:
 
 
 def read_new_rows(
-    path: Path,
+    path: Files,
     options: ReadOptions,
     card: ModelCard,
     notes: list[str],
@@ -43,6 +43,7 @@ def read_new_rows(
     # Without ids, only their order ties the predictions to the rows, so none may be left out.
     options = trained_options(options, card)
     is_joined = options.transpose or options.long or "long" in options.trained
+    is_joined = is_joined or len(paths_of(path)) > 1
     opened = open_for(card, path, replace(options, keeps_empty_rows=not is_joined))
     if _has_empty_row(opened.roles.data):  # which would hide that a column has an id in every row
         without = open_for(card, path, options)

@@ -24,6 +24,7 @@ class ReadOptions:
     covariates: tuple[str, ...] = ()
     group: str | None = None
     group_pattern: str | None = None
+    site: str | None = None
     time: str | None = None
     weight: str | None = None
 
@@ -83,7 +84,7 @@ class ReadOptions:
     @property
     def role_names(self) -> list[str]:
         lists = _whole_and_split([*self.categorical, *self.covariates])
-        single = [self.id, self.group, self.time, self.weight]
+        single = [self.id, self.group, self.site, self.time, self.weight]
         return [*self.target_names, *lists, *filter(None, single)]
 
     @property

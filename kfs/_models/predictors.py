@@ -19,8 +19,9 @@ from kfs._core.result import (
     baseline_limit,
     sized,
 )
+from kfs._core.targets import Regression
 from kfs._encoding.training_set import HELD_CELLS, row_weights
-from kfs._evidence.metrics import fold_score
+from kfs._evidence.metrics import deciding_metric, fold_score
 from kfs._evidence.survival import baseline_hazard
 from kfs._models.base import Models
 from kfs._models.baselines import baseline_outputs, chance
@@ -54,14 +55,25 @@ class Predictors(Models):
         if self.settings.sensitivity:  # every size that can be exported needs a cut-off of its own
             models |= {sized(each.size): each.model for each in on_curve}
         outputs = {name: each.predict_rows(training.data.X, rows) for name, each in models.items()}
+        sizes: dict[str, int] = {}
         if baselines:
-            required = groups.required_columns
-            outputs |= baseline_outputs(training, rows, len(columns), required, self.seed)
+            X, required = training.data.X, groups.required_columns
+            others, sizes = baseline_outputs(training, X, rows, len(columns), required, self.seed)
+            outputs |= others
             outputs.setdefault(PANEL, outputs[CHANCE])  # a panel of no columns can only guess
         hazard = baseline_hazard(training.data, training.rows, panel.model) if baselines else None
         curve = self._scores(on_curve, data, rows)
         return Fold(
-            panel.size, columns, rows, outputs, self.sparse_rate, curve, hazard, None, self._guess
+            panel.size,
+            columns,
+            rows,
+            outputs,
+            self.sparse_rate,
+            curve,
+            hazard,
+            None,
+            self._guess,
+            sizes,
         )
 
     @cached_property
@@ -119,8 +131,23 @@ class Predictors(Models):
             outputs = panel.model.predict(raw[:, np.searchsorted(columns, panel.model.columns)])
             deciding = main = fold_score(settings.metric, data, rows, outputs, self._guess)
             if not settings.metric_is_given:
-                proper = data.target.proper_metric
-                deciding = fold_score(proper, as_trained, rows, outputs, self._guess)
+                metric, outputs = deciding_metric(settings, data), _levelled(data, rows, outputs)
+                deciding = fold_score(metric, as_trained, rows, outputs, self._guess)
             weights = main[1], deciding[1]
             points.append(SizeScore(panel.size, panel.cost, main[0], deciding[0], {}, weights))
         return tuple(points)
+
+
+def _levelled(data: Dataset, rows: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """Move predicted numbers to each site's level, so that k is chosen for what tells within it."""
+    if data.sites is None or not isinstance(data.target, Regression):
+        return outputs
+    sites, moved = data.sites.codes[rows], outputs.copy()
+    for at in (sites == site for site in np.unique(sites)):
+        actual, predicted = np.nanmean(data.target.inliers[rows[at]], 0), outputs[at].mean(axis=0)
+        moved[at] = (
+            outputs[at] * actual / predicted
+            if data.target.link
+            else outputs[at] + actual - predicted
+        )
+    return moved

@@ -3,7 +3,10 @@
 import io
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -25,33 +28,53 @@ _STYLE = {
 }
 
 
-def svg(
-    draw: Callable[..., None],
-    width: float = 5.2,
-    height: float = 3.3,
-    heights: tuple[int, ...] = (1,),
-    left: float | None = None,
-) -> str:
-    """Draw on fresh axes, one above the other for each of `heights`.
+@dataclass(frozen=True)
+class Drawing:
+    """How to draw a figure, on fresh axes that stand one above the other for each of `heights`.
 
     `left` is a fixed margin, as a share of the width. Measuring the labels would be slow.
-    matplotlib escapes the text, so the markup is safe to inline.
     """
+
+    draw: Callable[..., None]
+    width: float = 5.2
+    height: float = 3.3
+    heights: tuple[int, ...] = (1,)
+    left: float | None = None
+
+    def figure(self) -> Figure:
+        with _in_style():
+            figure = Figure((self.width, self.height))
+            axes = figure.subplots(
+                len(self.heights), sharex=True, height_ratios=self.heights, squeeze=False
+            )
+            self.draw(*axes.flat)
+            if self.left is None:
+                ConstrainedLayoutEngine().execute(
+                    figure
+                )  # as the figure's own, it would draw twice
+            else:
+                figure.subplots_adjust(self.left, 0.16, 0.96, 0.95, hspace=0.12)
+        return figure
+
+    @cached_property
+    def svg(self) -> str:
+        text, figure = io.StringIO(), self.figure()
+        with _in_style():
+            figure.savefig(
+                text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+            )
+        return text.getvalue()[text.getvalue().index("<svg") :]
+
+    def __html__(self) -> str:
+        """matplotlib escapes the text. A page needs no namespaces, which look like links."""
+        return re.sub(r' xmlns(:xlink)?="[^"]*"', "", self.svg, count=2)
+
+
+@contextmanager
+def _in_style() -> Iterator[None]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")
-        figure = Figure((width, height))
-        draw(*figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False).flat)
-        if left is None:
-            ConstrainedLayoutEngine().execute(figure)  # as the figure's own, it would draw twice
-        else:
-            figure.subplots_adjust(left, 0.16, 0.96, 0.95, hspace=0.12)
-        text = io.StringIO()
-        figure.savefig(
-            text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-        )
-    markup = text.getvalue()
-    # HTML needs neither the prologue nor the namespaces, which look like links to the web.
-    return re.sub(r' xmlns(:xlink)?="[^"]*"', "", markup[markup.index("<svg") :], count=2)
+        yield
 
 
 def short(name: object, most: int = 24) -> str:

@@ -10,7 +10,7 @@ from kfs._core.evidence import Effect
 from kfs._core.matrix import read, sample_rows
 from kfs._core.run import Run
 from kfs._core.targets import Classification, Multilabel, Regression, Survival, Target
-from kfs._report.drawing import BLUE, GREY, ORANGE, SMALL, log_scale, short, svg
+from kfs._report.drawing import BLUE, GREY, ORANGE, SMALL, Drawing, log_scale, short
 
 DRAWN_COLUMNS, DRAWN_ROWS, DRAWN_CLASSES = 8, 300, 5
 
@@ -24,7 +24,7 @@ class View(NamedTuple):
     classes: list[tuple[str, np.ndarray, str]]  # a name, a mask of the rows and a colour
 
 
-def effect_figures(run: Run) -> dict[str, str]:
+def effect_figures(run: Run) -> dict[str, Drawing]:
     """A column's name -> its figure."""
     features, data = run.features[:DRAWN_COLUMNS], run.data
     if not (features and run.evidence.effects):
@@ -35,13 +35,13 @@ def effect_figures(run: Run) -> dict[str, str]:
     return {each.name: _figure(run, each.column, rows, values[each.column]) for each in features}
 
 
-def _figure(run: Run, column: int, rows: np.ndarray, values: np.ndarray) -> str:
+def _figure(run: Run, column: int, rows: np.ndarray, values: np.ndarray) -> Drawing:
     data, effect = run.data, run.evidence.effects[column]
     view, levels = _view(data.target, effect, rows), data.categories.get(data.names[column])
-    x, rng = effect.values, np.random.default_rng(0)
+    x, jitter = effect.values, np.random.default_rng(0).uniform(-0.25, 0.25, (2, len(values)))
     if levels:  # only the commonest are drawn, side by side
         values = np.where(np.isin(values, x), np.searchsorted(x, values), np.nan)
-        x, values = np.arange(len(x)), values + rng.uniform(-0.25, 0.25, len(values))
+        x, values = np.arange(len(x)), values + jitter[0]
 
     def draw(above: Axes, below: Axes) -> None:
         for curve, color in zip(view.curves.T, view.colors, strict=True):
@@ -51,7 +51,7 @@ def _figure(run: Run, column: int, rows: np.ndarray, values: np.ndarray) -> str:
         if data.target.activation != "linear":
             above.set_ylim(-0.03, 1.03)
         for place, (_, mask, color) in enumerate(view.classes):
-            heights = place + rng.uniform(-0.25, 0.25, mask.sum())
+            heights = place + jitter[1, mask]
             below.plot(values[mask], heights, ".", color=color, ms=4, alpha=0.6, mew=0)
         if view.classes:
             below.set_yticks(range(len(view.classes)), [name for name, *_ in view.classes])
@@ -68,7 +68,7 @@ def _figure(run: Run, column: int, rows: np.ndarray, values: np.ndarray) -> str:
             below.set_xticks(x, names, rotation=45, ha="right", fontsize=7)
         below.set_xlabel("log counts per million" if column in data.counted else "")
 
-    return svg(draw, *SMALL, heights=(3, 2), left=None if levels else 0.27)
+    return Drawing(draw, *SMALL, heights=(3, 2), left=None if levels else 0.27)
 
 
 @singledispatch

@@ -10,7 +10,7 @@ from kfs._core.held_out import HeldOut
 from kfs._core.matrix import sample_rows
 from kfs._core.targets import Classification, Multilabel, Regression, Survival, Target
 from kfs._evidence.curves import risk_groups
-from kfs._report.drawing import BLUE, GREY, ORANGE, SMALL, log_scale, short, svg
+from kfs._report.drawing import BLUE, GREY, ORANGE, SMALL, Drawing, log_scale, short
 from kfs._report.threshold_figures import probability_figures
 
 LABELLED_CLASSES, NUMBERED_CLASSES, DRAWN_TARGETS, DRAWN_ROWS = 30, 12, 6, 1000
@@ -18,13 +18,13 @@ DRAWN_STEPS = 500
 
 
 @singledispatch
-def outcome_figures(target: Target, held: HeldOut) -> dict[str, str]:
+def outcome_figures(target: Target, held: HeldOut) -> dict[str, Drawing]:
     """Title -> figure."""
     return {}
 
 
 @outcome_figures.register
-def _(target: Regression, held: HeldOut) -> dict[str, str]:
+def _(target: Regression, held: HeldOut) -> dict[str, Drawing]:
     shown = held.take(sample_rows(len(held), DRAWN_ROWS, np.random.default_rng(0)))
     truth = target.without_outliers(shown.truth)
     columns = zip(target.names[:DRAWN_TARGETS], truth.T, shown.outputs.T, strict=False)
@@ -35,7 +35,7 @@ def _(target: Regression, held: HeldOut) -> dict[str, str]:
 
 
 @outcome_figures.register
-def _(target: Classification, held: HeldOut) -> dict[str, str]:
+def _(target: Classification, held: HeldOut) -> dict[str, Drawing]:
     labels = [short(label, 14) for label in target.classes]
     drawn = labels if target.positive is None else [labels[target.positive]]
     confusion = _confusion(held.truth, held.decisions, labels)
@@ -43,7 +43,7 @@ def _(target: Classification, held: HeldOut) -> dict[str, str]:
 
 
 @outcome_figures.register
-def _(target: Multilabel, held: HeldOut) -> dict[str, str]:
+def _(target: Multilabel, held: HeldOut) -> dict[str, Drawing]:
     columns = zip(target.names[:DRAWN_TARGETS], held.truth.T, held.decisions.T, strict=False)
     return probability_figures(held, target.names) | {
         f"Confusion matrix of {name}": _confusion(y[y >= 0], guess[y >= 0], ["0", "1"])
@@ -52,7 +52,7 @@ def _(target: Multilabel, held: HeldOut) -> dict[str, str]:
 
 
 @outcome_figures.register
-def _(target: Survival, held: HeldOut) -> dict[str, str]:
+def _(target: Survival, held: HeldOut) -> dict[str, Drawing]:
     groups, ticks = risk_groups(held), [0, *held.horizons]
 
     def draw(axes: Axes, table: Axes) -> None:
@@ -77,10 +77,10 @@ def _(target: Survival, held: HeldOut) -> dict[str, str]:
         table.tick_params(axis="y", length=0)
         table.spines["left"].set_visible(False)
 
-    return {"Survival by predicted risk": svg(draw, height=3.8, heights=(6, 1))}
+    return {"Survival by predicted risk": Drawing(draw, height=3.8, heights=(6, 1))}
 
 
-def _confusion(actual: np.ndarray, predicted: np.ndarray, labels: Sequence[str]) -> str:
+def _confusion(actual: np.ndarray, predicted: np.ndarray, labels: Sequence[str]) -> Drawing:
     counts = np.zeros((len(labels), len(labels)), int)
     np.add.at(counts, (actual.astype(int), predicted), 1)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -101,10 +101,10 @@ def _confusion(actual: np.ndarray, predicted: np.ndarray, labels: Sequence[str])
                 text = f"{counts[row, column]:,}"
                 axes.text(column, row, text, color=color, ha="center", va="center", fontsize=size)
 
-    return svg(draw, *SMALL)
+    return Drawing(draw, *SMALL)
 
 
-def _against_predicted(actual: np.ndarray, predicted: np.ndarray, family: str | None) -> str:
+def _against_predicted(actual: np.ndarray, predicted: np.ndarray, family: str | None) -> Drawing:
     def draw(axes: Axes) -> None:
         axes.scatter(predicted, actual, 8, BLUE, alpha=0.5, linewidths=0)
         ends = predicted.min(), predicted.max()
@@ -114,4 +114,4 @@ def _against_predicted(actual: np.ndarray, predicted: np.ndarray, family: str | 
         axes.set(xlabel="predicted", ylabel="actual")
         axes.legend(loc="upper left")
 
-    return svg(draw)
+    return Drawing(draw)

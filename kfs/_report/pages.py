@@ -6,6 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kfs._evidence.cohort import CohortEvidence
+from kfs._report.drawing import Drawing
 from kfs._report.outcome_figures import outcome_figures
 from kfs._report.threshold_figures import decision_figure
 
@@ -58,7 +59,7 @@ def render_validation(evidence: CohortEvidence, record: dict[str, Any]) -> str:
     )
 
 
-def cohort_figures(evidence: CohortEvidence) -> dict[str, str]:
+def cohort_figures(evidence: CohortEvidence) -> dict[str, Drawing]:
     held = evidence.held
     return outcome_figures(held.target, held) | decision_figure(evidence.decisions)
 

@@ -4,16 +4,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
+from kfs._core.evidence import Estimate, SiteScores
 from kfs._core.matrix import read, sample_rows
 from kfs._core.result import PCA, RANDOM
 from kfs._core.run import Run
-from kfs._report.drawing import BLUE, GREY, ORANGE, log_scale, short, svg
+from kfs._evidence.metrics import by_chance
+from kfs._report.drawing import BLUE, GREY, ORANGE, Drawing, log_scale, short
 
-NAMED_PATHS, DRAWN_PATHS = 8, 60
+NAMED_PATHS, DRAWN_PATHS, DRAWN_SITES = 8, 60, 40
 _RIVALS = {PCA: ("PCA, from every column", "--"), RANDOM: ("random columns", ":")}
 
 
-def score_curve(run: Run, against_cost: bool = False) -> str:
+def score_curve(run: Run, against_cost: bool = False) -> Drawing:
     result = run.result
     x = [point.cost if against_cost else point.size for point in result.curve]
     means = np.array([point.score.mean for point in result.curve])
@@ -28,7 +30,9 @@ def score_curve(run: Run, against_cost: bool = False) -> str:
             scores = [point.baselines[name].mean for point in result.curve]
             axes.plot(x, scores, color=GREY, ls=style, lw=1.2, label=label)
         if not run.is_unsupervised:
-            axes.axhline(result.baseline.mean, color=GREY, ls="--", lw=1, label=run.baseline_name)
+            axes.axhline(
+                result.whole_scores[0].mean, color=GREY, ls="--", lw=1, label=run.baseline_name
+            )
         chosen = result.panel.cost if against_cost else result.panel.size
         score = result.score
         axes.errorbar(chosen, score.mean, score.std, fmt="D", color=ORANGE, label="this panel")
@@ -39,10 +43,10 @@ def score_curve(run: Run, against_cost: bool = False) -> str:
         else:
             _size_axis(axes, [point.size for point in result.curve])
 
-    return svg(draw)
+    return Drawing(draw)
 
 
-def deciding_curve(run: Run) -> str:
+def deciding_curve(run: Run) -> Drawing:
     curve, size = run.result.choice, run.result.panel.size
     sizes = [point.size for point in curve]
 
@@ -60,10 +64,39 @@ def deciding_curve(run: Run) -> str:
         below.set(ylabel="weight", ylim=(0, None))
         _size_axis(below, sizes)
 
-    return svg(draw, heights=(3, 1))
+    return Drawing(draw, heights=(3, 1))
 
 
-def rebuilt_columns(run: Run) -> str:
+def forest_plot(sites: SiteScores, metric: str) -> Drawing:
+    """Show each site's score with its interval, the pooled score, and the range for a new site."""
+    by_size = sorted(sites.by_site.items(), key=lambda pair: -pair[1].n_rows)[:DRAWN_SITES]
+    lines = [
+        (f"{short(name, 22)} (n = {each.n_rows:,})", each.scores[metric], "s", BLUE)
+        for name, each in by_size
+    ]
+    lines += [("pooled", sites.pooled, "D", ORANGE)]
+    if np.isfinite(sites.at_new_site).all():
+        lines += [("a new site", Estimate(np.nan, sites.at_new_site), "", ORANGE)]
+
+    def draw(axes: Axes) -> None:
+        for place, (_, estimate, marker, color) in enumerate(lines):
+            axes.plot(
+                estimate.interval,
+                [-place] * 2,
+                color=color,
+                lw=1.3 if marker else 4,
+                alpha=1 if marker else 0.5,
+            )
+            axes.plot(estimate.value, -place, marker=marker, color=color)
+        axes.axvline(by_chance(metric), color=GREY, ls="--", lw=1)
+        axes.set_yticks(-np.arange(len(lines)), [name for name, *_ in lines])
+        axes.set(xlabel=f"{metric}, with 95% intervals", ylim=(0.4 - len(lines), 0.6))
+        axes.set_xlim(left=max(axes.get_xlim()[0], -1))  # a share explained has no lower end
+
+    return Drawing(draw, height=0.8 + 0.27 * len(lines))
+
+
+def rebuilt_columns(run: Run) -> Drawing:
     shares = np.clip(list(run.worst_rebuilt.values()), 0, 1)
 
     def draw(axes: Axes) -> None:
@@ -71,10 +104,10 @@ def rebuilt_columns(run: Run) -> str:
         axes.set(xlabel="share of a column's variance explained", ylabel="columns")
         axes.locator_params("y", integer=True)
 
-    return svg(draw)
+    return Drawing(draw)
 
 
-def path(run: Run) -> str:
+def path(run: Run) -> Drawing:
     """Each selected column's importance, in every panel that holds it."""
     panels, chosen = run.result.other_panels, run.result.panel
     sizes = [panel.size for panel in panels]
@@ -98,10 +131,10 @@ def path(run: Run) -> str:
         axes.legend(lines, [f" {name}" for name in names], loc="upper left", bbox_to_anchor=(1, 1))
         _size_axis(axes, sizes)
 
-    return svg(draw)
+    return Drawing(draw)
 
 
-def pixel_map(run: Run, shape: tuple[int, int] | None) -> str | None:
+def pixel_map(run: Run, shape: tuple[int, int] | None) -> Drawing | None:
     """The selected pixels over the mean image, if the rows are images."""
     data, n_columns = run.data, len(run.data.names)
     side = round(n_columns**0.5)
@@ -125,7 +158,7 @@ def pixel_map(run: Run, shape: tuple[int, int] | None) -> str | None:
         axes.scatter(across, down, max(width**2, 4), ORANGE, marker="s", linewidths=0, alpha=0.85)
         axes.set_axis_off()
 
-    return svg(draw)
+    return Drawing(draw)
 
 
 def _is_smooth(images: np.ndarray) -> bool:

@@ -12,6 +12,7 @@ from kfs._core.selection import Selection
 from kfs._core.settings import Settings
 from kfs._core.targets import Reconstruction
 from kfs._elimination.candidates import Candidates
+from kfs._encoding.sites import within_sites
 from kfs._encoding.training_set import TrainingSet
 from kfs._models.base import Models
 from kfs._models.predictors import Predictors
@@ -71,7 +72,9 @@ class Method:
     def models(self, training: TrainingSet, settings: Settings, seed: int, sizes: Sizes) -> Models:
         """Select, and be ready to fit models on what was selected."""
         kind = Reconstructions if isinstance(training.data.target, Reconstruction) else Predictors
-        found = sizes.among(self.selections(training, settings, seed, sizes), settings)
+        found = sizes.among(
+            self.selections(within_sites(training), settings, seed, sizes), settings
+        )
         return kind(training, settings, seed, *found)
 
     def rankings(self, training: TrainingSet, settings: Settings, seed: int) -> np.ndarray:

@@ -152,5 +152,6 @@ def _clear(folder: Path, warn: Callable[[str], None]) -> None:
     is_exported = ownership.ONNX_MODEL.is_intact
     if exported := [path.name for path in folder.glob("*.onnx") if is_exported(path)]:
         warn(f"{listing(exported)} in {folder} came from the run that is replaced. Export again.")
-    for path in (*ownership.checkpoint_files(folder), *ownership.run_files(folder)):
+    finders = ownership.checkpoint_files, ownership.figure_files, ownership.run_files
+    for path in [path for find in finders for path in find(folder)]:
         path.unlink(missing_ok=True)

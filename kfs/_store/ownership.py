@@ -22,7 +22,7 @@ from kfs._store.files import atomic_path, flush_to_disk
 RESULT, FEATURES, MODEL = "result.json", "features.csv", "model.keras"
 PANELS, REPORT, IDENTITY = "panels.npz", "report.html", "run.json"
 PREDICTIONS, COEFFICIENTS, CHECKPOINTS = "predictions.csv", "coefficients.csv", "checkpoints"
-DIGESTS = ".digests"
+FIGURES, DIGESTS = "figures", ".digests"
 VERSION = "kfs's version"  # a key of every run's identity
 
 _RUN = (RESULT, FEATURES, PREDICTIONS, COEFFICIENTS, MODEL, PANELS, REPORT, IDENTITY)
@@ -50,6 +50,11 @@ def checkpoint_files(folder: Path) -> list[Path]:
     return [path for path in folder.glob(f"{CHECKPOINTS}/*.npz") if packing.is_packed(path)]
 
 
+def figure_files(folder: Path) -> list[Path]:
+    """List the figures that kfs wrote, and that nobody has changed."""
+    return sorted(filter(_is_listed, (folder / FIGURES).glob("*.svg")))
+
+
 def run_files(folder: Path) -> list[Path]:
     """List where a run writes, outside its checkpoints."""
     return [folder / name for name in _RUN]
@@ -59,6 +64,7 @@ def leftovers(folder: Path) -> list[Path]:
     """List the scratch files of a run that was killed."""
     own = re.compile(rf"\.partial-\d+-({'|'.join(map(re.escape, _RUN))})")
     found = [path for path in folder.glob(".partial-*") if own.fullmatch(path.name)]
+    found += folder.glob(f"{FIGURES}/.partial-[0-9]*-*.svg")
     return found + list(folder.glob(f"{CHECKPOINTS}/.partial-[0-9]*-*.npz"))
 
 
@@ -66,6 +72,7 @@ def refuse_foreign_files(folder: Path, overwrite: bool = False) -> None:
     """Stop if a run can't write in this folder, or would write over something of the user's."""
     refuse_unwritable_folder(folder)
     checkpoints, holds_run = folder / CHECKPOINTS, is_run(folder)
+    _refuse_any(folder, [FIGURES] * (folder / FIGURES).is_file())
     if not holds_run:
         is_taken = checkpoints.is_file() or any(checkpoints.glob("*"))
         _refuse_any(folder, [CHECKPOINTS] * is_taken + _present(folder, _RUN))

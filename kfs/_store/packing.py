@@ -29,6 +29,7 @@ _STORED: dict[type, tuple[str, tuple[str, ...]]] = {
             "hazard",
             "by_column",
             "guess",
+            "baseline_sizes",
         ),
     ),
     Hazard: ("Hazard", ("times", "cumulative", "median_risk")),

@@ -1,6 +1,7 @@
 """The files that a run and a validation both leave: tables, the report and the record."""
 
 import json
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -33,6 +34,16 @@ def write_results(
         if content:
             writers[name] = partial(_write_text, content)
     ownership.write_together(folder, writers)
+
+
+def write_figures(folder: Path, figures: Mapping[str, str]) -> None:
+    """Write each as an SVG file. One that the user has put there or has edited stays as it is."""
+    place, ours = folder / ownership.FIGURES, ownership.figure_files(folder)
+    paths = {place / f"{name}.svg": svg for name, svg in figures.items()}
+    free = [path for path in paths if path in ours or not os.path.lexists(path)]
+    if free:
+        place.mkdir(exist_ok=True)
+        ownership.write_together(place, {p.name: partial(_write_text, paths[p]) for p in free})
 
 
 def read_table(path: Path, texts: Sequence[str], n_rows: int) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """The files that a finished run leaves, as docs/deploying.md describes them."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ import pandas as pd
 from kfs._core.card import ModelCard
 from kfs._core.errors import InputError
 from kfs._core.model import Model, Panel
-from kfs._store import packing
+from kfs._store import ownership, packing
 from kfs._store.ownership import (
     COEFFICIENTS,
     FEATURES,
@@ -23,7 +23,7 @@ from kfs._store.ownership import (
     REPORT,
     RESULT,
 )
-from kfs._store.results import read_table, write_results
+from kfs._store.results import read_table, write_figures, write_results
 
 FORMAT = 3
 
@@ -40,10 +40,15 @@ class Contents:
     predictions: pd.DataFrame
     coefficients: pd.DataFrame | None
     report: str | Callable[[], str]  # drawing it takes a second, so it can wait until it is needed
+    figures: Callable[[], Mapping[str, Any]]  # by name, a `Drawing` or the text of a stored SVG
 
 
 def write_run(
-    folder: Path, contents: Contents, report: str, write_model: Callable[[Path], object]
+    folder: Path,
+    contents: Contents,
+    report: str,
+    figures: Mapping[str, str],
+    write_model: Callable[[Path], object],
 ) -> None:
     """`write_model` saves the Keras model, if the run has one."""
     features = contents.features
@@ -57,6 +62,7 @@ def write_run(
     shipped = [(contents.card, contents.panel)] if contents.panel else []
     models = {MODEL: write_model} if shipped else {}
     models[PANELS] = partial(packing.write, value=[*shipped, *contents.other_panels])
+    write_figures(folder, figures)
     write_results(folder, contents.record | {"format": FORMAT}, report, tables, models)
 
 
@@ -71,7 +77,7 @@ def read_run(folder: Path, shipped: Callable[[], Model]) -> Contents:
     features = table(FEATURES, "feature", "group", "stand_ins", "block")
     coefficients = table(COEFFICIENTS, "term", "outcome")
     labelled = ["truth", "prediction"] if card.classes else []
-    predictions = table(PREDICTIONS, card.reader.get("id") or "id", "id", *labelled)
+    predictions = table(PREDICTIONS, card.reader.get("id") or "id", "id", "site", *labelled)
     labels = {str(label): label for label in card.classes}
     for name in predictions.columns.intersection(labelled):
         predictions[name] = predictions[name].map(labels)
@@ -84,6 +90,7 @@ def read_run(folder: Path, shipped: Callable[[], Model]) -> Contents:
         predictions,
         coefficients if len(coefficients) else None,
         (folder / REPORT).read_text("utf-8") if (folder / REPORT).is_file() else "",
+        lambda: {path.stem: path.read_text("utf-8") for path in ownership.figure_files(folder)},
     )
 
 

@@ -4,7 +4,7 @@ import platform
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -208,6 +208,18 @@ def _contents(run: Run, test: CohortEvidence | None) -> Contents:
     tables = {FEATURES: features, PREDICTIONS: predictions, COEFFICIENTS: terms}
     # With these, a table that was cut off can be told from a whole one.
     record["table_rows"] = {name: len(each) for name, each in tables.items() if each is not None}
+
+    @cache
+    def figures() -> Any:
+        from kfs._report.page import Figures  # it loads matplotlib
+
+        return Figures.of(run, test)
+
+    def report() -> str:
+        from kfs._report.page import render
+
+        return render(run, record, test, figures())
+
     return Contents(
         record,
         run.card,
@@ -216,14 +228,9 @@ def _contents(run: Run, test: CohortEvidence | None) -> Contents:
         features,
         predictions,
         terms,
-        partial(_report, run, record, test),
+        report,
+        lambda: figures().by_name(),
     )
-
-
-def _report(run: Run, record: dict[str, Any], test: CohortEvidence | None) -> str:
-    from kfs._report.page import render
-
-    return render(run, record, test)
 
 
 def _versions() -> dict[str, str]:

@@ -16,6 +16,7 @@ from kfs._core.settings import Metric
 from kfs._core.spelling import PYTHON
 from kfs._crossval.problem import Problem
 from kfs._estimators import parameters as rules
+from kfs._intake.in_memory import from_blocks
 from kfs._selection.pipelines import brief
 from kfs._store import ownership
 from kfs._study.account import account
@@ -39,6 +40,7 @@ def evaluate(
     y: Any = None,
     *,
     groups: Any = None,
+    sites: Any = None,
     time: Any = None,
     cv: Any = 5,
     scoring: Metric | None = None,
@@ -101,6 +103,7 @@ def evaluate(
     rules.check_values(locals(), _RULES)
     if folder is not None:
         ownership.refuse_foreign_files(Path(folder), overwrite)
+    X = from_blocks(X, y)
     model, method, implied = adapted(estimator, X, y)
     fdr, stability = fdr or implied.get("fdr"), stability or implied.get("stability")
     seeds = (seed for seed in (random_state, model.random_state, 0) if seed is not None)
@@ -117,6 +120,7 @@ def evaluate(
         allow,
         method=method,
         is_study=True,
+        sites=sites,
         fdr=fdr,
         prevalence=prevalence,
     )
@@ -158,11 +162,6 @@ def _check(problem: Problem) -> None:
 
 def _check_given(data: Dataset, tests: list[np.ndarray]) -> None:
     rows = np.concatenate(tests)
-    if len(np.unique(rows)) < len(rows):
-        raise InputError(
-            "cv holds some rows out more than once, which would make the intervals too narrow. "
-            "Use a splitter that doesn't repeat, such as KFold or GroupKFold."
-        )
     is_stratified = data.target.strata(rows).any()
     n_scorable = sum(
         len(np.unique(data.target.strata(test)) if is_stratified else test) > 1 for test in tests

@@ -25,6 +25,7 @@ def identify(problem: Problem, asked: Mapping[str, Any], cohort: Dataset | None 
         "folds": problem.folds.outer(data),
         "columns": (data.excluded, data.counted, data.annotations, data.target.names),
         "settings": (problem.settings, getattr(data.target, "positive", None)),
+        "sites and blocks": (data.sites, data.blocks),
         "selector": problem.method,
     }
     identity = {

@@ -7,15 +7,21 @@ import numpy as np
 from kfs._core.card import ModelCard
 from kfs._core.counts import as_counts
 from kfs._core.errors import InputError, listing
+from kfs._core.evidence import Baseline
+from kfs._core.held_out import HeldOut
 from kfs._core.matrix import dense_blocks
 from kfs._core.model import Model
-from kfs._core.result import PANEL, Result, Score
+from kfs._core.result import BASELINES, LINEAR, PANEL, Result, Score
 from kfs._core.targets import Reconstruction
 from kfs._crossval.problem import Problem
 from kfs._encoding.standardise import learn_schema
-from kfs._evidence.cohort import CohortEvidence
-from kfs._evidence.jackknife import Jackknife
+from kfs._encoding.training_set import TrainingSet
+from kfs._evidence.cohort import CohortEvidence, jackknife_of
+from kfs._evidence.jackknife import Jackknife, Scored
+from kfs._evidence.metrics import metric_name
 from kfs._intake.cohort import Cohort
+from kfs._models.baselines import baseline_outputs
+from kfs._models.linear_model import fit_linear
 from kfs._models.rebuilding import misses
 from kfs._study.validation import validate_test
 from kfs._study.validation_rows import Scorable, scorable
@@ -47,10 +53,31 @@ def with_test_scores(
         scores = {card.score["metric"]: _variance_explained(model, problem, test)}
     else:
         settings = problem.settings
-        found = validate_test(card, model, test, settings.metric, settings.prevalence)
+        found, rows = validate_test(card, model, test, settings.metric, settings.prevalence)
+        found = replace(found, baselines=_baselines(problem, model, test.cohort, rows, found.held))
         scores = {name: Score(name, (e.value,), e.interval) for name, e in found.scores.items()}
         warnings = found.warnings
     return replace(result, test_scores=scores, warnings=(*result.warnings, *warnings)), found
+
+
+def _baselines(
+    problem: Problem, model: Model, cohort: Cohort, rows: np.ndarray, held: HeldOut
+) -> dict[str, Baseline]:
+    """Train the baselines on every training row, and compare them with the panel on the cohort."""
+    data, settings = problem.data, problem.settings
+    training = TrainingSet.of(data, np.arange(data.n_rows), settings)
+    kept = settings.feature_groups.required_columns
+    outputs, _ = baseline_outputs(training, cohort.X, rows, len(model.columns), kept, settings.seed)
+    if settings.model != "linear":
+        outputs[LINEAR] = fit_linear(training, model.columns, settings).predict_rows(cohort.X, rows)
+    jackknife = jackknife_of(held)
+    metrics = {metric_name(each): each for each in (settings.metric, held.target.ranking_metric)}
+
+    def scored(predicted: np.ndarray) -> dict[str, Scored]:
+        return {name: jackknife.scored(metric, [predicted]) for name, metric in metrics.items()}
+
+    own = scored(held.outputs)
+    return {n: jackknife.compare(own, scored(outputs[n])) for n in BASELINES if n in outputs}
 
 
 def _variance_explained(model: Model, problem: Problem, test: Scorable) -> Score:

@@ -9,7 +9,8 @@ from kfs._core.run import Run
 def held_out_predictions(run: Run) -> pd.DataFrame:
     result = run.result
     rows, outputs = result.held_out()
-    folds = np.repeat(range(1, len(result.folds) + 1), [len(fold.rows) for fold in result.folds])
+    repeats, sizes = result.repeat_of_fold, [len(fold.rows) for fold in result.folds]
+    folds = np.repeat(np.arange(len(sizes)) - np.searchsorted(repeats, repeats) + 1, sizes)
     # A table of every rebuilt value would be as large as the data.
     misses = ["squared_error", "squared_deviation"], list(outputs.T)
     header, columns = misses if run.is_unsupervised else run.evidence.held.table(run.card)
@@ -17,8 +18,15 @@ def held_out_predictions(run: Run) -> pd.DataFrame:
         names = run.data.target.names
         header += [f"chance_{name}" for name in names] if len(names) > 1 else ["chance"]
         columns += list(np.concatenate(guesses).T)
+    if result.n_repeats > 1:
+        header, columns = [*header, "repeat"], [*columns, np.repeat(repeats + 1, sizes)]
+    if sites := run.data.sites:
+        header, columns = (
+            [*header, "site"],
+            [*columns, np.array(sites.names, object)[sites.codes[rows]]],
+        )
     table = with_ids(["fold", *header], [folds, *columns], rows, run.source.ids, run.source.id_name)
-    return table.iloc[np.argsort(rows)].reset_index(drop=True)
+    return table.iloc[np.argsort(rows, kind="stable")].reset_index(drop=True)
 
 
 def with_ids(

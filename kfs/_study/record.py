@@ -1,16 +1,18 @@
 """What a run or a validation says in result.json, and a run in features.csv."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from kfs._core.evidence import Baseline, Rate, records
+from kfs._core.evidence import Baseline, Rate, Subgroup, records
 from kfs._core.result import Arm, Score, Stability
 from kfs._core.run import Run
 from kfs._evidence.cohort import CohortEvidence
 from kfs._evidence.curves import curve_records
+from kfs._evidence.metrics import metric_name
 from kfs._store.files import without_nan
 from kfs._store.run_folder import FORMAT
 from kfs._study import cohort_verdict
@@ -27,13 +29,6 @@ def record_of(run: Run, test: CohortEvidence | None) -> dict[str, Any]:
 def cohort_record(evidence: CohortEvidence) -> dict[str, Any]:
     """Describe a validation, as docs/validation.md does."""
     held, card, lead = evidence.held, evidence.card, evidence.lead_over_claim
-    by = {
-        column: {
-            level: {"n_samples": each.n_rows, "scores": records(each.scores)}
-            for level, each in levels.items()
-        }
-        for column, levels in evidence.subgroups.items()
-    }
     record = {
         "validation_format": VALIDATION_FORMAT,
         "verdict": cohort_verdict.verdict(evidence),
@@ -49,14 +44,23 @@ def cohort_record(evidence: CohortEvidence) -> dict[str, Any]:
         "positive": None if held.positive is None else held.target.classes[held.positive],
         "cutoff": card.cutoff,
         "prevalence": evidence.prevalence,
-        "by": by,
+        "by": {column: _levels(levels) for column, levels in evidence.subgroups.items()},
         "shift": {name: shift.to_record() for name, shift in evidence.shifts.items()},
         **curve_records(held, evidence.decisions),
         "notes": evidence.notes,
         "warnings": evidence.warnings,
         "model": card.to_record(),
     }
+    if evidence.baselines:
+        main = metric_name(evidence.metric or evidence.leading)
+        record["baselines"] = {n: _baseline(each, main) for n, each in evidence.baselines.items()}
     return as_stored(record)
+
+
+def _levels(levels: Mapping[str, Subgroup]) -> dict[str, Any]:
+    return {
+        n: {"n_samples": each.n_rows, "scores": records(each.scores)} for n, each in levels.items()
+    }
 
 
 def as_stored(record: dict[str, Any]) -> dict[str, Any]:
@@ -80,7 +84,9 @@ def _record(run: Run) -> dict[str, Any]:
         "split": vars(run.splitting),
         "within_noise": [feature.name for feature in run.features if not feature.above_noise],
         "score": _score(result.score),
-        "all_features_score": _score(result.baseline) | {"of": run.baseline_name},
+        "all_features_score": _score(result.whole_scores[0])
+        | {"of": run.baseline_name}
+        | {"other_scores": {score.metric: _score(score) for score in result.whole_scores[1:]}},
         "other_scores": {score.metric: _score(score) for score in result.scores[1:]},
         **_evidence(run),
         "fold_sizes": [fold.size for fold in result.folds],
@@ -98,6 +104,13 @@ def _record(run: Run) -> dict[str, Any]:
             | {"net": point.net, "weight": point.weight}
             for point in result.choice
         ]
+    if result.n_repeats > 1:
+        record["repeats"] = result.n_repeats
+    if run.evidence.blocks:
+        record["blocks"] = {name: _block(run, name) for name in run.evidence.blocks}
+    if run.data.sites and (sites := run.evidence.sites):
+        record["by"] = {run.data.sites.column: _levels(sites.by_site)}
+        record["sites"] = {"pooled": sites.pooled.to_record(), "at_new_site": sites.at_new_site}
     if has_costs:
         record["cost"] = result.panel.cost
     if result.alpha is not None:
@@ -147,6 +160,8 @@ def _evidence(run: Run) -> dict[str, Any]:
         "positive": run.positive,
         "calibration": None,
     }
+    for name in run.result.folds[0].baseline_sizes:
+        record["baselines"][name]["n_columns"] = run.result.baseline_size(name)
     if "brier" in (measures := evidence.measures):
         slope, brier = measures["calibration_slope"], measures["brier"].value
         ends = slope.interval if np.isfinite(slope.value) else None
@@ -172,6 +187,15 @@ def _baseline(baseline: Baseline, main: str) -> dict[str, Any]:
         for name, score in baseline.scores.items()
     }
     return by_metric.pop(main) | {"other_scores": by_metric}
+
+
+def _block(run: Run, name: str) -> dict[str, Any]:
+    columns = set(run.data.blocks[name]) - {*run.data.excluded, *run.settings.covariates}
+    return {
+        "n_features": len(columns),
+        "selected": [feature.name for feature in run.features if feature.block == name],
+        "score": _baseline(run.evidence.blocks[name], run.result.score.metric),
+    }
 
 
 def _rate(rate: Rate) -> dict[str, Any]:
@@ -216,6 +240,8 @@ def features_table(run: Run) -> pd.DataFrame:
             "direction": feature.direction,
             "q_value": None if feature.q_value is None else float(f"{feature.q_value:.6g}"),
             "group": feature.group,
+            "block": feature.block,
+            **{f"direction_{outcome}": way for outcome, way in feature.directions.items()},
             "cost": feature.cost,
             "frequency": feature.frequency,
             "stand_ins": "; ".join(name for name, _ in feature.stand_ins) or None,
@@ -225,6 +251,8 @@ def features_table(run: Run) -> pd.DataFrame:
     always = ["feature", "rank", "importance", "folds"]
     always += [] if run.is_unsupervised else ["direction"]
     always += ["q_value"] if run.settings.fdr else []
-    optional = ("group", "cost", "frequency", "stand_ins")
+    optional = ("block", "group", "cost", "frequency", "stand_ins")
     used = always + [key for key in optional if any(row[key] is not None for row in rows)]
-    return pd.DataFrame(rows, columns=used + ([] if run.is_unsupervised else ["above_noise"]))
+    used += [] if run.is_unsupervised else ["above_noise"]
+    used += [key for row in rows[:1] for key in row if key.startswith("direction_")]
+    return pd.DataFrame(rows, columns=used)

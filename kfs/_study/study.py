@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from kfs import __version__
-from kfs._core.errors import InputError
+from kfs._core.errors import InputError, listing
 from kfs._deploy.destination import Destination
 from kfs._models.runtime import load_tensorflow
 from kfs._store import checkpoints, run_folder
@@ -67,6 +67,23 @@ class Study(Findings):
             contents.card, contents.panel, self._record["seed"], is_linear
         )
 
+    @cached_property
+    def figures(self) -> dict[str, str]:
+        """Each figure of the report as the text of an SVG file, by its name."""
+        return {name: getattr(each, "svg", each) for name, each in self._contents.figures().items()}
+
+    def plot(self, name: str) -> Any:
+        """Draw one of `figures` as a matplotlib figure."""
+        drawings = self._contents.figures()
+        if name not in drawings:
+            raise InputError(f"There is no figure {name!r}. There are {listing(drawings, 30)}.")
+        if isinstance(drawings[name], str):
+            raise InputError(
+                f"A loaded study has {name!r} only as SVG, in study.figures. To draw it afresh, "
+                "call kfs.evaluate again with its folder, which resumes without training."
+            )
+        return drawings[name].figure()
+
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a run folder, like that of `kfs-train`. `overwrite` replaces a different run."""
         own = {checkpoints.VERSION: __version__, "the study": checkpoints.digest(self._record)}
@@ -99,7 +116,7 @@ class Study(Findings):
         export_panel(panel.model, card, to)
 
     def _write(self, folder: Path) -> None:
-        run_folder.write_run(folder, self._contents, self._report, self._write_model)
+        run_folder.write_run(folder, self._contents, self._report, self.figures, self._write_model)
 
     def _write_model(self, path: Path) -> None:
         load_tensorflow()

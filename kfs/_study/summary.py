@@ -28,6 +28,7 @@ def _study(record: Record) -> list[list[str]]:
         [*verdict_of(record), *filter(None, [split])],
         _panel(record),
         _scores(record),
+        *_subgroups(record),
         [*record.get("remarks", ()), *_cohort(record), *_stability(record)],
         _comparison(record),
     ]
@@ -55,6 +56,8 @@ def _subgroups(record: Record) -> Iterator[list[str]]:
             (f"  {level}", f"{_in_full(each['scores'][measure])}, n = {each['n_samples']:,}")
             for level, each in levels.items()
         ]
+        if sites := record.get("sites"):
+            rows.append(("  pooled", _in_full(sites["pooled"])))
         yield [f"{measure} by {column}:", *_aligned(rows, gap=2)]
 
 
@@ -71,7 +74,7 @@ def verdict_of(record: Record) -> list[str]:
 
 
 def score_rows(record: Record) -> Iterator[dict[str, Any]]:
-    models = {PANEL: _panel_scores(record), ALL_COLUMNS: [record["all_features_score"]]}
+    models = {PANEL: _panel_scores(record), ALL_COLUMNS: _by_metric(record["all_features_score"])}
     models |= {name: _by_metric(each) for name, each in record.get("baselines", {}).items()}
     for model, scores in models.items():
         for stored in scores:
@@ -96,6 +99,9 @@ def _panel(record: Record) -> list[str]:
     if record.get("alpha") is not None:
         heading += f" at alpha {record['alpha']:g}"
     found = [f"{heading}, most important first:", *_wrapped(names)]
+    if blocks := record.get("blocks"):
+        counts = (f"{len(block['selected'])} from {name}" for name, block in blocks.items())
+        found.append(f"Of these, {', '.join(counts)}.")
     if noise := record.get("within_noise"):
         which = "any of them" if len(noise) == len(names) > 1 else listing(noise, 10)
         found.append(f"Noise could have done as well as {which}.")
@@ -110,16 +116,18 @@ def _scores(record: Record) -> list[str]:
     rows = [("On held-out rows", "(95% interval)", "")]
     rows += [(f"  {s['metric']}", _score(s).with_interval(), "") for s in own[:MOST_SCORES]]
     metric = record.get("compared_in", record["score"]["metric"])
-    if baselines := record.get("baselines"):
-        rows.append((f"Others' {metric}", "", "the panel's lead"))
-        for name, baseline in baselines.items():
-            stored = next(each for each in _by_metric(baseline) if each["metric"] == metric)
-            lead = _score(stored["difference"]).with_interval("+")
-            rows.append((f"  {name}", _score(stored).with_interval(), lead))
+    others = dict(record.get("baselines", {}))
+    others |= {f"{name} alone": block["score"] for name, block in record.get("blocks", {}).items()}
+    rows += [(f"Others' {metric}", "", "the panel's lead")] * bool(others)
+    for name, other in others.items():
+        stored = next(each for each in _by_metric(other) if each["metric"] == metric)
+        lead = _score(stored["difference"]).with_interval("+")
+        rows.append((f"  {name}", _score(stored).with_interval(), lead))
     if record["task"] != "unsupervised":
-        whole, place = record["all_features_score"], _metrics(own).index(record["score"]["metric"])
-        if place < MOST_SCORES:
-            beside = f"{whole.get('of', ALL_COLUMNS)}: {_score(whole).mean:.3f}"
+        whole = record["all_features_score"]
+        shown = _by_metric(whole)[-1]  # from format 4 on, it is in the verdict's measure
+        if (place := _metrics(own).index(shown["metric"])) < MOST_SCORES:
+            beside = f"{whole.get('of', ALL_COLUMNS)}: {_score(shown).mean:.3f}"
             rows[place + 1] = (*rows[place + 1][:2], beside)
     return _aligned(rows)
 
@@ -135,7 +143,7 @@ def _metrics(scores: Iterable[Record]) -> list[str]:
 
 
 def _by_metric(baseline: Record) -> list[Record]:
-    return [baseline, *baseline["other_scores"].values()]
+    return [baseline, *baseline.get("other_scores", {}).values()]
 
 
 def _score(stored: Record) -> Score:
@@ -152,7 +160,12 @@ def _cohort(record: Record) -> list[str]:
     wanted = (*_metrics(_panel_scores(record))[:2], "sensitivity", "specificity")
     stored = {name: {"folds": [scores[name]], "interval": intervals.get(name)} for name in scores}
     shown = [f"{name} {_score(stored[name]).with_interval()}" for name in wanted if name in stored]
-    return [f"Test cohort: {', '.join(shown)}"] if shown else []
+    others = [
+        f"{name} {_score(_by_metric(each)[-1]).mean:z.3f}"
+        for name, each in record.get("test", {}).get("baselines", {}).items()
+    ]
+    beside = [f"  Others' {record.get('measure')} there: {', '.join(others)}"] * bool(others)
+    return [f"Test cohort: {', '.join(shown)}", *beside] if shown else []
 
 
 def _stability(record: Record) -> list[str]:

@@ -31,7 +31,8 @@ from kfs._evidence.shift import shifts
 from kfs._guessing.family import in_family
 from kfs._guessing.numbers import FAMILIES, choose_loss
 from kfs._intake.cohort import Cohort, load_labelled
-from kfs._intake.in_memory import paired, table_of
+from kfs._intake.files import Files
+from kfs._intake.in_memory import from_blocks, paired, table_of
 from kfs._intake.options import ReadOptions
 from kfs._intake.ranges import RangeWatch, Tally
 from kfs._intake.roles.places import Roles
@@ -70,11 +71,13 @@ def validate(
 
     `y`, `groups` and `by` may also name a column of `X`.
     """
+    model = frozen(model)
+    X = from_blocks(X, y, model.card)
     roles = paired(
         table_of(X, "the new cohort"), y, groups=groups, sample_weight=sample_weight, by=by
     )
     targets = tuple(place.name for place in roles.targets)
-    found = validate_cohort(frozen(model), roles, ReadOptions(target=targets), (), prevalence)
+    found = validate_cohort(model, roles, ReadOptions(target=targets), (), prevalence)
     for message in found._record["warnings"]:
         warnings.warn(message, stacklevel=2)
     return found
@@ -110,7 +113,7 @@ def check_prevalence(prevalence: float | None, card: ModelCard) -> None:
 
 def validate_cohort(
     model: Frozen,
-    source: Path | Roles,
+    source: Files | Roles,
     options: ReadOptions,
     by: Sequence[str],
     prevalence: float | None,
@@ -182,10 +185,10 @@ def validate_test(
     checked: Scorable,
     metric: Metric,
     prevalence: float | None = None,
-) -> CohortEvidence:
-    """Score the cohort of `--test`, which has the columns of training, with counts normalised."""
+) -> tuple[CohortEvidence, np.ndarray]:
+    """Score the cohort of `--test`, which has the columns of training. Also give the rows used."""
     final = Frozen("the final model", card, lambda rows, _: model.predict(rows))
-    return _scored(final, checked, model.columns, lambda rows: rows, prevalence, metric)[0]
+    return _scored(final, checked, model.columns, lambda rows: rows, prevalence, metric)
 
 
 def _scored(

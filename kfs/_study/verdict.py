@@ -2,8 +2,11 @@
 
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from kfs._core.errors import listing
 from kfs._core.result import (
+    BOOSTING,
     CHANCE,
     COVARIATES,
     FOREST,
@@ -11,6 +14,7 @@ from kfs._core.result import (
     LINEAR,
     PCA,
     RANDOM,
+    TUNED_LASSO,
     baseline_rows,
 )
 from kfs._core.run import Run
@@ -18,6 +22,11 @@ from kfs._evidence.cohort import CohortEvidence
 from kfs._study import cohort_verdict, sentences
 
 Conclusion: TypeAlias = Literal["signal", "no signal", "confounded"]
+RIVALS = {
+    TUNED_LASSO: "A lasso that chooses its own size",
+    FOREST: "A forest",
+    BOOSTING: "Gradient boosting",
+}
 _UNDECIDED = ", as far as these rows can tell."
 
 
@@ -47,7 +56,8 @@ def _predicts_without_a_panel(run: Run) -> bool:
     if run.result.panel.size or not run.settings.fdr or run.covariates or run.confounders:
         return False
     baselines, metric = run.evidence.baselines, run.evidence.ranking_metric
-    return baselines[FOREST].scores[metric].interval[0] > baselines[CHANCE].scores[metric].mean
+    trees = baselines.get(FOREST) or baselines[BOOSTING]
+    return trees.scores[metric].interval[0] > baselines[CHANCE].scores[metric].mean
 
 
 def _fails(test: CohortEvidence | None) -> bool:
@@ -71,7 +81,7 @@ def _cross_validated_verdict(run: Run) -> list[str]:
             return [f"{none}, but the columns predict together. Choose k in place of a rate."]
         return [f"{none}, so none can be told from chance."]
     if not run.evidence.beats_chance:
-        return [f"The panel can't be told from chance: {against}"]
+        return [f"The panel can't be told from chance: {against}", *_winner(run)]
     if cause := _explained_by(run):
         return [
             f"What the panel adds to {cause} can't be told from chance.",
@@ -82,7 +92,14 @@ def _cross_validated_verdict(run: Run) -> list[str]:
     if not own.interval[0] > guess:  # it passed another test
         follow = "the target" if run.data.time is None else "the target's ups and downs"
         added.insert(0, f"That score is uncertain, but the predictions clearly follow {follow}.")
-    return [f"The panel beats chance: {against}", *added, *_comparisons(run)]
+    return [f"The panel beats chance: {against}", *added, *_at_sites(run), *_comparisons(run)]
+
+
+def _at_sites(run: Run) -> list[str]:
+    if not (sites := run.evidence.sites) or not np.isfinite(sites.at_new_site).all():
+        return []
+    low, high = sites.at_new_site
+    return [f"At a new site, expect {run.evidence.ranking_metric} {low:z.2f} to {high:z.2f}."]
 
 
 def remarks(run: Run) -> list[str]:
@@ -102,8 +119,9 @@ def remarks(run: Run) -> list[str]:
         found.append(f"Hazard ratio {evidence.hazard_ratio}, of the higher-risk half to the lower.")
     found += _size_remarks(run)
     most, n_trained = baseline_rows(run.data), run.data.n_rows - len(run.result.folds[-1].rows)
-    if most < n_trained and FOREST in evidence.baselines:
-        found.append(f"The lasso and the forest trained on {most:,} rows, which holds them back.")
+    if most < n_trained and LASSO in evidence.baselines:
+        who = "lassos and the forest" if FOREST in evidence.baselines else "lassos"
+        found.append(f"The {who} trained on {most:,} rows, which holds them back.")
     return found
 
 
@@ -144,11 +162,24 @@ def _comparisons(run: Run) -> list[str]:
     found = [f"It beats {lasso}." if evidence.beats(LASSO) else _standing(run, LASSO, lasso)]
     if LINEAR in evidence.baselines and not evidence.beats(LINEAR):
         found.append(_standing(run, LINEAR, "a linear model on the same columns"))
-    if evidence.loses_to(FOREST):
-        found.append("A forest on all the columns is better.")
     if sum(sentence.endswith(_UNDECIDED) for sentence in found) > 1:
         found[1] = found[1].replace(_UNDECIDED, " too.")
-    return found
+    return found + _winner(run)
+
+
+def _winner(run: Run) -> list[str]:
+    """Name the best baseline that may use any number of columns, if it is clearly better."""
+    evidence = run.evidence
+    leads = {
+        name: baseline.differences[evidence.metric].mean
+        for name, baseline in evidence.baselines.items()
+        if name in RIVALS and evidence.loses_to(name)
+    }
+    if not leads:
+        return []
+    best = min(leads, key=leads.__getitem__)
+    size = run.result.baseline_size(best)
+    return [f"{RIVALS[best]} is better, by {-leads[best]:.3f}, with {size:,} columns."]
 
 
 def _standing(run: Run, name: str, rival: str) -> str:
@@ -177,4 +208,5 @@ def _size_remarks(run: Run) -> list[str]:
     sizes = [fold.size for fold in run.result.folds]
     if set(sizes) == {run.result.panel.size}:
         return []
-    return [f"To keep the score honest, each fold chose its own k: {', '.join(map(str, sizes))}."]
+    shown = ", ".join(map(str, sizes)) if len(sizes) <= 10 else f"{min(sizes)} to {max(sizes)}"
+    return [f"To keep the score honest, each fold chose its own k: {shown}."]

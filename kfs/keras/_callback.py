@@ -11,17 +11,16 @@ from keras.callbacks import EarlyStopping, ModelCheckpoint, ReduceLROnPlateau
 from kfs._core.errors import InputError
 from kfs.keras._arguments import is_count
 from kfs.keras._kept_rows import KeptRows
-from kfs.keras._regularizers import RowPenalty
+from kfs.keras._regularizers import RowPenalty, row_squares
+from kfs.keras._steering import Steering, first_rows
 from kfs.keras._stock_optimizers import add_proximal_steps, remove_proximal_steps
 from kfs.keras._surgery.lanes import NO_LANE
 from kfs.keras._surgery.structure import Structure
 
-# As shares of the epochs. The penalty aims to reach the count within the span. A limit follows it
-# by the lag, and removes the weakest features where the penalty wasn't enough.
-_SPAN, _LAG = 0.5, 0.25
+_FIRST, _LAST = 0.1, 0.7  # as shares of the steps: when features start to go, and when k are left
 # With early stopping, `epochs` is only a bound. More than both of these isn't waited for.
 _ENOUGH_EPOCHS, _ENOUGH_STEPS = 40, 4000
-_STRONGER, _WEAKER = 1.6, 1 / 3  # an epoch. Too strong a penalty does harm, so it falls faster
+_TRACE = 1e-6
 
 
 class LiveInputs(keras.callbacks.Callback):
@@ -46,26 +45,40 @@ class LiveInputs(keras.callbacks.Callback):
         self.n_features_to_select = n_features_to_select and int(n_features_to_select)
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self._monitors = _monitors_beside()
-        self._strength, self._first_epoch = 1.0, -1
-        self._is_attached = self._is_reached = False
+        self._monitors, self._adapter = _beside_in_fit()
+        self._steering: Steering | None = None
+        self._steps, self._first_epoch = self.params["steps"], -1
+        self._is_attached = self._has_changed = False
         if self.model.built:  # else its first step builds it
             self._attach()
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        """Rows go now, so that an epoch's validation scores are those of its final weights."""
-        if not (k := self.n_features_to_select) or not self._is_attached or self._is_reached:
-            return
-        if self._first_epoch < 0:
-            self._first_epoch = epoch
-        self._steer(k, epoch - self._first_epoch, self.params["epochs"] - epoch)
-        if epoch > self._first_epoch or not self._is_reached:  # else the count is an earlier fit's
-            for monitor in self._monitors:
-                monitor.best = None  # it belonged to a model with other inputs
+        self._first_epoch, self._epoch = (
+            epoch if self._first_epoch < 0 else self._first_epoch,
+            epoch,
+        )
+        if self._steering:
+            self._steer(self._steering, 0)
+            if (
+                self._steering.candidates.size > (self.n_features_to_select or 0)
+                or self._has_changed
+            ):
+                for monitor in self._monitors:
+                    monitor.best = None  # it belonged to a model with other inputs
+            self._has_changed = False
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        """Rows go before a step, so that an epoch's scores are those of trained weights."""
+        self._n_batches = batch + 1
+        if self._steering and self._steps:
+            self._steer(self._steering, batch)
+            self._has_changed = False
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._steps = self._steps or self._n_batches
         if not self._is_attached:
             self._attach()
+        self._leave_traces()
         if logs is not None:
             logs["live_inputs"] = int(np.count_nonzero(self._norms()))
 
@@ -79,7 +92,7 @@ class LiveInputs(keras.callbacks.Callback):
         self._zero_closed_rows()  # `use_ema` has just averaged them in again
         n_live = np.count_nonzero(norms := self._norms())
         if n_live >= k:
-            self._hold(_strongest(norms, k), strength=0.0)
+            self._hold(np.argsort(-norms, kind="stable")[:k])
         if n_live != k:
             cut = f" The weakest {n_live - k:,} were dropped untrained." if n_live > k else ""
             warnings.warn(
@@ -102,34 +115,50 @@ class LiveInputs(keras.callbacks.Callback):
         self.model.make_train_function(force=True)
         self.model.make_test_function(force=True)
         self._is_attached = True
+        if k := self.n_features_to_select:
+            n_live = np.count_nonzero(self._norms())
+            self._steering = Steering(self._structure, self._group_of, k, first_rows(self._adapter))
+            self._start, self._has_changed = self._steering.candidates.size, n_live != k
+            self._follow(self._steering)
 
-    def _steer(self, k: int, n_done: int, n_left: int) -> None:
-        norms = self._norms()
-        n_live = int(np.count_nonzero(norms))
-        if n_live < k:  # any may come back
-            self._strength *= (_WEAKER if n_left > 2 else 0) if n_done else 1
-            self._hold(np.arange(len(norms)), self._strength)
-            return
-        enough = max(_ENOUGH_EPOCHS, _ENOUGH_STEPS / (self.params["steps"] or _ENOUGH_STEPS))
-        progress = 1 if n_done and n_left == 1 else n_done / min(n_done + n_left, enough)
-        aim, limit = (
-            round(len(norms) * (k / len(norms)) ** np.clip(done / _SPAN, 0, 1))
-            for done in (progress, progress - _LAG)
-        )
-        self._is_reached = min(limit, n_live) == k
-        if self._is_reached:  # what is left needs no penalty, which would bias it
-            self._strength = 0.0
-        elif n_live > aim:
-            self._strength *= _STRONGER
-        self._hold(_strongest(norms, min(limit, n_live)), self._strength)
+    def _steer(self, steering: Steering, batch: int) -> None:
+        """The count falls geometrically with the steps. The last step has k in any case."""
+        k, steps = self.n_features_to_select or 1, self._steps or 1
+        n_epochs = self.params["epochs"] - self._first_epoch
+        total = min(n_epochs * steps, max(_ENOUGH_EPOCHS * steps, _ENOUGH_STEPS))
+        done = (self._epoch - self._first_epoch) * steps + batch
+        progress = np.clip((done / total - _FIRST) / (_LAST - _FIRST), 0, 1)
+        aim = k if 0 < done >= total - 1 else self._start * (k / self._start) ** progress
+        candidates, before = steering.candidates, steering.candidates.size
+        while candidates.size > k and candidates.next_size >= round(aim):
+            steering.shrink()
+        if candidates.size < before:
+            self._has_changed = True
+            self._follow(steering)
 
-    def _hold(self, groups: np.ndarray, strength: float) -> None:
-        """From now on, only these groups' rows may be other than zero."""
+    def _follow(self, steering: Steering) -> None:
+        """Close the rows that have gone. The last k need no penalty, which would bias them."""
+        self._hold(self._group_of[steering.candidates.inputs])
+        self._leave_traces()
+        if steering.candidates.size > (self.n_features_to_select or 0):
+            for (kernel, _), strength in zip(
+                self._structure.kernels, steering.strengths(), strict=True
+            ):
+                kernel.constraint.strength.assign(strength)
+
+    def _hold(self, groups: np.ndarray) -> None:
+        """From now on, only these groups' rows may be other than zero, and none is penalised."""
         staying = self._structure.lanes.staying(np.flatnonzero(np.isin(self._group_of, groups)))
         for kernel, port in self._structure.kernels:
             kernel.constraint.rows.assign(staying[port.lanes, None].astype("f4"))
-            kernel.constraint.strength.assign(strength)
+            kernel.constraint.strength.assign(0.0)
         self._zero_closed_rows()
+
+    def _leave_traces(self) -> None:
+        """A candidate that the penalty has emptied may still win, so it isn't left at zero."""
+        for kernel, _ in self._structure.kernels if self._steering else ():
+            is_empty = (row_squares(kernel.value).numpy() == 0)[:, None]
+            kernel.assign(kernel.numpy() + _TRACE * is_empty * kernel.constraint.rows.numpy())
 
     def _zero_closed_rows(self) -> None:
         for kernel, _ in self._structure.kernels:
@@ -154,19 +183,20 @@ class LiveInputs(keras.callbacks.Callback):
                 )
 
 
-def _strongest(norms: np.ndarray, count: int) -> np.ndarray:
-    return np.argsort(-norms, kind="stable")[:count]
+def _beside_in_fit() -> tuple[list[keras.callbacks.Callback], Any]:
+    """Find the running `fit`'s callbacks that remember a best epoch, and its data adapter.
 
-
-def _monitors_beside() -> list[keras.callbacks.Callback]:
-    """The callbacks of the running `fit` that remember a best epoch. Keras tells a callback
-    nothing of the others, so the list that is calling it is looked up on the stack."""
-    frame = inspect.currentframe()
-    while frame and not isinstance(frame.f_locals.get("self"), keras.callbacks.CallbackList):
+    Keras tells a callback of neither, so they are looked up on the stack.
+    """
+    frame, callbacks, batches = inspect.currentframe(), [], None
+    while frame and batches is None:
+        if isinstance(caller := frame.f_locals.get("self"), keras.callbacks.CallbackList):
+            callbacks = caller.callbacks
+        batches = frame.f_locals.get("epoch_iterator")
         frame = frame.f_back
-    callbacks = frame.f_locals["self"].callbacks if frame else []
     monitors = EarlyStopping | ModelCheckpoint | ReduceLROnPlateau
-    return [each for each in callbacks if isinstance(each, monitors)]
+    found = [each for each in callbacks if isinstance(each, monitors)]
+    return found, getattr(batches, "data_adapter", None)
 
 
 def _groups(structure: Structure) -> np.ndarray:

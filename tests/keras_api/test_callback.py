@@ -145,5 +145,25 @@ def test_the_count_survives_checkpoints_early_stopping_and_more_training(
 def test_a_fit_too_short_to_steer_still_ends_on_the_count():
     model = dense("adam", keras.Input((20,)))
     with pytest.warns(UserWarning, match="20 live inputs, not 3. The weakest 17 were dropped"):
-        model.fit(TABLE, TARGET, callbacks=[LiveInputs(3)], verbose=0)
+        model.fit(TABLE, TARGET, batch_size=800, callbacks=[LiveInputs(3)], verbose=0)
     assert len(live(model)) == 3
+
+
+@pytest.mark.parametrize("alpha", [1e-4, 1e-2])
+def test_on_few_rows_of_many_columns_the_count_only_falls_and_alpha_is_moot(alpha):
+    rng = np.random.default_rng(0)
+    y, table = np.arange(60) % 2, rng.normal(size=(60, 1500)).astype("f4")
+    table[:, [5, 700, 1400]] += 1.6 * y[:, None] - 0.8
+    keras.utils.set_random_seed(0)
+    first = layers.Dense(64, "relu", kernel_regularizer=L21m2(alpha))
+    model = keras.Sequential([keras.Input((1500,)), first, layers.Dense(2, "softmax")])
+    model.compile(keras.optimizers.Adam(0.003), "sparse_categorical_crossentropy")
+    history = model.fit(table, y, batch_size=64, epochs=30, callbacks=[LiveInputs(3)], verbose=0)
+    assert (np.diff(history.history["live_inputs"]) <= 0).all() and live(model) == [5, 700, 1400]
+
+
+def test_a_generator_is_steered_by_the_weights_alone():
+    model = dense("adam", keras.Input((20,)))
+    batches = ((TABLE[at::8], TARGET[at::8]) for at in np.arange(500) % 8)
+    model.fit(batches, steps_per_epoch=50, epochs=8, callbacks=[LiveInputs(3)], verbose=0)
+    assert live(model) == [0, 1, 2]

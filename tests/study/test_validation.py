@@ -211,7 +211,7 @@ def test_a_test_cohort_loses_the_rows_that_were_trained_on_or_never_measured():
     unmeasured = new[:5].assign(c0=np.nan, c2=np.nan)
     mixed = dataset(pd.concat([training[:30], new, unmeasured]), kind=Cohort, source="t", absent=())
     fitted = true_model(needs_one_of=["c0", "c2"])
-    found = validate_test(fitted._card, fitted._model, scorable(mixed, dataset(training)), "f1")
+    found, _ = validate_test(fitted._card, fitted._model, scorable(mixed, dataset(training)), "f1")
     repeated, empty = found.warnings
     assert repeated.startswith("30 of the 135 rows") and empty.startswith("5 of the 105 rows")
     assert found.scores["f1"].value == pytest.approx(

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.special import expit, softmax
 
 from kfs._core import recipe
 from kfs._core.errors import listing
@@ -16,6 +19,9 @@ Weights: TypeAlias = np.ndarray | None
 MetricFunction: TypeAlias = Callable[[np.ndarray, np.ndarray, Weights], float]
 # Of one target's true values, the outputs and the weights: the weighted sum of the rows' losses.
 LossFunction: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
+
+# NumPy, with the names that `keras.ops` adds to it.
+_NUMPY = SimpleNamespace(**vars(np), sigmoid=expit, softmax=partial(softmax, axis=-1))
 
 
 class Encoded(NamedTuple):
@@ -180,6 +186,13 @@ class Target:
         `ops` is `keras.ops`, and `weights` a column. All may have a leading axis of models.
         """
         return without_gaps(ops, outputs - y, y) * weights
+
+    def loss_and_gradient(
+        self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        """Give both in NumPy, for an optimiser of SciPy's."""
+        gradient = self.output_gradient(_NUMPY, outputs, y, weights[:, None])
+        return self.loss(outputs, y, weights), gradient
 
     # Output head and scores
 

@@ -135,6 +135,12 @@ class Survival(Target):
     def loss(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
         return cox_loss(outputs[:, 0], y, weights)[0]
 
+    def loss_and_gradient(
+        self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        loss, gradient = cox_loss(outputs[:, 0], y, weights)
+        return loss, gradient[:, None]
+
     @classmethod
     def output_gradient(cls, ops: Any, outputs: Any, y: Any, weights: Any) -> Any:
         """That of `cox_loss` among these rows, from a matrix of pairs, as they aren't sorted."""

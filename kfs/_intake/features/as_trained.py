@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from kfs._core.card import ModelCard
@@ -12,7 +11,7 @@ from kfs._core.errors import InputError
 from kfs._intake.columns import Coding, codings
 from kfs._intake.features import totals
 from kfs._intake.features.matching import by_name, find_inputs
-from kfs._intake.files import read_files, read_files_in_blocks
+from kfs._intake.files import Files, read_files, read_files_in_blocks
 from kfs._intake.options import ReadOptions
 from kfs._intake.roles.places import Place, Roles
 from kfs._intake.tables.table import ABSENT, Table
@@ -47,7 +46,7 @@ def trained_options(options: ReadOptions, card: ModelCard) -> ReadOptions:
 
 
 def _read(
-    path: Path, options: ReadOptions, card: ModelCard, is_whole: bool
+    path: Files, options: ReadOptions, card: ModelCard, is_whole: bool
 ) -> tuple[Roles, Iterator[Table]]:
     """Training's layout flags apply, unless the file shows that it doesn't need them."""
 
@@ -81,14 +80,14 @@ def _is_plain(table: Table, card: ModelCard) -> bool:
 
 def open_for(
     card: ModelCard,
-    source: Path | Roles,
+    source: Files | Roles,
     options: ReadOptions,
     is_whole: bool = False,
     may_lack: bool = False,
 ) -> Opened:
     """`options` are from `trained_options`. Only a `--test` file `may_lack` columns."""
     notes: list[str] = []
-    if isinstance(source, Path):
+    if not isinstance(source, Roles):
         roles, rest = _read(source, options, card, is_whole)
     else:
         roles, rest = source, iter(())

@@ -41,7 +41,7 @@ def read_annotations(
     if roles.labels:
         reasons |= {Place(roles.labels, at): None for at in join.describing(roles.labels)}
     reasons |= {place: ID for place in (labelled.id, *labelled.keys) if place}
-    used = [*roles.targets, *roles.covariates, roles.group, roles.time, roles.weight]
+    used = [*roles.targets, *roles.covariates, roles.group, roles.site, roles.time, roles.weight]
     used += map(roles.find, roles.split(options.drop))
     names = {place.name for place in used if place}  # by name, since both files may have one
     found: dict[str, Annotation] = {}

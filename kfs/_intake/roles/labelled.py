@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kfs._core.dataset import Sites
 from kfs._core.errors import InputError, listing
 from kfs._core.targets import KINDS, Classification, Reconstruction, Survival, Target
+from kfs._intake.cells import usual_spellings
 from kfs._intake.columns import Column
 from kfs._intake.options import ReadOptions
 from kfs._intake.roles import ids, join, row_facts, targets
@@ -39,6 +41,15 @@ class Labelled:
         if pattern and place in (None, *self.roles.targets):
             raise InputError("--group-pattern needs a column to apply to. Name it with --group.")
         return row_facts.read_groups(self.column(place), pattern, known) if place else (None, ())
+
+    def sites(self) -> Sites | None:
+        if self.roles.site is None:
+            return None
+        column = self.column(self.roles.site)
+        names = sorted(set(usual_spellings(column.counts).values()))
+        codes, _ = column.codes(names)
+        column.require(~np.isnan(codes), "names no site, and each row needs one.")
+        return Sites(column.name, tuple(names), codes.astype(int))
 
     def weights(self) -> np.ndarray | None:
         return row_facts.read_weights(self.column(self.roles.weight)) if self.roles.weight else None

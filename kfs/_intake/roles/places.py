@@ -36,6 +36,7 @@ class Roles:
     event_value: str | None = None  # of --event COL=VALUE
     covariates: list[Place] = field(default_factory=list)
     group: Place | None = None
+    site: Place | None = None
     time: Place | None = None
     weight: Place | None = None
     by: list[Place] = field(default_factory=list)  # columns that split a validation's scores
@@ -80,7 +81,7 @@ class Roles:
 
     def not_ids(self, table: Table) -> set[int]:
         """The columns of this table whose job rules out being its id. A group may be the id."""
-        places = [*self.targets, *self.covariates, self.time, self.weight]
+        places = [*self.targets, *self.covariates, self.site, self.time, self.weight]
         return {place.position for place in places if place and place.table is table}
 
 
@@ -88,10 +89,10 @@ def find_roles(given: Roles, options: ReadOptions) -> Roles:
     """Find the columns that the options name, for the roles that have none yet."""
     roles = replace(given)
     roles.targets = roles.targets if roles.is_paired else _find_targets(roles, options)
-    for role in ("group", "time", "weight"):
+    for role in ("group", "site", "time", "weight"):
         if (name := getattr(options, role)) and not getattr(roles, role):
             setattr(roles, role, roles.locate(f"--{role}", name))
-    for flag, place in (("--group", roles.group), ("--time", roles.time)):
+    for flag, place in (("--group", roles.group), ("--site", roles.site), ("--time", roles.time)):
         if place and place in roles.targets:
             raise InputError(
                 f"{flag} names {place.name!r}, which is the target. The folds would then be split "
@@ -102,6 +103,7 @@ def find_roles(given: Roles, options: ReadOptions) -> Roles:
     others = dict.fromkeys(map(roles.find, roles.split(options.drop)), "in --drop")
     others |= {roles.find(options.id): "the id"} if options.id else {}
     others |= dict.fromkeys(roles.targets, "the target")
+    others |= {roles.site: "the site, which the model mustn't need"}
     for place in roles.covariates:
         if place in others:
             raise InputError(

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -35,6 +35,7 @@ class Table(ABC):
     image_shape: tuple[int, int] | None = None
     reader: dict[str, Any] = field(default_factory=dict)  # what reading a similar file needs
     notes: list[str] = field(default_factory=list)
+    blocks: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the columns of each file
     hint: str = ""  # why a column may seem to be missing
 
     def __post_init__(self) -> None:

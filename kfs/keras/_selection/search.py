@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kfs._core.groups import FeatureGroups
-from kfs._core.recipe import CLIP
 from kfs._elimination.candidates import Candidates
 from kfs._elimination.evidence import ColumnTests
 from kfs._elimination.path import eliminate
-from kfs._elimination.start import screened_evidence
+from kfs._elimination.start import screened_evidence, standardised_rows
 from kfs.keras._selection import recipe
 from kfs.keras._selection.rows import Rows
 from kfs.keras._selection.scores import HeldOutScore
@@ -138,12 +137,7 @@ class SizeSearch:
         if y is None or not everything.are_few or not np.ptp(y, axis=0).any():
             candidates.drop_copies(x)
             return None
-        weights = row_weights(everything.take(sampled))
-        x, y, weights = (each[weights > 0] for each in (x.clip(-CLIP, CLIP), y, weights))
-        weights /= weights.mean()
-        x, signal = (each - np.average(each, axis=0, weights=weights) for each in (x, y))
-        x /= x.std(axis=0).clip(1e-3)
-        signal /= signal.std() or 1
+        x, signal, weights = standardised_rows(x, y, row_weights(everything.take(sampled)))
         relevance = candidates.largest(np.linalg.norm(x.T @ (signal * weights[:, None]), axis=1))
         values[candidates.members] = relevance / (2 * relevance.max() + 1e-30)
         return screened_evidence(candidates, x, signal, weights, self._rng)

@@ -84,7 +84,9 @@ def prepared(
         warnings.warn(message, stacklevel=3)
 
     # The given model may have memorised the held-out rows, and then they couldn't stop it.
-    afresh = bool(scaled) or (rows.are_few and structure.is_table and can_start_afresh(structure))
+    # Among many rows that is slight, but it still flatters the large sizes when k is chosen.
+    is_misled = rows.are_few or (validation is None and not needs_k)
+    afresh = bool(scaled) or (is_misled and structure.is_table and can_start_afresh(structure))
     warm = not scaled and (validation is not None or not afresh)
     return Task(
         model,
