@@ -39,6 +39,7 @@ CHANGES: dict[str, dict[str, Any]] = {
     "No test against decoys": {"NOISE_RATE": 1.0},
     "No trees": {"TREES": 0},
     "No memory of earlier steps": {"MEMORY": 0.0},
+    "No other weights among the last 70": {"LAST_GROUPS": 0},
     **SMALL_RULES,
 }
 

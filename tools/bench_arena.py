@@ -88,6 +88,7 @@ def _on_folds(select: Selector, X: np.ndarray, y: np.ndarray, seed: int) -> dict
     judges, own = np.split(100 * scores.clip(0).mean(axis=0), [2])
     return {
         "score": judges.mean(),
+        "shipped": own[0] if len(own) else judges.max(),
         "own model": own[0] - judges.max() if len(own) else np.nan,
         "log loss": np.mean(losses) if losses else np.nan,
         "seconds": float(np.mean(seconds)),
@@ -119,7 +120,7 @@ def with_errors(differences: Iterable[pd.Series]) -> list[str]:
 
 
 def _print_leads(results: pd.DataFrame) -> None:
-    for name in MEASURES:
+    for name in [*MEASURES, "shipped"]:  # kfs ships its own model, and a peer the better judge
         values = results[name].unstack("selector")
         leads = values.drop(columns="kfs").rsub(values.kfs, axis=0)
         print_header(f"Lead in {name}", *leads)

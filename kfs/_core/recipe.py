@@ -1,4 +1,4 @@
-"""Every tuned constant, with its reason. `tools/bench_ablation.py` shows their worth."""
+"""The tuned constants of the path and the models. `tools/bench_ablation.py` shows their worth."""
 
 # Elimination
 
@@ -34,6 +34,9 @@ FEW_ROWS_FOR_A_NETWORK = 100  # beyond this many effective rows, a failed test c
 FLOOR = 0.4  # the network's and the trees' values get this share of their mean, so none has a veto
 MEMORY = 0.7  # the earlier steps' values still count, as each step trains so little
 TREES, TREE_ROWS = 8, 600  # at each step; more cost time, and gain little
+# Among the last groups there are twice the trees, and worth takes these powers of the network's
+# saliency and of a column's F-ratio alone. That makes panels repeat.
+LAST_GROUPS, NETWORK_POWER, ALONE_POWER = 70, 0.5, 0.25
 TREE_SHARE, TREE_LEAF = 0.4, 3  # the inputs tried at a split, and the fewest rows in a leaf
 
 # Rows that aren't independent
@@ -75,6 +78,7 @@ EXTRAPOLATION, MOST_EXTRAPOLATION = 4.0, 20.0
 # Its linear path and networks
 
 SAMPLED_CELLS, SAMPLED_ROWS = 4_000_000, (2000, 20_000)  # enough for all but the networks
+QUICK_CELLS = 800_000  # likewise for the curve, which solves two ridges at every size
 RIDGES = (1e-7, 10, 17)  # the weakest, the strongest and their number, times the rows
 LARGEST_RIDGE = 1500  # beyond this many rows and inputs, a ridge takes longer than the networks
 FOLDS, HELD_ROWS = (5, 10), 1000  # so many held-out rows pin the stacking weights down

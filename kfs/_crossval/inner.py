@@ -15,6 +15,7 @@ from kfs._crossval.folds import Folds, Split
 INNER_FOLDS = 3
 BLOCKS = (4, 5)  # with fewer, a pair leaves too few rows to train on; more make too many pairs
 MANY_ROWS = 1000  # from here on, the pairs of neighbouring folds are enough
+VERY_MANY_ROWS = 10_000  # and from here on, just enough pairs for each fold to be in one
 _Tested = TypeVar("_Tested")
 
 
@@ -84,6 +85,8 @@ def _pairs_left_out(data: Dataset, outer: Mapping[str, Split], prefix: str) -> l
         for a, b in combinations(range(count), 2)
         if data.n_rows < MANY_ROWS or b - a in (1, count - 1)
     ]
+    if data.n_rows >= VERY_MANY_ROWS:
+        pairs = [(min(a, count - 2), min(a, count - 2) + 1) for a in range(0, count, 2)]
     return [
         InnerSplit(
             f"{prefix}without{a + 1}and{b + 1}",

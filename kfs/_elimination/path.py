@@ -36,11 +36,11 @@ class Learner(Protocol):
 class Elimination:
     """The decisions between two stretches of training. The members with the least worth go, where
 
-        worth = (saliency + floor) × factors × novelty
+        worth = (saliency + floor) ^ power × factors × novelty
 
     The saliency is the squared size of a member's weights, less what correlated members can make
     up for. The factors are its importance in trees, and how nearly it passed its test. The novelty
-    is 1 − r² with the most similar better member. `shrink` explains the floor.
+    is 1 − r² with the most similar better member. `shrink` explains the floor and the power.
     """
 
     def __init__(self, candidates: Candidates, evidence: ColumnTests | None) -> None:
@@ -72,7 +72,11 @@ class Elimination:
             # All is in units of this step's mean saliency, which `1 + earlier.mean()` stands for.
             floor = (floor * noisiness * (1 + earlier.mean()) + earlier) * values.mean()
         redundancy = Redundancy(candidates, self._x, noisiness)
-        staying = candidates.shrink(saliency, partial(_worth, saliency, floor, factors, redundancy))
+        # Among the last few, all are useful, and which the network prefers is largely chance.
+        is_late = self._evidence is not None and candidates.size <= recipe.LAST_GROUPS
+        power = recipe.NETWORK_POWER if is_late else 1
+        worth = partial(_worth, saliency, floor, power, factors, redundancy)
+        staying = candidates.shrink(saliency, worth)
         earlier = earlier + values / values.mean().clip(1e-30)
         self._earlier = recipe.MEMORY * earlier[np.isin(members, candidates.members)]
         return staying, saliency.kernel / self._spread
@@ -97,11 +101,12 @@ def eliminate(
 def _worth(
     saliency: Saliency,
     floor: np.ndarray,
+    power: float,
     factors: np.ndarray,
     redundancy: Redundancy,
     alive: np.ndarray,
 ) -> np.ndarray:
-    worth = (saliency.values() + floor) * factors
+    worth = (saliency.values() + floor) ** power * factors
     return worth * redundancy.novelty(worth, alive)
 
 

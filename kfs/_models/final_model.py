@@ -94,7 +94,8 @@ def _stacked(
 ) -> Iterator[_Stacked]:
     """These panels share one encoding, and their networks train together."""
     target, plain = training.data.target, training.schema_of(np.concatenate(panels))
-    most = np.clip(recipe.SAMPLED_CELLS // len(plain.column), *recipe.SAMPLED_ROWS)
+    cells = recipe.QUICK_CELLS if quick else recipe.SAMPLED_CELLS
+    most = np.clip(cells // len(plain.column), *recipe.SAMPLED_ROWS)
     sampled = sample_rows(len(training.rows), most, rng)
     some, folds_of_x = training.take(sampled), folds[sampled]
     raw = read(training.data.X, some.rows, plain.columns).astype(float)
