@@ -23,6 +23,7 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python tools/check_docstrings.py
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import doctest
 import inspect
 import re
 import shutil
@@ -49,6 +50,14 @@ def test_examples_run(page, workdir):
         else:
             commands = re.findall(r"^\$ (.*)", code.replace("\\\n", " "), re.MULTILINE)
             assert [run(command) for command in commands]
+
+
+@pytest.mark.parametrize("name", [*kfs.__all__, *kfs.keras.__all__])
+def test_every_public_name_has_an_example_that_runs(name, workdir):
+    item = getattr(kfs if name in kfs.__all__ else kfs.keras, name)
+    example = doctest.DocTestParser().get_doctest(inspect.getdoc(item), {}, name, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted and not failed
 
 
 def test_the_tutorial_runs_as_a_notebook(workdir):

@@ -1,1 +1,3 @@
-"""What a table says before any training: who is independent, and what would flatter a score."""
+"""Describe what a table says before any training: who is independent, and what would flatter a
+score.
+"""

@@ -1,4 +1,6 @@
-"""The order in time along which a table drifts: by a date, by a column of times, or the file's."""
+"""Provide the order in time along which a table drifts: by a date, by a column of times, or the
+file's.
+"""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -76,7 +78,7 @@ def undated_clock(data: Dataset, profiles: Profiles) -> Clock | None:
 
 
 def wanders_through_classes(profiles: Profiles) -> bool:
-    """Whether the columns wander far, and take no step where the class changes."""
+    """Tell whether the columns wander far, and take no step where the class changes."""
     steps = np.square(np.diff(profiles.z, axis=0)).mean(axis=1)
     is_smooth = np.median(steps[np.diff(profiles.y, axis=0).any(axis=1)]) < 3 * steps.mean()
     memory = _memory(profiles.residuals, max(len(profiles) // 20, 1))
@@ -84,7 +86,7 @@ def wanders_through_classes(profiles: Profiles) -> bool:
 
 
 def _drifts(profiles: Profiles) -> bool:
-    """Whether these ordered rows change slowly, beyond what any sorting of them explains.
+    """Tell whether these ordered rows change slowly, beyond what any sorting of them explains.
 
     A file that is sorted by a category has blocks with their own means. One that is sorted by a
     size has one trend, which all its columns share. A series has many that wander on their own.
@@ -121,7 +123,7 @@ def _drifts(profiles: Profiles) -> bool:
 
 
 def _are_brief(groups: np.ndarray) -> bool:
-    """Whether, in this order, there are many groups that each take up a short stretch."""
+    """Tell whether, in this order, there are many groups that each take up a short stretch."""
     when, sizes = np.linspace(0, 1, len(groups)), np.bincount(groups)
     middles = np.bincount(groups, when) / sizes.clip(1)
     return len(sizes) >= FEWEST_TIMES and bool(np.abs(when - middles[groups]).mean() < BRIEF)

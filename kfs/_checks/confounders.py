@@ -1,4 +1,6 @@
-"""What predicts the target from beside the columns: a batch, an age, the depth of sequencing."""
+"""Describe what predicts the target from beside the columns: a batch, an age, the depth of
+sequencing.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -31,7 +33,9 @@ class Confounding(NamedTuple):
 
 
 def find_confounders(data: Dataset, covariates: Collection[int] = ()) -> dict[str, np.ndarray]:
-    """Inputs for each row, by name, the strongest first. No held-out score depends on this."""
+    """Return inputs for each row, by name, the strongest first. No held-out score depends
+    on this.
+    """
     if not data.target.values.size:
         return {}
     rows = sample_rows(data.n_rows, 5000, np.random.default_rng(0))
@@ -61,7 +65,9 @@ def find_confounders(data: Dataset, covariates: Collection[int] = ()) -> dict[st
 
 
 def _is_of_cases(data: Dataset, column: Annotation) -> bool:
-    """Whether a class has one value throughout, as controls have for a stage or a treatment."""
+    """Tell whether a class has one value throughout, as controls have for a stage or a
+    treatment.
+    """
     strata, is_known = data.target.strata(np.arange(data.n_rows)), ~np.isnan(column.values)
     by_class = (column.values[is_known & (strata == each)] for each in np.unique(strata))
     return bool(data.target.classes) and any(len(np.unique(values)) < 2 for values in by_class)
@@ -74,7 +80,9 @@ def confounder_outputs(
     panel_outputs: Sequence[np.ndarray],
     covariates: Collection[int] = (),
 ) -> Confounding:
-    """The baseline on the confounders, and whether the panel's held-out outputs add to it."""
+    """Return the baseline on the confounders, and whether the panel's held-out outputs add
+    to it.
+    """
     x = np.hstack([*confounders.values(), *_covariate_inputs(data, covariates)])
     outputs = [_baseline(data, x, train, test) for train, test in splits]
     every, sizes = np.concatenate([test for _, test in splits]), [len(test) for _, test in splits]
@@ -86,7 +94,7 @@ def confounder_outputs(
 
 
 def _baseline(data: Dataset, x: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-    """A linear model's outputs, in the form of the target's head."""
+    """Return a linear model's outputs, in the form of the target's head."""
     from sklearn.linear_model import LogisticRegression, Ridge
 
     train, target = train[sample_rows(len(train), MOST_ROWS, np.random.default_rng(0))], data.target

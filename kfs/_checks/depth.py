@@ -1,4 +1,4 @@
-"""The depth of a table of counts or intensities: how much of everything each row has."""
+"""Provide the depth of a table of counts or intensities: how much of everything each row has."""
 
 from collections.abc import Collection
 
@@ -23,7 +23,7 @@ MOST_MARKERS = 20
 
 
 def depth(data: Dataset, covariates: Collection[int] = ()) -> np.ndarray | None:
-    """Each row's total, if the columns are amounts of one kind.
+    """Return each row's total, if the columns are amounts of one kind.
 
     An abundant marker would pass for depth, so a column is left out if its share of the total
     follows the target. Where only the depth differs, none does.
@@ -71,7 +71,7 @@ def _are_amounts(x: np.ndarray) -> np.ndarray | None:
 
 
 def _rise_together(x: np.ndarray) -> bool:
-    """Whether the columns share a depth. Ages, minutes and flags in one table don't."""
+    """Tell whether the columns share a depth. Ages, minutes and flags in one table don't."""
     commonest = np.argsort(-np.count_nonzero(x, axis=0), kind="stable")[: max(x.shape[1] // 2, 1)]
     own = x[:, commonest]
     products = (ranks(own) - 0.5) * (ranks(x.sum(axis=1, keepdims=True) - own) - 0.5)
@@ -87,7 +87,7 @@ def _row_sums(block: np.ndarray | sparse.csr_array) -> np.ndarray:
 
 
 def _markers(x: np.ndarray, totals: np.ndarray, y: np.ndarray) -> list[int]:
-    """One at a time, since one marker's rise lowers the shares of all the other columns."""
+    """Return one at a time, since one marker's rise lowers the shares of all the other columns."""
     abundant = np.argsort(-x.sum(axis=0), kind="stable")[: 5 * MOST_MARKERS].tolist()
     least = stats.norm.isf(0.001 / len(abundant) / max(y.shape[1], 1))
     found: list[int] = []

@@ -1,4 +1,4 @@
-"""The parts of an id that may name its subject."""
+"""Provide the parts of an id that may name its subject."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -13,7 +13,7 @@ _RUN = re.compile(r"[^\W\d_]+|\d+")  # of letters or of digits
 
 
 def id_cuts(ids: np.ndarray) -> Iterator[Callable[[str], str]]:
-    """Functions that take `P07` or `v2` from `P07_v2`, and `1007` from `10072`.
+    """Return functions that take `P07` or `v2` from `P07_v2`, and `1007` from `10072`.
 
     Of those that group a sample of the ids alike, only the first is given.
     """

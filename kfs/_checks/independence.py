@@ -1,4 +1,6 @@
-"""The unit that is independent, which every split must keep whole: a row, a subject or a period."""
+"""Provide the unit that is independent, which every split must keep whole: a row, a subject or a
+period.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -104,7 +106,9 @@ def _by_blocks(data: Dataset, profiles: Profiles, clock: Clock) -> Units:
 
 
 def _has_classes_throughout(data: Dataset, time: np.ndarray) -> bool:
-    """Whether most folds in time order would have classes to tell apart, and a past with them."""
+    """Tell whether most folds in time order would have classes to tell apart, and a past
+    with them.
+    """
     strata = data.target.strata(np.arange(data.n_rows))
     if not data.target.classes:
         return True

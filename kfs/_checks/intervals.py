@@ -1,4 +1,4 @@
-"""Survival in rows from a start to a stop, which kfs would read as so many lives from 0."""
+"""Provide survival in rows from a start to a stop, which kfs would read as so many lives from 0."""
 
 from collections.abc import Collection
 

@@ -1,4 +1,6 @@
-"""The values that may mark each row's subject: an id, a part of one, or a column of labels."""
+"""Provide the values that may mark each row's subject: an id, a part of one, or a column of
+labels.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -28,7 +30,7 @@ SCREENED_ROWS, MOST_SCREENED = 1000, 4
 
 @dataclass(frozen=True)
 class Mark:
-    """Values that may stand for subjects."""
+    """Represent values that may stand for subjects."""
 
     name: str  # of the column, or "" for a part of an id
     source: str

@@ -1,4 +1,4 @@
-"""What a column's name suggests. A name never decides alone: the values have to agree."""
+"""Describe what a column's name suggests. A name never decides alone: the values have to agree."""
 
 import re
 
@@ -34,7 +34,7 @@ def names_subjects(name: str) -> bool:
 
 
 def names_ids(name: str) -> bool:
-    """Whether it is named like the id of anything but a batch."""
+    """Tell whether it is named like the id of anything but a batch."""
     return words(name).split()[-1:] == ["id"] and not names_batches(name)
 
 
@@ -43,7 +43,7 @@ def names_batches(name: str) -> bool:
 
 
 def names_designs(name: str) -> bool:
-    """How the samples were chosen or run can't follow from the target."""
+    """Return how the samples were chosen or run can't follow from the target."""
     return names_batches(name) or bool({"age", "sex", "gender"} & set(words(name).split()))
 
 

@@ -1,4 +1,4 @@
-"""Features that name subjects, as against what was measured once a subject."""
+"""Provide features that name subjects, as against what was measured once a subject."""
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def naming_columns(data: Dataset, groups: np.ndarray) -> list[int]:
 
 
 def is_numbering(distinct: np.ndarray) -> bool:
-    """Long numbers, or a run with few holes that starts where no age does."""
+    """Return long numbers, or a run with few holes that starts where no age does."""
     if len(distinct) < 2 or not is_whole(distinct):
         return False
     steps = np.diff(distinct)

@@ -1,4 +1,6 @@
-"""Subjects that nothing marks: many small sets of rows, each far from all the other rows."""
+"""Provide subjects that nothing marks: many small sets of rows, each far from all the other
+rows.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -21,7 +23,7 @@ NEAREST = 0.03  # of the usual distance: closer rows count as equal
 
 
 class _Surroundings(NamedTuple):
-    """What lies around each of some rows."""
+    """Hold what lies around each of some rows."""
 
     sibling: np.ndarray  # the nearest row of its own group
     stranger: np.ndarray  # the nearest of the others
@@ -30,7 +32,7 @@ class _Surroundings(NamedTuple):
 
 
 def near_copies(profiles: Profiles) -> np.ndarray | None:
-    """A code for each row's subject, if the rows show subjects."""
+    """Return a code for each row's subject, if the rows show subjects."""
     if len(profiles) < 2 * FEWEST_SUBJECTS or is_coarse(profiles.x, len(profiles)):
         return None
     # Whitening hides subtypes, and so it hides a few subjects with many rows too.
@@ -46,7 +48,7 @@ def near_copies(profiles: Profiles) -> np.ndarray | None:
 
 
 def is_coarse(x: np.ndarray, n_rows: int) -> bool:
-    """Whether the columns could take so few values that strangers may have equal rows."""
+    """Tell whether the columns could take so few values that strangers may have equal rows."""
     steps = np.nan_to_num(np.diff(np.sort(x[:500], axis=0), axis=0))
     finest = steps.min(axis=0, where=steps > 0, initial=np.inf)
     # Copies leave few values too, but not on a grid.
@@ -55,7 +57,7 @@ def is_coarse(x: np.ndarray, n_rows: int) -> bool:
 
 
 def as_points(z: np.ndarray) -> np.ndarray:
-    """Of length 1, or 1 on average where the length is much of what tells rows apart."""
+    """Return, of length 1, or 1 on average where the length is much of what tells rows apart."""
     return directions(z) if z.shape[1] >= 15 else z / np.sqrt(np.square(z).sum() / len(z))
 
 
@@ -67,7 +69,7 @@ def distances(some: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def joined(n_rows: int, *groupings: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-    """Rows that share a code in any grouping, which is some rows and their codes."""
+    """Return rows that share a code in any grouping, which is some rows and their codes."""
     rows = np.concatenate([rows for rows, _ in groupings])
     leaders = np.concatenate([_leaders(*grouping) for grouping in groupings])
     links = sparse.coo_array((np.ones(len(rows), bool), (rows, leaders)), (n_rows, n_rows))
@@ -117,7 +119,7 @@ def _faint_subjects(points: np.ndarray, profiles: Profiles) -> np.ndarray | None
 
 
 def _is_worth_clustering(points: np.ndarray, profiles: Profiles, is_white: bool) -> bool:
-    """A quick look at a few rows' neighbours, which most tables fail."""
+    """Return a quick look at a few rows' neighbours, which most tables fail."""
     queries = sample_rows(len(points), QUERIES, np.random.default_rng(0))
     apart = distances(points[queries], points)
     apart[np.arange(len(queries)), queries] = np.inf
@@ -135,7 +137,9 @@ def _is_worth_clustering(points: np.ndarray, profiles: Profiles, is_white: bool)
 
 
 def _clusterings(points: np.ndarray, profiles: Profiles) -> Iterator[np.ndarray]:
-    """Average linkage, cut where the clusters last longest; and before that, any coarser cut."""
+    """Return average linkage, cut where the clusters last longest; and before that, any coarser
+    cut.
+    """
     rng, n_rows = np.random.default_rng(0), len(points)
     leaves = [
         leaf

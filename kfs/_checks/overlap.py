@@ -1,4 +1,4 @@
-"""The rows of an outside cohort that a model has in effect already seen."""
+"""Provide the rows of an outside cohort that a model has in effect already seen."""
 
 from dataclasses import replace
 
@@ -111,7 +111,9 @@ def _likeness_across(codes: np.ndarray, n_training: int, profiles: Profiles) -> 
 
 
 def _has_near_copy(profiles: Profiles, n_training: int) -> np.ndarray:
-    """For a few shared rows: each is far nearer to a training row than any two of those are."""
+    """Return, for a few shared rows: each is far nearer to a training row than any two of those
+    are.
+    """
     found = np.zeros(len(profiles) - n_training, bool)
     if n_training < 30 or is_coarse(profiles.x, len(profiles)):
         return found
@@ -129,7 +131,7 @@ def _has_near_copy(profiles: Profiles, n_training: int) -> np.ndarray:
 
 
 def _stacked(training: Dataset, cohort: Dataset, n_training: int, n_cohort: int) -> Dataset:
-    """The first rows of both, in the columns that describe a row or may name its subject."""
+    """Return the first rows of both, in the columns that describe a row or may name its subject."""
     filled = _filled_columns(cohort)
     columns = np.union1d(
         profile_columns(training, filled), np.intersect1d(training.excluded, filled)
@@ -158,7 +160,7 @@ def _filled_columns(cohort: Dataset) -> np.ndarray:
 
 
 def _row_hashes(data: Dataset, columns: np.ndarray) -> np.ndarray:
-    """One number a row, which is the same whether the table is dense, sparse or streamed."""
+    """Return one number a row, which is the same whether the table is dense, sparse or streamed."""
     factors = np.random.default_rng(0).integers(2**63, size=len(columns), dtype=np.uint64) * 2 + 1
     hashes = []
     for block in blocks(data.X, np.arange(data.n_rows), columns):

@@ -1,4 +1,4 @@
-"""Rows as vectors that can be compared, from a bounded part of the table."""
+"""Provide rows as vectors that can be compared, from a bounded part of the table."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -21,12 +21,14 @@ SURE = 4  # standard errors
 
 
 def affordable_rows(data: Dataset, least: int, most: int, cells: int = SAMPLE_CELLS) -> int:
-    """How many rows to sample, when all the columns are read."""
+    """Return how many rows to sample, when all the columns are read."""
     return int(np.clip(cells // len(data.names), least, most))
 
 
 def wide_sample(X: Matrix, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """These columns and their values, less the emptiest where a sparse table has too many."""
+    """Return these columns and their values, less the emptiest where a sparse table has too
+    many.
+    """
     if isinstance(X, sparse.csr_array):
         filled = np.bincount(X[rows].indices, minlength=X.shape[1])[columns]
         descending, most = np.sort(filled[filled > 0])[::-1], 2 * SAMPLE_CELLS // len(rows)
@@ -47,7 +49,9 @@ def named_columns(data: Dataset, is_meant: Callable[[str], bool]) -> list[int]:
 
 
 def profile_columns(data: Dataset, among: np.ndarray | None = None) -> np.ndarray:
-    """A sample of the columns that vary, drawn by their values so that their order is moot."""
+    """Return a sample of the columns that vary, drawn by their values so that their order
+    is moot.
+    """
     rng, n_rows = np.random.default_rng(0), min(data.n_rows, MOST_ROWS)
     rows = sample_rows(n_rows, 100, rng)
     columns, x = wide_sample(data.X, rows, open_columns(data) if among is None else among)
@@ -68,7 +72,7 @@ def scrambled(values: np.ndarray) -> np.ndarray:
 
 
 def read_columns(X: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Like `read`, with the columns in any order."""
+    """Work like `read`, with the columns in any order."""
     if not len(columns):
         return np.empty((len(rows), 0))
     return read(X, rows, np.sort(columns))[:, np.argsort(np.argsort(columns))]
@@ -83,7 +87,7 @@ def is_whole(values: np.ndarray) -> bool:
 
 
 def ranks(x: np.ndarray) -> np.ndarray:
-    """Each column's mid-ranks, between 0 and 1. A gap is 0.5."""
+    """Return each column's mid-ranks, between 0 and 1. A gap is 0.5."""
     x = np.ascontiguousarray(x.T)
     order = np.argsort(x, axis=1)
     ordered = np.take_along_axis(x, order, axis=1)
@@ -100,14 +104,14 @@ def ranks(x: np.ndarray) -> np.ndarray:
 
 
 def standardised(x: np.ndarray) -> np.ndarray:
-    """Without the columns that are constant."""
+    """Leave out the columns that are constant."""
     x = x - x.mean(axis=0)
     spread = np.sqrt(np.square(x).mean(axis=0))
     return np.ascontiguousarray(x[:, spread > 1e-4] / spread[spread > 1e-4], "f4")
 
 
 def target_scores(target: Target, rows: np.ndarray) -> np.ndarray:
-    """The target as standardised columns: indicators of classes, or normal scores."""
+    """Return the target as standardised columns: indicators of classes, or normal scores."""
     values = target.values[rows]
     if values.ndim == 1:
         return standardised((values[:, None] == np.unique(values)).astype("f4"))
@@ -115,7 +119,7 @@ def target_scores(target: Target, rows: np.ndarray) -> np.ndarray:
 
 
 def without(z: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Less the smooth effect of the standardised columns `y`."""
+    """Take out the smooth effect of the standardised columns `y`."""
     if not y.shape[1] or 4 * y.shape[1] > len(y):
         return z
     curves = np.c_[y, y**2, y**3] if 30 * y.shape[1] <= len(y) else y
@@ -125,7 +129,9 @@ def without(z: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def whitened(z: np.ndarray) -> np.ndarray:
-    """With the strongest components cut down to the next, so that subtypes and trends fade."""
+    """Cut the strongest components down to the next, so that subtypes and
+    trends fade.
+    """
     n_cut = min(z.shape[1] // 4, len(z) // 12, MOST_COMPONENTS)
     if not n_cut:
         return z
@@ -139,13 +145,15 @@ def whitened(z: np.ndarray) -> np.ndarray:
 
 
 def directions(z: np.ndarray) -> np.ndarray:
-    """Rows of length 1, whose products are their likeness: 1 for copies, about 0 for strangers."""
+    """Return rows of length 1, whose products are their likeness: 1 for copies, about 0 for
+    strangers.
+    """
     return z / np.maximum(np.linalg.norm(z, axis=1, keepdims=True), 1e-6)
 
 
 @dataclass(frozen=True)
 class Profiles:
-    """The first rows of a table."""
+    """Represent the first rows of a table."""
 
     columns: np.ndarray  # a sample of the table's
     x: np.ndarray  # their values, as they are
@@ -180,14 +188,16 @@ class Profiles:
         return np.einsum("ij,ij->i", self.unit[first], self.unit[second])
 
     def agreement(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Of the targets of pairs of rows: 1 if they are equal, and 0 on average by chance."""
+        """Return, of the targets of pairs of rows: 1 if they are equal, and 0 on average by
+        chance.
+        """
         return 1 - np.square(self.y[first] - self.y[second]).sum(axis=1) / max(
             2 * self.y.shape[1], 1
         )
 
 
 def z_score(values: np.ndarray, others: np.ndarray) -> float:
-    """By how many standard errors the first mean is the higher."""
+    """Return, by how many standard errors the first mean is the higher."""
     if min(len(values), len(others)) < 2:
         return 0.0
     variance = max(values.var(), others.var()) * (1 / len(values) + 1 / len(others))

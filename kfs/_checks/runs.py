@@ -1,4 +1,4 @@
-"""Subjects that nothing marks, but whose rows stand one after another."""
+"""Provide subjects that nothing marks, but whose rows stand one after another."""
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def consecutive_subjects(profiles: Profiles) -> np.ndarray | None:
 
 
 def is_seamless(profiles: Profiles, runs: np.ndarray) -> bool:
-    """Whether a row is about as like the next where the run changes, as it is in a drift."""
+    """Tell whether a row is about as like the next where the run changes, as it is in a drift."""
     is_cut = np.diff(runs) != 0
     if not 0 < is_cut.mean() < 0.8:
         return False
@@ -60,7 +60,9 @@ def _judged_runs(unit: np.ndarray) -> np.ndarray | None:
 
 
 def _runs(unit: np.ndarray, threshold: float) -> np.ndarray:
-    """The cuts that maximise the sum, over the pairs within runs, of likeness less `threshold`."""
+    """Return the cuts that maximise the sum, over the pairs within runs, of likeness less
+    `threshold`.
+    """
     sums = np.vstack([np.zeros(unit.shape[1]), np.cumsum(unit, axis=0, dtype=float)])
     squares, sizes = np.square(sums).sum(axis=1), np.arange(LONGEST_RUN, 0, -1)
     costs = threshold * sizes * (sizes - 1)

@@ -1,4 +1,4 @@
-"""The four signs that a mark names subjects.
+"""Provide the four signs that a mark names subjects.
 
 Similar rows have similar targets wherever there is a signal, so that shows nothing. The signs ask
 how the table was laid out.
@@ -29,7 +29,7 @@ ALIKE = 0.35  # how much more alike a level's rows are than strangers, unless it
 
 
 class Sign(IntEnum):
-    """The signs, from the weakest up."""
+    """Represent the signs, from the weakest up."""
 
     NONE = 0
     LIKENESS = 1  # its rows are alike in most of many columns
@@ -39,7 +39,7 @@ class Sign(IntEnum):
 
 
 class Marked:
-    """The first rows of a table, in the levels of one mark."""
+    """Represent the first rows of a table, in the levels of one mark."""
 
     def __init__(self, mark: Mark, data: Dataset, profiles: Profiles) -> None:
         self.mark, self._data, self._profiles = mark, data, profiles
@@ -70,7 +70,9 @@ class Marked:
         return Sign.LIKENESS if self.is_alike(np.arange(n_rows)) else Sign.NONE
 
     def is_alike(self, known: np.ndarray) -> bool:
-        """Whether a level's rows are alike, where they aren't of one `known` subject anyway."""
+        """Tell whether a level's rows are alike, where they aren't of one `known` subject
+        anyway.
+        """
         profiles, is_id = self._profiles, self.mark.kind == "id"
         if profiles.z.shape[1] < WIDE or not self.is_label:
             return False
@@ -87,7 +89,7 @@ class Marked:
         return bool(within.mean() - max(between.mean(), 0) > least)
 
     def _has_visits(self) -> bool:
-        """Whether it and a second column make a key: no pair of their values occurs twice."""
+        """Tell whether it and a second column make a key: no pair of their values occurs twice."""
         if self._is_together:
             is_plain = self.is_label and self.n_levels >= FEWEST_SUBJECTS
         elif self.is_label and self._shares_target:
@@ -104,7 +106,9 @@ class Marked:
         return by_chance >= COLLISIONS and observed <= SLIPS * by_chance
 
     def _has_traits(self) -> bool:
-        """Whether other columns, which are no mere function of a number, are steady in a level."""
+        """Tell whether other columns, which are no mere function of a number, are steady in a
+        level.
+        """
         if not (self._are_small and self.is_label and self._shares_target):
             return False
         n_pairs, bits = _n_pairs(self._sizes), 0.0
@@ -147,7 +151,7 @@ class Marked:
 
     @cached_property
     def is_label(self) -> bool:
-        """Whether it is text or a numbering, and so no measurement."""
+        """Tell whether it is text or a numbering, and so no measurement."""
         if self.mark.kind != "number":
             return True
         known = self._keys[~np.isnan(self._keys)]
@@ -179,7 +183,7 @@ def _n_pairs(sizes: np.ndarray) -> float:
 
 
 def _is_smooth(by_level: np.ndarray) -> bool:
-    """Whether the values follow the levels' order, as an age's square or its bands do."""
+    """Tell whether the values follow the levels' order, as an age's square or its bands do."""
     by_level = by_level[~np.isnan(by_level)]
     steps = np.sign(np.diff(by_level))
     if np.count_nonzero(np.diff(steps[steps != 0])) <= 2:

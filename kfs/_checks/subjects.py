@@ -1,4 +1,6 @@
-"""Which rows are one subject's: by a mark if the table has one, and else by their likeness."""
+"""Work out which rows are one subject's: by a mark if the table has one, and else by their
+likeness.
+"""
 
 from typing import NamedTuple
 
@@ -69,5 +71,5 @@ def are_classes(data: Dataset, groups: np.ndarray) -> bool:
 
 
 def _holds(larger: np.ndarray, smaller: np.ndarray) -> bool:
-    """Whether each of the smaller units lies within one of the larger."""
+    """Tell whether each of the smaller units lies within one of the larger."""
     return len(np.unique(smaller.astype(np.int64) * len(larger) + larger)) == smaller.max() + 1

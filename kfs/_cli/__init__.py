@@ -1,1 +1,1 @@
-"""The commands. Nothing else in kfs prints or exits."""
+"""Provide the commands. Nothing else in kfs prints or exits."""

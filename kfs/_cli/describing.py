@@ -1,4 +1,4 @@
-"""What `kfs-predict MODEL` prints when there is no data: the model's card, in words."""
+"""Describe what `kfs-predict MODEL` prints when there is no data: the model's card, in words."""
 
 import math
 

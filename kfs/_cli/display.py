@@ -1,4 +1,4 @@
-"""What `kfs-train` prints: what it understood, its progress, and the result."""
+"""Describe what `kfs-train` prints: what it understood, its progress, and the result."""
 
 import shlex
 from collections.abc import Callable, Iterator
@@ -29,7 +29,7 @@ def understood(problem: Problem, source: Source, n_gaps: int) -> None:
 
 @contextmanager
 def progress(quiet: bool) -> Iterator[Callable[[str, int, int], None]]:
-    """Bars on a terminal, and a line a fit in a log."""
+    """Return bars on a terminal, and a line a fit in a log."""
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     rows: dict[str, TaskID] = {}
     with Progress(*columns, console=err, disable=quiet or not err.is_terminal) as bars:

@@ -1,4 +1,4 @@
-"""`kfs-export`: a run folder or a Keras file in, a verified ONNX file or C header out."""
+"""Provide `kfs-export`: a run folder or a Keras file in, a verified ONNX file or C header out."""
 
 import warnings
 import zipfile

@@ -1,4 +1,6 @@
-"""The flags of `kfs-train` that aren't about reading files, and which of them go together."""
+"""Provide the flags of `kfs-train` that aren't about reading files, and which of them go
+together.
+"""
 
 import math
 from dataclasses import dataclass
@@ -62,7 +64,7 @@ class Flags:
 
     @property
     def fixed_strength(self) -> bool:
-        """Whether the penalty decides how many columns stay."""
+        """Tell whether the penalty decides how many columns stay."""
         asked = bool(self.alpha) or self.compare or self.penalty == "none"
         return asked and self.k is None and self.method == "neural"
 

@@ -1,4 +1,4 @@
-"""From flags and small tables to a `Problem`."""
+"""Go from flags and small tables to a `Problem`."""
 
 import hashlib
 import math

@@ -1,4 +1,4 @@
-"""kfs-predict: an exported model and a file in, predictions out."""
+"""Provide kfs-predict: an exported model and a file in, predictions out."""
 
 import io
 import sys

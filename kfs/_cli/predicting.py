@@ -1,4 +1,4 @@
-"""The work of kfs-predict: from a file to a table of predictions, a block at a time."""
+"""Provide the work of kfs-predict: from a file to a table of predictions, a block at a time."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -88,7 +88,7 @@ def _blocks(
     notes: list[str],
     warnings: list[str],
 ) -> Iterator[tuple[Inputs, Column | None]]:
-    """The model's inputs for some rows, and their ids."""
+    """Return the model's inputs for some rows, and their ids."""
     session = predictor._session
     if not session.is_flat or (session.is_named and data[0].suffix.lower() == ".npz"):
         for flag in (
@@ -113,7 +113,7 @@ def _blocks(
 
 
 def _table(card: ModelCard, outputs: Outputs) -> tuple[list[str], list[np.ndarray]]:
-    """A header and its columns."""
+    """Return a header and its columns."""
     prediction, probabilities = outputs
     if isinstance(prediction, dict):
         named = [

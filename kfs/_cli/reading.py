@@ -1,4 +1,4 @@
-"""The flags that say how to read a file."""
+"""Provide the flags that say how to read a file."""
 
 from collections.abc import Callable
 from dataclasses import fields

@@ -1,10 +1,13 @@
-"""What the commands share: the consoles, the exit status, and a quiet start of TensorFlow."""
+"""Describe what the commands share: the consoles, the exit status, and a quiet start of
+TensorFlow.
+"""
 
 import atexit
 import errno
 import gc
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -47,11 +50,23 @@ def load_tensorflow() -> None:
 
 
 class Command(click.Command):
-    """Exits with 2 after a mistake in the input, and with 1 when the system gets in the way."""
+    """It exits with 2 after a mistake in the input, and with 1 when the system gets in the way."""
 
-    def __init__(self, *args: object, **kwargs: object) -> None:
+    def __init__(
+        self, *args: object, sections: Mapping[str, str] | None = None, **kwargs: object
+    ) -> None:
         kwargs["context_settings"] = {"help_option_names": ["-h", "--help"]}
         super().__init__(*args, **kwargs)  # type: ignore[arg-type]
+        self.sections = sections or {}  # heading -> the names of its flags
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        flags = {flag.name: flag for flag in self.get_params(ctx)}
+        for heading, names in self.sections.items():
+            with formatter.section(heading):
+                records = (flags.pop(name).get_help_record(ctx) for name in names.split())
+                formatter.write_dl(filter(None, records))
+        with formatter.section("Other options" if self.sections else "Options"):
+            formatter.write_dl(filter(None, (flag.get_help_record(ctx) for flag in flags.values())))
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
         for stream in (sys.stdout, sys.stderr):
@@ -68,7 +83,7 @@ class Command(click.Command):
         except BrokenPipeError:
             raise  # click ends quietly when the reader, such as `head`, has left
         except MemoryError:
-            source = ctx.params.get("data") or ctx.params.get("source") or "this table"
+            source = " and ".join(map(str, ctx.params.get("data", ()))) or "this model"
             message, status = f"There isn't enough memory for {source}. {self._memory_advice()}", 1
         except OSError as error:
             is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)

@@ -1,4 +1,7 @@
-"""`kfs-train`: its flags. The work is in `training`, which is too slow to import for `--help`."""
+"""Provide `kfs-train`: its flags.
+
+The work is in `training`, which is too slow to import for `--help`.
+"""
 
 import gc
 import os
@@ -33,7 +36,21 @@ def _numbers(kind: click.ParamType) -> Callable[..., tuple[Any, ...]]:
     return parse
 
 
-@click.command(cls=Command, no_args_is_help=True)
+_SECTIONS = {
+    "What most runs need": "target labels k output example",
+    "The target": "duration event censored task family positive class_weight unsupervised",
+    "The rows": "group group_pattern site time weight independent_rows",
+    "The columns": "drop keep allow covariates categorical counts feature_groups costs max_cost",
+    "The evidence": "test test_labels metric cv repeats no_shuffle stability fdr "
+    "sensitivity prevalence",
+    "How the file is laid out": "id transpose long header sep decimal encoding sheet layer na",
+    "The method and the model": "model method penalty alpha penalize_hidden compare "
+    "hidden optimizer batch_size epochs",
+    "Running": "overwrite seed jobs scheduler quiet",
+}
+
+
+@click.command(cls=Command, sections=_SECTIONS, no_args_is_help=True)
 @click.argument("data", type=_FILE, nargs=-1)
 @click.option("--example", type=click.Choice(["digits"]), help="Use a built-in table as DATA.")
 @click.option(

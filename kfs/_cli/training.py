@@ -1,4 +1,4 @@
-"""A whole `kfs-train`: read the files, conduct the study, and print."""
+"""Provide a whole `kfs-train`: read the files, conduct the study, and print."""
 
 import shlex
 import sys

@@ -1,4 +1,4 @@
-"""`kfs-validate`: a frozen model and a labelled cohort in, scores and a report out."""
+"""Provide `kfs-validate`: a frozen model and a labelled cohort in, scores and a report out."""
 
 from pathlib import Path
 from typing import Any

@@ -1,1 +1,1 @@
-"""Frozen values that the other layers pass around. No TensorFlow, and no printing."""
+"""Provide frozen values that the other layers pass around. No TensorFlow, and no printing."""

@@ -1,4 +1,4 @@
-"""What an exported model says about itself: the `kfs.*` metadata of its ONNX file."""
+"""Describe what an exported model says about itself: the `kfs.*` metadata of its ONNX file."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -87,17 +87,22 @@ class ModelCard:
 
     @property
     def is_count(self) -> list[bool]:
-        """For each feature before the total. Empty unless the model reads counts."""
+        """Mask the counts among the features before the total. It is empty unless the model
+        reads counts.
+        """
         return [name in self.counts for name in self.features[:-1]] if self.counts else []
 
     @property
     def columns(self) -> list[str]:
-        """The features before any total."""
+        """Return the features before any total."""
         return self.features[:-1] if self.counts else self.features
 
     @cached_property
     def input_names(self) -> list[str]:
-        """Those of a file with an input for each feature. An output's name gets an underscore."""
+        """Return those of a file with an input for each feature.
+
+        An output's name gets an underscore.
+        """
         names = []
         for feature in self.features:
             name = feature
@@ -108,20 +113,20 @@ class ModelCard:
 
     @property
     def claim(self) -> str:
-        """`score` in words."""
+        """Return `score` in words."""
         metric, value, interval = (self.score[key] for key in ("metric", "value", "interval"))
         ends = " (95% interval {:.3f} to {:.3f})".format(*interval) if interval else ""
         return f"{metric} {value:.3f}{ends}"
 
     def normalised(self, inputs: np.ndarray) -> np.ndarray:
-        """From rows of `features` to what `Model.predict` takes."""
+        """Go from rows of `features` to what `Model.predict` takes."""
         if not self.counts:
             return inputs
         columns, totals = inputs[:, :-1], inputs[:, -1:]
         return np.where(self.is_count, log_per_million(columns, totals), columns)
 
     def is_unmeasured(self, columns: np.ndarray) -> np.ndarray:
-        """Which rows of `normalised` inputs have none of the panel's columns."""
+        """Return which rows of `normalised` inputs have none of the panel's columns."""
         if not self.needs_one_of:
             return np.zeros(len(columns), bool)
         return np.isnan(columns[:, np.isin(self.columns, self.needs_one_of)]).all(axis=1)
@@ -130,7 +135,7 @@ class ModelCard:
         return replace(self, times=times.tolist(), baseline_hazard=cumulative.tolist())
 
     def survival(self, risks: np.ndarray, times: ArrayLike) -> np.ndarray:
-        """The probability of no event up to each time, as rows × times."""
+        """Return the probability of no event up to each time, as rows × times."""
         if not self.times:
             raise InputError("This model has no survival curve. Train a survival model again.")
         try:
@@ -144,7 +149,7 @@ class ModelCard:
 
     @property
     def horizons(self) -> list[float]:
-        """A few round times within the follow-up, for tables of predictions."""
+        """Return a few round times within the follow-up, for tables of predictions."""
         if not self.times or self.times[-1] <= 0:
             return []
         last = self.times[-1]
@@ -153,7 +158,7 @@ class ModelCard:
         return [float(f"{step * n:.3g}") for n in range(1, int(last // step) + 1)]
 
     def prediction_header(self, n_predicted: int, has_probabilities: bool) -> list[str]:
-        """The columns of a table of predictions."""
+        """Return the columns of a table of predictions."""
         if self.task == Reconstruction.task:
             return list(self.targets)
         targets = self.targets if len(self.targets) == n_predicted else range(n_predicted)
@@ -162,7 +167,7 @@ class ModelCard:
         return header + [f"survival_{time:g}" for time in self.horizons]
 
     def narrowed(self, staying: Iterable[int]) -> "ModelCard":
-        """The card of a model that keeps only these of the features."""
+        """Return the card of a model that keeps only these of the features."""
         places = [*staying, -1] if self.counts else staying
         pairs = [(self.features[place], self.positions[place]) for place in places]
         features = [name for name, _ in pairs]
@@ -212,7 +217,7 @@ class ModelCard:
 
     @classmethod
     def of(cls, data: Dataset, columns: Iterable[int], reader: dict[str, Any]) -> "ModelCard":
-        """The card of a model that reads these columns of `data`."""
+        """Return the card of a model that reads these columns of `data`."""
         positions = [int(column) for column in columns]
         features = [data.names[position] for position in positions]
         counts = {data.names[column]: column for column in data.counted}

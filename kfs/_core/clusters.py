@@ -1,4 +1,4 @@
-"""How much the rows of one group have in common."""
+"""Work out how much the rows of one group have in common."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Log counts per million, which take the depth of sequencing out of a row."""
+"""Provide log counts per million, which take the depth of sequencing out of a row."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -46,7 +46,7 @@ def as_counts(data: _Data, covariates: Iterable[int]) -> _Data:
 
 
 def row_totals(X: Matrix, columns: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """Over these columns, which have these names. A gap adds nothing."""
+    """Sum each row over these columns, which have these names. A gap adds nothing."""
     totals = []
     for block in blocks(X, np.arange(X.shape[0]), columns):
         if len(negative := (block < 0).nonzero()[1]):

@@ -1,4 +1,4 @@
-"""A labelled table, as the readers and the estimators hand it over."""
+"""Provide a labelled table, as the readers and the estimators hand it over."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,9 @@ from kfs._core.targets import Target
 
 @runtime_checkable
 class Stream(Protocol):
-    """A table that stays on disk. It is picklable, and safe to read from several threads."""
+    """Represent a table that stays on disk. It is picklable, and safe to read from several
+    threads.
+    """
 
     @property
     def shape(self) -> tuple[int, int]: ...
@@ -21,7 +23,9 @@ class Stream(Protocol):
         """Yield these columns of every row, in file order, in float64 blocks of bounded size."""
 
     def portable(self) -> "Stream":
-        """The same table for another machine: it carries its files, unless they are too large."""
+        """Return the same table for another machine: it carries its files, unless they are too
+        large.
+        """
 
 
 # Floats, with NaN for a gap. A text column holds positions in `Dataset.categories[name]`.
@@ -30,7 +34,8 @@ Matrix: TypeAlias = np.ndarray | sparse.csr_array | Stream
 
 @dataclass(frozen=True)
 class Annotation:
-    """A column beside the table that is no feature and has no role, with a value for each row.
+    """Represent a column beside the table that is no feature and has no role, with a value for each
+    row.
 
     Ids are text, with "" for a gap. The others are floats, with NaN: a date is in seconds, and a
     category is a code.
@@ -42,7 +47,7 @@ class Annotation:
 
 @dataclass(frozen=True)
 class Sites:
-    """The hospitals or studies that the rows came from."""
+    """Represent the hospitals or studies that the rows came from."""
 
     column: str
     names: tuple[str, ...]
@@ -51,7 +56,7 @@ class Sites:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Candidate columns `X`, their target, and what else is known about each row."""
+    """Represent candidate columns `X`, their target, and what else is known about each row."""
 
     X: Matrix
     names: tuple[str, ...]

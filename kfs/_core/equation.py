@@ -1,4 +1,4 @@
-"""A linear model's equation, in the columns' own units."""
+"""Provide a linear model's equation, in the columns' own units."""
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ INTERCEPT = "intercept"
 
 
 def coefficients(model: Model) -> tuple[np.ndarray, np.ndarray]:
-    """`coef_` and `intercept_`, with a row for each outcome and a column for each term.
+    """Return `coef_` and `intercept_`, with a row for each outcome and a column for each term.
 
     A term is a column of numbers, or a level of a text column. Two classes have one outcome: the
     second. Grades share one row of coefficients, and have an intercept for each but the lowest.
@@ -34,7 +34,10 @@ def coefficients(model: Model) -> tuple[np.ndarray, np.ndarray]:
 
 
 def equation(model: Model, card: ModelCard) -> pd.DataFrame:
-    """The table of coefficients.csv. It has an `outcome` column if there are several equations."""
+    """Return the table of coefficients.csv.
+
+    It has an `outcome` column if there are several equations.
+    """
     slopes, intercepts = coefficients(model)
     outcomes = [str(outcome) for outcome in card.classes or card.targets]
     if len(card.classes) == 2 and (card.positive == 0) != (model.grades == (1, 0)):

@@ -1,4 +1,4 @@
-"""How kfs refuses input, and quotes the user's own text."""
+"""Work out how kfs refuses input, and quotes the user's own text."""
 
 import re
 from collections.abc import Iterable
@@ -7,7 +7,10 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class InputError(ValueError):
-    """A mistake in the user's data or arguments. The message has the cause, place and fix."""
+    """Represent a mistake in the user's data or arguments.
+
+    The message has the cause, place and fix.
+    """
 
 
 def listing(names: Iterable[object], most: int = 5) -> str:

@@ -1,4 +1,4 @@
-"""What a run's held-out predictions say beyond its score."""
+"""Describe what a run's held-out predictions say beyond its score."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,7 +22,9 @@ class Estimate:
         return f"{self.value:.2f}" + (f" ({low:.2f} to {high:.2f})" if low <= high else "")
 
     def in_full(self) -> str:
-        """With three decimals, or about four digits for a figure in the target's own units."""
+        """Spell it with three decimals, or about four digits for a figure in the target's
+        own units.
+        """
         size = abs(self.value)
         if np.isnan(size):
             return "undefined"
@@ -45,7 +47,7 @@ def records(measures: Measures) -> dict[str, dict[str, Any]]:
 
 @dataclass(frozen=True)
 class Baseline:
-    """Another model on the same folds. Both mappings are by metric."""
+    """Represent another model on the same folds. Both mappings are by metric."""
 
     scores: dict[str, Score]
     differences: dict[str, Score]  # the panel's score less this model's
@@ -53,7 +55,10 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Rate:
-    """An estimate of a share, with its counts of rows. Only the estimate follows the weights."""
+    """Represent an estimate of a share, with its counts of rows.
+
+    Only the estimate follows the weights.
+    """
 
     estimate: Estimate
     hits: int
@@ -65,7 +70,9 @@ class Rate:
 
 @dataclass(frozen=True)
 class Effect:
-    """The model's mean outputs as one column moves and the others stay: partial dependence."""
+    """Represent the model's mean outputs as one column moves and the others stay: partial
+    dependence.
+    """
 
     direction: Literal["up", "down", "mixed"]
     values: np.ndarray
@@ -81,7 +88,7 @@ class Subgroup:
 
 @dataclass(frozen=True)
 class SiteScores:
-    """How each site did while it was held out, and what they say together."""
+    """Describe how each site did while it was held out, and what they say together."""
 
     by_site: dict[str, Subgroup]
     pooled: Estimate
@@ -104,7 +111,7 @@ class Evidence:
 
     @property
     def rates(self) -> dict[str, Rate]:
-        """Sensitivity and specificity, if there are two classes."""
+        """Return sensitivity and specificity, if there are two classes."""
         held, found, n = self.held, {}, self.held.n_repeats
         if held.positive is not None:
             is_case, is_right = held.truth == held.positive, held.truth == held.decisions

@@ -1,4 +1,4 @@
-"""What is selected or dropped as one: a column, or a named group of columns."""
+"""Describe what is selected or dropped as one: a column, or a named group of columns."""
 
 import math
 import warnings
@@ -17,7 +17,7 @@ Column = str | int
 
 @dataclass(frozen=True)
 class FeatureGroups:
-    """The user's constraints, by position. k counts groups, and a lone column is one."""
+    """Represent the user's constraints, by position. k counts groups, and a lone column is one."""
 
     of_column: np.ndarray  # each column's group
     names: tuple[str, ...]
@@ -72,7 +72,7 @@ class FeatureGroups:
 
     @property
     def required_columns(self) -> np.ndarray:
-        """A mask."""
+        """Return a mask."""
         return self.required[self.of_column]
 
     def without(self, columns: Collection[int]) -> "FeatureGroups":
@@ -97,7 +97,7 @@ class FeatureGroups:
         return math.inf if self.max_cost is None else self.max_cost * (1 + 1e-9)
 
     def usable(self, varying_columns: np.ndarray) -> np.ndarray:
-        """The groups that are required, or that vary and fit the budget beside those."""
+        """Return the groups that are required, or that vary and fit the budget beside those."""
         usable = np.zeros(len(self.names), bool)
         usable[self.of_column[varying_columns]] = True
         if self.costs is not None:
@@ -139,12 +139,12 @@ class FeatureGroups:
 
 
 def find_columns(columns: Sequence[str], given: Any, where: str) -> tuple[int, ...]:
-    """The ascending positions of some names or positions, or of a mask."""
+    """Return the ascending positions of some names or positions, or of a mask."""
     return tuple(sorted(set(_Finder(columns, {}).find_all(given, where))))
 
 
 class _Finder:
-    """Turns the name of a column or group, or a column's position, into column positions."""
+    """It turns the name of a column or group, or a column's position, into column positions."""
 
     def __init__(self, columns: Sequence[str], groups: Mapping[str, Iterable[Column]]) -> None:
         if not isinstance(groups, Mapping):
@@ -158,7 +158,7 @@ class _Finder:
         }
 
     def find_all(self, given: Any, where: str) -> list[int]:
-        """The columns of one name, of a list of them, or of a mask."""
+        """Return the columns of one name, of a list of them, or of a mask."""
         names = [] if given is None else _as_list(given)
         if not any(isinstance(name, bool | np.bool_) for name in names):
             return [j for name in self.spelled(names, where) for j in self.find(name, where)]

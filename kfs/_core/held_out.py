@@ -1,4 +1,7 @@
-"""Predictions for rows that their model never saw, beside the truth. All evidence starts here."""
+"""Provide predictions for rows that their model never saw, beside the truth.
+
+All evidence starts here.
+"""
 
 from dataclasses import dataclass, fields, replace
 
@@ -11,7 +14,10 @@ from kfs._core.targets import Classification, Multilabel, Target
 
 @dataclass(frozen=True)
 class HeldOut:
-    """From the folds of a cross-validation, or from a frozen model. Every array has a row each."""
+    """It comes from the folds of a cross-validation, or from a frozen model.
+
+    Every array has a row each.
+    """
 
     target: Target  # for its kind, its names and its classes
     truth: np.ndarray  # in the form of `target.values`
@@ -45,7 +51,7 @@ class HeldOut:
 
     @property
     def events(self) -> tuple[np.ndarray, np.ndarray]:
-        """What happened, 0 or 1 or NaN, and its probability, as rows × classes or labels.
+        """Return what happened, 0 or 1 or NaN, and its probability, as rows × classes or labels.
 
         Of two classes, only the positive one is given.
         """
@@ -55,7 +61,7 @@ class HeldOut:
         return happened[:, shown].astype(float), self.outputs[:, shown].astype(float)
 
     def table(self, card: ModelCard) -> tuple[list[str], list[np.ndarray]]:
-        """A header and its columns: the truth, then what kfs-predict writes."""
+        """Return a header and its columns: the truth, then what kfs-predict writes."""
         target, truth, predicted = self.target, self.truth, self.decisions
         if target.classes:
             labels = np.array(
@@ -76,7 +82,10 @@ class HeldOut:
 
 
 def decide(target: Target, outputs: np.ndarray, cutoff: np.ndarray | float | None) -> np.ndarray:
-    """Predictions in the form of `target.values`. The cut-off compares in float32, as it ships."""
+    """Return predictions in the form of `target.values`.
+
+    The cut-off compares in float32, as it ships.
+    """
     positive = getattr(target, "positive", None)
     if cutoff is None or positive is None:
         return target.decide(outputs)

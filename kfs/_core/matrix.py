@@ -1,4 +1,4 @@
-"""One way to read rows and columns from a dense, sparse or streamed table."""
+"""Provide one way to read rows and columns from a dense, sparse or streamed table."""
 
 from collections.abc import Iterator, Sequence
 
@@ -37,7 +37,7 @@ def blocks(
 
 
 def dense_blocks(X: Matrix, rows: np.ndarray, columns: np.ndarray) -> Iterator[np.ndarray]:
-    """Like `blocks`, with sparse rows made dense a few at a time."""
+    """Work like `blocks`, with sparse rows made dense a few at a time."""
     for block in blocks(X, rows, columns):
         if isinstance(block, np.ndarray):
             yield block
@@ -51,12 +51,12 @@ def read(X: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def sample_rows(n_rows: int, most: int, rng: np.random.Generator) -> np.ndarray:
-    """Ascending positions of all the rows, or of `most` random ones."""
+    """Return ascending positions of all the rows, or of `most` random ones."""
     return np.arange(n_rows) if n_rows <= most else np.sort(rng.choice(n_rows, most, replace=False))
 
 
 def row_slices(n_rows: int, n_columns: int) -> Iterator[slice]:
-    """Consecutive rows of so many columns, a block's worth at a time."""
+    """Return consecutive rows of so many columns, a block's worth at a time."""
     height = max(1, BLOCK_CELLS // max(1, n_columns))
     return (slice(start, start + height) for start in range(0, n_rows, height))
 

@@ -1,4 +1,4 @@
-"""Trained models as NumPy values, which predict without TensorFlow."""
+"""Provide trained models as NumPy values, which predict without TensorFlow."""
 
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,7 @@ from kfs._core.targets.links import LinkName, inverse_link
 
 @dataclass(frozen=True)
 class Network:
-    """Dense layers with ReLU between them, and perhaps a linear path around them all."""
+    """Represent dense layers with ReLU between them, and perhaps a linear path around them all."""
 
     kernels: tuple[np.ndarray, ...]
     biases: tuple[np.ndarray, ...]
@@ -45,7 +45,7 @@ class Network:
         return replace(self.with_first_kernel(self.kernels[0][inputs]), skip=skip)
 
     def rescaled(self, scale: np.ndarray | float, offset: np.ndarray | float) -> "Network":
-        """The network whose output is `output * scale + offset`."""
+        """Return the network whose output is `output * scale + offset`."""
         return Network(
             (*self.kernels[:-1], self.kernels[-1] * scale),
             (*self.biases[:-1], self.biases[-1] * scale + offset),
@@ -55,7 +55,7 @@ class Network:
 
 @dataclass(frozen=True)
 class Model:
-    """A network with its preprocessing."""
+    """Represent a network with its preprocessing."""
 
     task: str
     schema: Schema
@@ -72,7 +72,7 @@ class Model:
         return self.schema.columns
 
     def predict(self, raw: np.ndarray) -> np.ndarray:
-        """Probabilities, numbers or risk scores, from raw values of `columns`."""
+        """Return probabilities, numbers or risk scores, from raw values of `columns`."""
         parts = row_slices(max(len(raw), 1), len(self.schema.column))
         return self.head(np.concatenate([self._before_head(raw[part]) for part in parts]))
 
@@ -83,13 +83,13 @@ class Model:
         return predictions if self.ceiling is None else np.minimum(predictions, self.ceiling)
 
     def is_unmeasured(self, raw: np.ndarray) -> np.ndarray:
-        """A mask of the rows that get only what is known without the panel."""
+        """Return a mask of the rows that get only what is known without the panel."""
         if self.needs_one_of is None:
             return np.zeros(len(raw), bool)
         return np.isnan(raw[:, self.needs_one_of]).all(axis=1)
 
     def narrowed(self, staying: np.ndarray) -> "Model":
-        """The model without the columns that the mask `staying` leaves out."""
+        """Return the model without the columns that the mask `staying` leaves out."""
         inputs = staying[self.schema.source]
         model = replace(
             self, schema=self.schema.take(inputs), network=self.network.narrowed(inputs)
@@ -114,7 +114,7 @@ class Model:
 
 @dataclass(frozen=True)
 class Panel:
-    """A set of columns and a model that reads only those."""
+    """Represent a set of columns and a model that reads only those."""
 
     size: int  # in feature groups
     cost: float
@@ -123,5 +123,5 @@ class Panel:
 
     @property
     def ranked(self) -> np.ndarray:
-        """Positions within `model.columns`, most important first."""
+        """Return positions within `model.columns`, most important first."""
         return np.argsort(-self.importance, kind="stable")

@@ -1,4 +1,4 @@
-"""An order of columns that follows from what they hold, and not from where they stand."""
+"""Provide an order of columns that follows from what they hold, and not from where they stand."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 
 
 def content_order(x: np.ndarray, column_of_input: np.ndarray | None = None) -> np.ndarray:
-    """A permutation of the encoded inputs in `x`, which keeps each column's together.
+    """Return a permutation of the encoded inputs in `x`, which keeps each column's together.
 
     Random draws and ties follow positions. In this order they don't depend on the table's
     layout, or on its units.
@@ -20,6 +20,6 @@ def content_order(x: np.ndarray, column_of_input: np.ndarray | None = None) -> n
 
 
 def name_order(names: Sequence[str]) -> np.ndarray:
-    """For columns that hold the same. Short names come first, so x2 is before x10."""
+    """Order the columns that hold the same. Short names come first, so x2 is before x10."""
     texts = np.array(names, str)
     return np.lexsort((texts, np.strings.str_len(texts)))

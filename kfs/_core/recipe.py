@@ -1,4 +1,7 @@
-"""The tuned constants of the path and the models. `tools/bench_ablation.py` shows their worth."""
+"""Provide the tuned constants of the path and the models.
+
+`tools/bench_ablation.py` shows their worth.
+"""
 
 # Elimination
 

@@ -1,4 +1,4 @@
-"""What one fit found, and what a whole run found."""
+"""Describe what one fit found, and what a whole run found."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -40,7 +40,7 @@ _Option = TypeVar("_Option")
 
 
 def sized(size: int) -> str:
-    """The name of a model on the curve."""
+    """Return the name of a model on the curve."""
     return f"{PANEL} of {size}"
 
 
@@ -50,12 +50,12 @@ def from_block(name: str) -> str:
 
 
 def baseline_rows(data: Dataset) -> int:
-    """How many rows the lasso and the forest train on at most, which bounds their time."""
+    """Return how many rows the lasso and the forest train on at most, which bounds their time."""
     return int(np.clip(5_000_000 // len(data.names), 1000, 4000))
 
 
 def baseline_limit(data: Dataset) -> int | None:
-    """How many columns the model of all columns may read, if it can't read them all.
+    """Return how many columns the model of all columns may read, if it can't read them all.
 
     Training reads dense batches, which for a huge sparse or streamed table would take hours.
     """
@@ -64,7 +64,7 @@ def baseline_limit(data: Dataset) -> int | None:
 
 @dataclass(frozen=True)
 class Hazard:
-    """What a survival model's training rows add to its risk scores."""
+    """Hold what a survival model's training rows add to its risk scores."""
 
     times: np.ndarray
     cumulative: np.ndarray  # at a risk of 0
@@ -73,7 +73,7 @@ class Hazard:
 
 @dataclass(frozen=True)
 class SizeScore:
-    """One size of panel, on one split."""
+    """Represent one size of panel, on one split."""
 
     size: int
     cost: float
@@ -85,7 +85,7 @@ class SizeScore:
 
 @dataclass(frozen=True)
 class Fold:
-    """A panel, and what it made of the rows that were held out."""
+    """Represent a panel, and what it made of the rows that were held out."""
 
     size: int
     columns: np.ndarray
@@ -101,7 +101,7 @@ class Fold:
 
 @dataclass(frozen=True)
 class Final:
-    """The models from every row."""
+    """Represent the models from every row."""
 
     panel: Panel
     other_panels: tuple[Panel, ...]  # for the sizes on the curve
@@ -111,7 +111,7 @@ class Final:
 
 @dataclass(frozen=True)
 class Splitting:
-    """What the folds keep apart."""
+    """Hold what the folds keep apart."""
 
     by: Literal["rows", "subjects", "time", "sites"]
     source: str  # where that came from, in words
@@ -153,7 +153,10 @@ class Score:
 
     @property
     def std(self) -> float:
-        """How much the folds move the mean. It is their standard deviation if they count alike."""
+        """Return how much the folds move the mean.
+
+        It is their standard deviation if they count alike.
+        """
         is_defined = np.isfinite(self.folds)
         moves = self.shares[is_defined] * (np.array(self.folds)[is_defined] - self.mean)
         return float(np.std(moves)) if len(moves) else np.nan
@@ -164,14 +167,14 @@ class Score:
 
     @property
     def shares(self) -> np.ndarray:
-        """Each fold's weight, where those that count have a mean of 1."""
+        """Return each fold's weight, where those that count have a mean of 1."""
         is_defined = np.isfinite(self.folds)
         weights = is_defined * np.array(self.weights or 1.0)
         return weights * is_defined.sum() / (weights.sum() or 1)
 
 
 def first_adequate(scores: Mapping[_Option, Score], share: float = 1) -> _Option:
-    """The first option whose score is that share of the best. List the simplest first."""
+    """Return the first option whose score is that share of the best. List the simplest first."""
     defined = [score for score in scores.values() if np.isfinite(score.mean)]
     if not defined:
         raise InputError(
@@ -196,7 +199,10 @@ class CurvePoint:
 
 @dataclass(frozen=True)
 class Arm:
-    """One penalty at its best strength. The t-tests are of this arm minus the Frobenius arm."""
+    """Represent one penalty at its best strength.
+
+    The t-tests are of this arm minus the Frobenius arm.
+    """
 
     alpha: float
     score: Score
@@ -205,7 +211,7 @@ class Arm:
     tests: dict[str, float] = field(default_factory=dict)  # t, p, t_corrected, p_corrected
 
     def test(self, suffix: str = "") -> str:
-        """`t (p)`, or a dash where there is none."""
+        """Return `t (p)`, or a dash where there is none."""
         t, p = (self.tests.get(name + suffix, np.nan) for name in "tp")
         return f"{t:.2f} ({p:.3f})" if np.isfinite(t) else "-"
 
@@ -220,7 +226,7 @@ class Stability:
 
     @property
     def stable(self) -> np.ndarray:
-        """The columns that reach the cut-off, most frequent first."""
+        """Return the columns that reach the cut-off, most frequent first."""
         order = np.argsort(-self.frequencies, kind="stable")
         return order[self.frequencies[order] >= self.cutoff]
 
@@ -250,12 +256,15 @@ class Result:
         return self.scores[0]
 
     def held_out(self, model: str = PANEL) -> tuple[np.ndarray, np.ndarray]:
-        """Every fold's test rows, and that model's outputs for them."""
+        """Return every fold's test rows, and that model's outputs for them."""
         rows = np.concatenate([fold.rows for fold in self.folds])
         return rows, np.concatenate([fold.outputs[model] for fold in self.folds])
 
     def explained_by_column(self) -> np.ndarray:
-        """Without a target: the share of each column's held-out variance. NaN if it has none."""
+        """Return, without a target, the share of each column's held-out variance.
+
+        NaN if it has none.
+        """
         errors, deviations = np.array([fold.by_column for fold in self.folds]).sum(axis=0)
         return 1 - errors / np.where(deviations > 0, deviations, np.nan)
 

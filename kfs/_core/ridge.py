@@ -1,4 +1,4 @@
-"""Ridge regression from sums of products, at one strength or at many."""
+"""Provide ridge regression from sums of products, at one strength or at many."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ _STRENGTHS = np.geomspace(*recipe.RIDGES)  # for one row
 
 
 def solve_ridge(gram: np.ndarray, products: np.ndarray, strength: float) -> np.ndarray:
-    """(XᵀX + strength · I)⁻¹ Xᵀy. Leading axes hold separate problems."""
+    """Return (XᵀX + strength · I)⁻¹ Xᵀy. Leading axes hold separate problems."""
     return np.linalg.solve(gram + strength * np.eye(gram.shape[-1], dtype=gram.dtype), products)
 
 

@@ -1,4 +1,4 @@
-"""A finished study: the result, and all that is needed to describe it."""
+"""Provide a finished study: the result, and all that is needed to describe it."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from kfs._core.targets import Label, Reconstruction
 
 @dataclass(frozen=True)
 class Feature:
-    """One selected column."""
+    """Represent one selected column."""
 
     name: str
     column: int
@@ -37,7 +37,7 @@ class Feature:
 
 @dataclass(frozen=True)
 class Source:
-    """Where the table came from, and what was understood of it."""
+    """Describe where the table came from, and what was understood of it."""
 
     name: str
     command: str
@@ -90,7 +90,7 @@ class Run:
 
     @property
     def features(self) -> list[Feature]:
-        """The panel, most important first."""
+        """Return the panel, most important first."""
         names, groups, panel = self.data.names, self.settings.feature_groups, self.result.panel
         stability, q_values, features = self.result.stability, self.result.q_values, []
         ranked = self._ranked(panel)
@@ -125,7 +125,9 @@ class Run:
 
     @property
     def worst_rebuilt(self) -> dict[str, float]:
-        """Every column that varies, with the share of its variance explained, the lowest first."""
+        """Return every column that varies, with the share of its variance explained, the lowest
+        first.
+        """
         shares = self.result.explained_by_column()
         order = np.argsort(shares, kind="stable")[: np.count_nonzero(~np.isnan(shares))]
         return {self.data.names[column]: float(shares[column]) for column in order}
@@ -137,13 +139,13 @@ class Run:
 
     @property
     def all_scores(self) -> Measures:
-        """The means over the folds, then the measures of all held-out rows together."""
+        """Return the means over the folds, then the measures of all held-out rows together."""
         scores = sorted(self.result.scores, key=lambda s: s.metric != self.evidence.ranking_metric)
         return {s.metric: Estimate(s.mean, s.interval) for s in scores} | self.evidence.measures
 
     @property
     def leading_score(self) -> Score:
-        """In the one measure that the verdict names."""
+        """Return the score in the one measure that the verdict names."""
         return self.shown_scores[0]
 
     @property

@@ -1,4 +1,4 @@
-"""How raw columns become a network's inputs: filling, scaling and one-hot coding."""
+"""Work out how raw columns become a network's inputs: filling, scaling and one-hot coding."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ UNLIMITED = 1e30  # finite, so that JSON and C can spell it
 
 @dataclass(frozen=True)
 class Schema:
-    """One entry for each input, that is, each row of the first kernel.
+    """Hold one entry for each input, that is, each row of the first kernel.
 
     An input is `clip((value - mean) * gain)`, and 0 for a gap. Its value is its column's number,
     or 1 where the column has a given level, or 1 where it has a gap. A column may have several.
@@ -30,28 +30,30 @@ class Schema:
 
     @cached_property
     def limits(self) -> np.ndarray:
-        """`clip` as a lower and an upper limit for each input."""
+        """Return `clip` as a lower and an upper limit for each input."""
         both = self.clip if np.ndim(self.clip) else self.clip * np.array([[-1], [1]])
         return np.broadcast_to(both, (2, len(self.column))).clip(-UNLIMITED, UNLIMITED)
 
     @cached_property
     def columns(self) -> np.ndarray:
-        """The table's columns that these inputs read."""
+        """Return the table's columns that these inputs read."""
         return np.unique(self.column)
 
     @cached_property
     def varying(self) -> np.ndarray:
-        """The columns that weren't constant in the training rows."""
+        """Return the columns that weren't constant in the training rows."""
         return np.unique(self.column[self.gain > 0])
 
     @cached_property
     def source(self) -> np.ndarray:
-        """For each input, its column's position within `columns`."""
+        """Return, for each input, its column's position within `columns`."""
         return np.unique(self.column, return_inverse=True)[1]
 
     @classmethod
     def joined(cls, parts: Sequence["Schema"]) -> tuple["Schema", np.ndarray]:
-        """All their inputs, column by column, and where each stood in the parts laid end to end."""
+        """Return all their inputs, column by column, and where each stood in the parts laid end to
+        end.
+        """
         fields = zip(*((p.column, p.level, p.mean, p.gain, p.limits) for p in parts), strict=True)
         whole = cls(*map(np.hstack, fields))
         order = np.argsort(whole.column, kind="stable")
@@ -78,12 +80,14 @@ class Schema:
         return self._standardise(raw, slice(None))
 
     def encoded_blocks(self, X: Matrix, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """The inputs of these rows, in blocks that stay small however many levels there are."""
+        """Return the inputs of these rows, in blocks that stay small however many levels
+        there are.
+        """
         for raw in dense_blocks(X, rows, self.columns):
             yield from (self.encode(raw[part]) for part in row_slices(len(raw), len(self.column)))
 
     def encode_sparse(self, raw: sparse.csr_array, function: np.ufunc) -> sparse.csr_array:
-        """`function` of the inputs of numeric columns, less what it gives for a raw zero."""
+        """Return `function` of the inputs of numeric columns, less what it gives for a raw zero."""
         at_zero = function(self._standardise(np.zeros(len(self.mean)), slice(None)))
         values = function(self._standardise(raw.data, raw.indices)) - at_zero[raw.indices]
         return sparse.csr_array((values, raw.indices, raw.indptr), shape=raw.shape)

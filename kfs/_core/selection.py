@@ -1,4 +1,4 @@
-"""What passes from choosing the columns to fitting a model on them."""
+"""Describe what passes from choosing the columns to fitting a model on them."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What the user asked for."""
+"""Describe what the user asked for."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

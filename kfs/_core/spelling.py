@@ -1,4 +1,6 @@
-"""How a user overrules a guess: with a flag of the command, or with a parameter in Python."""
+"""Work out how a user overrules a guess: with a flag of the command, or with a parameter in
+Python.
+"""
 
 import shlex
 from collections.abc import Sequence

@@ -1,1 +1,1 @@
-"""Cross-validation: folds, fits, workers, and the choice of k."""
+"""Provide cross-validation: folds, fits, workers, and the choice of k."""

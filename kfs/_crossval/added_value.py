@@ -1,4 +1,6 @@
-"""Whether a group of columns adds to some others, by an F-test on a line and a V for each input."""
+"""Decide whether a group of columns adds to some others, by an F-test on a line and a V for each
+input.
+"""
 
 import numpy as np
 from scipy.stats import rankdata
@@ -14,7 +16,7 @@ MOST_ROWS = 4000
 
 
 class AddedValue:
-    """Tests these `members`, always beside the required groups."""
+    """It tests these `members`, always beside the required groups."""
 
     def __init__(self, members: np.ndarray, training: TrainingSet, groups: FeatureGroups) -> None:
         data, self._required = training.data, np.flatnonzero(groups.required)
@@ -41,11 +43,11 @@ class AddedValue:
         return np.array([test.p_value for test in tests])
 
     def beside_all(self) -> np.ndarray:
-        """Each member's p-value, given all the others."""
+        """Return each member's p-value, given all the others."""
         return np.array([self._p_value(group, self._members) for group in self._members])
 
     def beside_relatives(self) -> np.ndarray:
-        """Each member's p-value, or NaN if it has no relative to echo. List the best first.
+        """Return each member's p-value, or NaN if it has no relative to echo. List the best first.
 
         Of the members with a relative, the one that adds least to the rest goes, again and again.
         So of several that carry one signal, the last is left untested.

@@ -1,4 +1,4 @@
-"""The card that ships with a final model, with what all the training rows say about it."""
+"""Provide the card that ships with a final model, with what all the training rows say about it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ from kfs._intake.ranges import Tally
 def result_cards(
     data: Dataset, settings: Settings, result: Result, reader: dict[str, Any]
 ) -> list[ModelCard]:
-    """Of the result's panel, then of its other panels."""
+    """Return, of the result's panel, then of its other panels."""
     models = [each.model for each in (result.panel, *result.other_panels)]
     cards = cards_for(data, models, reader, settings.covariates)
     if settings.sensitivity is None:
@@ -33,7 +33,7 @@ def result_cards(
 
 
 def with_claim(card: ModelCard, score: Score) -> ModelCard:
-    """The card with the held-out score that a validation is later compared with."""
+    """Return the card with the held-out score that a validation is later compared with."""
     if not np.isfinite(score.mean):
         return card
     interval = list(score.interval) if np.isfinite(score.interval).all() else None

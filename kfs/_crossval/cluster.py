@@ -1,4 +1,4 @@
-"""Workers on a Dask cluster. This module needs the `cluster` extra."""
+"""Provide workers on a Dask cluster. This module needs the `cluster` extra."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""The thesis's experiment: four penalties on the same folds, each at its best strength."""
+"""Provide the thesis's experiment: four penalties on the same folds, each at its best strength."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -33,7 +33,7 @@ def compare_arms(search: Search, alphas: Sequence[float]) -> dict[str, Arm]:
     trials = search.trials("Grid of alphas", choices)
 
     def best(penalty: PenaltyName) -> Choice:
-        """Of equals, the first that was tried: a step has to help to be taken."""
+        """Return, of equals, the first that was tried: a step has to help to be taken."""
         return search.best({c: trials[c] for c in trials if c.penalty == penalty}, UNPRUNED)
 
     for _ in range(MOST_REFINEMENTS):
@@ -55,7 +55,8 @@ def compare_arms(search: Search, alphas: Sequence[float]) -> dict[str, Arm]:
 
 
 def paired_tests(score: Score, reference: Score, test_to_train: float) -> dict[str, float]:
-    """One-sided paired t-tests that `score` is the higher; NaN if the differences don't vary.
+    """Return one-sided paired t-tests that `score` is the higher; NaN if the differences don't
+    vary.
 
     The corrected test allows for the overlap of the training sets (Nadeau and Bengio,
     "Inference for the Generalization Error").
@@ -71,7 +72,7 @@ def paired_tests(score: Score, reference: Score, test_to_train: float) -> dict[s
 
 
 def _neighbours(best: Choice, trials: Iterable[Choice]) -> list[Choice]:
-    """Steps of ±10% from the best strength, less any that lead back to one already tried."""
+    """Return steps of ±10% from the best strength, less any that lead back to one already tried."""
     tried = np.array([choice.alpha for choice in trials if choice.penalty == best.penalty])
     steps = (float(f"{(best.alpha or 0) * factor:.4g}") for factor in (1.1, 0.9))
     return [best._replace(alpha=a) for a in steps if not np.isclose(tried, a, 0.02, atol=0).any()]

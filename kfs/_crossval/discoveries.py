@@ -1,4 +1,4 @@
-"""A q-value for every column, from the order in which random halves of the data rank them.
+"""Provide a q-value for every column, from the order in which random halves of the data rank them.
 
 The score is that of integrated path stability selection (Melikechi and Miller). Their bound on
 the false positives gives way to a simulation, which also holds for tables of few columns.
@@ -39,7 +39,7 @@ def check_level(fdr: object) -> None:
 
 @dataclass(frozen=True)
 class Discoveries:
-    """One value for each column, which a group shares."""
+    """Hold one value for each column, which a group shares."""
 
     q_values: np.ndarray  # NaN for those that must be kept, and aren't tested
     scores: np.ndarray
@@ -66,7 +66,7 @@ def run_at_level(search: Search, fdr: float, n_halves: int) -> Result:
 def discover_in(
     search: Search, row_sets: Mapping[str, np.ndarray], n_halves: int
 ) -> dict[str, Discoveries]:
-    """For each set of rows, from the rankings of its halves."""
+    """Return, for each set of rows, from the rankings of its halves."""
     data, settings, fits = search.data, search.settings, {}
     for name, rows in row_sets.items():
         halves = paired_halves(data, rows, n_halves, np.random.default_rng(settings.seed))
@@ -122,14 +122,16 @@ def _group_ranks(ranking: np.ndarray, groups: FeatureGroups, tested: np.ndarray)
 
 
 def _scores(ranks: np.ndarray, n_groups: int) -> np.ndarray:
-    """∫ (2π − 1)₊³ over log k, where π is the share of the halves that rank a column within k."""
+    """Return ∫ (2π − 1)₊³ over log k, where π is the share of the halves that rank a column within
+    k.
+    """
     sizes = np.arange(1, max(1, min(LONGEST, n_groups // 2)) + 1)
     total = sum((2 * (ranks <= k).mean(axis=0) - 1).clip(0) ** 3 / k for k in sizes)
     return np.asarray(total)
 
 
 def _expected_false(scores: np.ndarray, n_groups: int, n_halves: int) -> np.ndarray:
-    """For each score, how many useless columns would reach it."""
+    """Return, for each score, how many useless columns would reach it."""
     null_scores, counts = _useless_columns(n_groups, n_halves)
     below = np.searchsorted(null_scores, scores - 1e-12)
     reaching = np.r_[np.cumsum(counts[::-1])[::-1], 0][below]
@@ -138,7 +140,7 @@ def _expected_false(scores: np.ndarray, n_groups: int, n_halves: int) -> np.ndar
 
 @lru_cache(maxsize=4)
 def _useless_columns(n_groups: int, n_halves: int) -> tuple[np.ndarray, np.ndarray]:
-    """Their ascending scores, and how many columns of one table each stands for.
+    """Return their ascending scores, and how many columns of one table each stands for.
 
     By chance, a useless column has a normal z in the whole table, and z ± noise in two halves.
     Ranking by that is as steady as chance can be, so a noisier method errs on the safe side.

@@ -1,4 +1,4 @@
-"""The units of work. Each learns on some rows, and returns plain values."""
+"""Provide the units of work. Each learns on some rows, and returns plain values."""
 
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -50,7 +50,7 @@ class Fit(Generic[Outcome]):
 
     @property
     def name(self) -> str:
-        """Unique within a run."""
+        """Name the fit uniquely within a run."""
         settings = self.settings
         strength = f"-{settings.penalty}-{settings.alpha!r}" if self.method.has_strength else ""
         return f"{self.split}-{type(self).__name__.lower()}{strength}"
@@ -62,7 +62,7 @@ class Fit(Generic[Outcome]):
 
 @dataclass(frozen=True)
 class Trial(Fit[Fold]):
-    """The panel's outputs for held-out rows."""
+    """Represent the panel's outputs for held-out rows."""
 
     test: np.ndarray
     size: int | None
@@ -73,7 +73,9 @@ class Trial(Fit[Fold]):
 
 @dataclass(frozen=True)
 class BlockTrial(Trial):
-    """A trial that chooses from one block. The columns that must be kept are there too."""
+    """Represent a trial that chooses from one block. The columns that must be kept are
+    there too.
+    """
 
     block: str
 
@@ -90,7 +92,9 @@ class BlockTrial(Trial):
 
 @dataclass(frozen=True)
 class Assessment(Trial):
-    """A trial whose score is reported, so it has the baselines and the curve beside it."""
+    """Represent a trial whose score is reported, so it has the baselines and the curve
+    beside it.
+    """
 
     def learn(self, training: TrainingSet, data: Dataset) -> Fold:
         return self._models(training, Sizes(self.size, curve=True)).test(
@@ -100,7 +104,7 @@ class Assessment(Trial):
 
 @dataclass(frozen=True)
 class Curve(Fit[tuple[tuple[SizeScore, ...], ...]]):
-    """The scores that choose k, on each of the sets of held-out rows."""
+    """Represent the scores that choose k, on each of the sets of held-out rows."""
 
     tests: tuple[np.ndarray, ...]
 
@@ -112,7 +116,7 @@ class Curve(Fit[tuple[tuple[SizeScore, ...], ...]]):
 
 @dataclass(frozen=True)
 class Refit(Fit[Final]):
-    """The models themselves."""
+    """Represent the models themselves."""
 
     sizes: Sizes
 
@@ -133,7 +137,7 @@ def _above_noise(training: TrainingSet, chosen: Selection) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Resample(Fit[np.ndarray]):
-    """Only the selected columns."""
+    """This fit returns only the selected columns."""
 
     size: int | None
 

@@ -1,4 +1,4 @@
-"""Folds and resamples that respect classes, subjects and time."""
+"""Provide folds and resamples that respect classes, subjects and time."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ class Folds:
 
     @property
     def runs_forward(self) -> bool:
-        """Whether each of the given folds trains on earlier rows only."""
+        """Tell whether each of the given folds trains on earlier rows only."""
         return bool(self.given) and all(train.max() < test.min() for train, test in self.given)
 
     def refuse_leaks(self, data: Dataset) -> None:
@@ -168,7 +168,7 @@ def _by_site(data: Dataset, rows: np.ndarray, sites: np.ndarray, most: int) -> l
 
 
 def half_sample(data: Dataset, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Of these rows, those of a random half of each class's subjects, rounded up."""
+    """Return, of these rows, those of a random half of each class's subjects, rounded up."""
     classes, subjects = data.target.strata(rows), rows if data.groups is None else data.groups[rows]
     if data.groups is None and data.time is not None:  # neighbours in time are alike
         subjects = (rankdata(data.time[rows], "min") - 1) * TIME_BLOCKS // len(rows)
@@ -183,7 +183,7 @@ def half_sample(data: Dataset, rows: np.ndarray, rng: np.random.Generator) -> np
 def paired_halves(
     data: Dataset, rows: np.ndarray, count: int, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """`count` halves, rounded up to pairs. The second of a pair has the other rows."""
+    """Return `count` halves, rounded up to pairs. The second of a pair has the other rows."""
     firsts = [half_sample(data, rows, rng) for _ in range((count + 1) // 2)]
     pairs = [(first, np.setdiff1d(rows, first)) for first in firsts]
     if any(len(second) < 2 for _, second in pairs):

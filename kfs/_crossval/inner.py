@@ -1,4 +1,4 @@
-"""The splits on which each fold chooses its k, from its own training rows alone."""
+"""Provide the splits on which each fold chooses its k, from its own training rows alone."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -29,7 +29,7 @@ class InnerSplit(NamedTuple):
 def for_each_fold(
     splits: Sequence[InnerSplit], outcomes: Sequence[_Tested]
 ) -> dict[str, list[_Tested]]:
-    """From an outcome for each test of each split, those that each fold may learn from."""
+    """Return, from an outcome for each test of each split, those that each fold may learn from."""
     found, served = defaultdict(list), (folds for split in splits for folds in split.serves)
     for outcome, folds in zip(outcomes, served, strict=True):
         for fold in folds:
@@ -38,7 +38,7 @@ def for_each_fold(
 
 
 def plain_splits(outer: Mapping[str, Split]) -> list[InnerSplit]:
-    """The folds themselves, which can choose only the final k."""
+    """Return the folds themselves, which can choose only the final k."""
     return [InnerSplit(name, train, (test,), ((),)) for name, (train, test) in outer.items()]
 
 

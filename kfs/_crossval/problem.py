@@ -1,4 +1,4 @@
-"""From what the user gave to what can be trained on: the checks run here, and are acted on."""
+"""Go from what the user gave to what can be trained on: the checks run here, and are acted on."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -110,7 +110,7 @@ def with_positive(target: Classification) -> Classification:
 def _units(
     data: Dataset, folds: Folds, independent_rows: bool, protected: Collection[int]
 ) -> Units:
-    """What the user chose, or else what the table shows."""
+    """Return what the user chose, or else what the table shows."""
     if data.groups is not None or data.time is not None:
         columns = () if data.groups is None else tuple(subject_columns(data))
         source = "the subjects that were given" if data.time is None else "the order that was given"

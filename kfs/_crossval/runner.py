@@ -1,4 +1,4 @@
-"""Runs a list of fits, and skips those that are already done."""
+"""Run a list of fits, and skips those that are already done."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,6 +33,6 @@ class Runner:
     def run_groups(
         self, phase: str, groups: Mapping[_Key, Sequence[Fit[Outcome]]]
     ) -> dict[_Key, list[Outcome]]:
-        """As one list, so that no worker waits for the end of a group."""
+        """Run them as one list, so that no worker waits for the end of a group."""
         outcomes = iter(self.run(phase, [fit for fits in groups.values() for fit in fits]))
         return {key: [next(outcomes) for _ in fits] for key, fits in groups.items()}

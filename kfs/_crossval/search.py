@@ -1,4 +1,4 @@
-"""Cross-validation: the score, the curve, the choice of k or alpha, and the final model."""
+"""Provide cross-validation: the score, the curve, the choice of k or alpha, and the final model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -40,7 +40,7 @@ _Fit = TypeVar("_Fit", bound=Fit[Any])
 
 
 class Choice(NamedTuple):
-    """The settings that can be tuned."""
+    """Represent the settings that can be tuned."""
 
     penalty: PenaltyName
     alpha: float | None
@@ -188,7 +188,10 @@ class Search:
         )
 
     def _nested_trials(self, phase: str, by_fold: Mapping[str, Choice]) -> dict[str, list[Fold]]:
-        """For each fold, its choice on inner folds of its training rows. All run as one list."""
+        """Return, for each fold, its choice on inner folds of its training rows.
+
+        All run as one list.
+        """
         splits = own_splits(self.folds, self.data, self.splits())
         fits = {
             fold: [self._trial(by_fold[fold], each.name, each.train, *each.tests) for each in own]
@@ -209,7 +212,7 @@ class Search:
         return self.fit(Refit, choice, FINAL, rows, Sizes(choice.size, curve))
 
     def size_curve(self) -> tuple[CurvePoint, ...]:
-        """The curve from which `run` chooses the final size."""
+        """Return the curve from which `run` chooses the final size."""
         return self.curve(self.curves(self._sizing._size_splits()))
 
     def _size_splits(self) -> list[InnerSplit]:
@@ -218,7 +221,9 @@ class Search:
 
     @property
     def _sizing(self) -> "Search":
-        """The search whose folds choose k. They ignore the order in time, unless they were given.
+        """Return the search whose folds choose k.
+
+        They ignore the order in time, unless they were given.
 
         Folds that train on the past alone see a part of the rows, and ask for too few columns.
         """
@@ -227,7 +232,7 @@ class Search:
         return replace(self, data=replace(self.data, time=None))
 
     def curves(self, splits: Sequence[InnerSplit]) -> list[SplitCurve]:
-        """One for each test of each split."""
+        """Return one for each test of each split."""
         fits = [self.fit(Curve, self.given, each.name, each.train, each.tests) for each in splits]
         return [curve for curves in self.runner.run("Choosing k", fits) for curve in curves]
 
@@ -238,7 +243,7 @@ class Search:
         return self.runner.run_groups(phase, fits)
 
     def best(self, trials: Mapping[Choice, Sequence[Fold]], model: str = PANEL) -> Choice:
-        """Of equals, the first."""
+        """Return, of equals, the first."""
         scores = {choice: self.score(folds, model) for choice, folds in trials.items()}
         return first_adequate(scores)
 

@@ -1,4 +1,4 @@
-"""Choosing k: the curve of score against size, and the rule that reads it.
+"""Choose k: the curve of score against size, and the rule that reads it.
 
 The top of a curve is flat, so the place where it peaks or crosses a line is mostly chance. The
 rule averages instead. Each column is charged a little score, each size is weighted by how
@@ -29,14 +29,19 @@ _Sized = TypeVar("_Sized", Selection, SizeScore)
 
 
 def eligible(by_size: Sequence[_Sized], n_rows: int) -> list[_Sized]:
-    """Of sizes from the largest down, those that may be chosen: no more than there are rows."""
+    """Return, of sizes from the largest down, those that may be chosen: no more than there are
+    rows.
+    """
     return [each for each in by_size if each.size <= max(n_rows, by_size[-1].size)]
 
 
 def mean_curve(
     curves: Sequence[SplitCurve], settings: Settings, data: Dataset
 ) -> tuple[CurvePoint, ...]:
-    """Smallest first. At each size, every split stands for its largest panel that is no larger."""
+    """Put the smallest first.
+
+    At each size, every split stands for its largest panel that is no larger.
+    """
     found, target = {point.size for curve in curves for point in curve}, data.target
     ends = {min(found), max(found)} if found else set()
     points, name = [], metric_name(settings.metric)
@@ -56,7 +61,10 @@ def mean_curve(
 
 
 def best_size(curve: Sequence[CurvePoint], target: Target) -> int:
-    """The geometric mean of the sizes, by their weights. Without a target, a share of the best."""
+    """Return the geometric mean of the sizes, by their weights.
+
+    Without a target, a share of the best.
+    """
     sizes, weights = np.array([(point.size, point.weight) for point in curve]).T
     if not weights.any():
         return first_adequate({point.size: point.deciding for point in curve}, target.enough or 1)

@@ -1,4 +1,4 @@
-"""Whether a panel would survive another sample, and what could stand in for its columns."""
+"""Decide whether a panel would survive another sample, and what could stand in for its columns."""
 
 from collections.abc import Iterable, Sequence
 
@@ -18,7 +18,7 @@ CELLS = 10_000_000
 
 
 def resample(search: Search, choice: Choice, count: int) -> list[np.ndarray]:
-    """The columns that are selected on each of `count` halves of the subjects."""
+    """Return the columns that are selected on each of `count` halves of the subjects."""
     rows, rng = np.arange(search.data.n_rows), np.random.default_rng(search.settings.seed)
     fits = [
         search.fit(
@@ -43,7 +43,7 @@ def summarise(
 
 
 def _stability_index(frequencies: np.ndarray, count: int) -> float:
-    """1 for identical selections, and about 0 for random ones.
+    """Return 1 for identical selections, and about 0 for random ones.
 
     From Nogueira, Sechidis and Brown, "On the Stability of Feature Selection Algorithms".
     """

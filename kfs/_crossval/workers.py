@@ -1,4 +1,4 @@
-"""Where fits run: on threads, through a joblib backend, or on a Dask cluster."""
+"""Describe where fits run: on threads, through a joblib backend, or on a Dask cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -30,7 +30,7 @@ def scheduler_workers(
 
 @contextmanager
 def joblib_workers(data: Dataset, n_jobs: int | None) -> Iterator[Workers]:
-    """Threads, unless the caller has chosen a joblib backend.
+    """Return threads, unless the caller has chosen a joblib backend.
 
     The compiled loop releases the GIL, and threads share the data, the traces and TensorFlow's
     start-up, so they pay even on a short run.

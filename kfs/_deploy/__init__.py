@@ -1,1 +1,1 @@
-"""What ships: the ONNX file, and predicting from it."""
+"""Describe what ships: the ONNX file, and predicting from it."""

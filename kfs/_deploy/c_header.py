@@ -1,4 +1,4 @@
-"""Writing a model as one C header, once its arithmetic agrees with the model's."""
+"""Write a model as one C header, once its arithmetic agrees with the model's."""
 
 import re
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Footprint:
 def write_panel_header(
     model: Model, card: ModelCard, to: Destination, probe: np.ndarray
 ) -> Footprint:
-    """The header of one of kfs's own models. `probe` has rows of the card's features."""
+    """Return the header of one of kfs's own models. `probe` has rows of the card's features."""
     program, exact = Program.of(model, card.is_count), model.predict(card.normalised(probe))
     with np.errstate(over="ignore", invalid="ignore"):
         lost = lost_share(program(probe).astype("f4"), exact, card.task)
@@ -65,6 +65,6 @@ def write_header(
 
 
 def identifier(path: Path) -> str:
-    """The file's name, as C can spell it."""
+    """Return the file's name, as C can spell it."""
     name = re.sub(r"\W", "_", path.stem, flags=re.ASCII)
     return name if name[0].isalpha() else f"model_{name}"

@@ -1,4 +1,4 @@
-"""Spelling a `Program` as C99 that is also C++."""
+"""Spell a `Program` as C99 that is also C++."""
 
 import textwrap
 from collections.abc import Iterable
@@ -40,7 +40,7 @@ _SOFTMAX = """\
 
 
 class Source:
-    """The header's text, and the bytes that its constants and its stack take."""
+    """Represent the header's text, and the bytes that its constants and its stack take."""
 
     def __init__(self, program: Program, card: ModelCard, name: str, int8: bool) -> None:
         self._name = name
@@ -100,7 +100,7 @@ class Source:
         return (f"#define {self._name.upper()}_{key} {value}" for key, value in values.items())
 
     def _encoding(self, program: Program) -> list[str]:
-        """As `Schema.encode`, less whatever this schema doesn't need."""
+        """Write `Schema.encode` in C, less whatever this schema doesn't need."""
         schema, n_inputs = program.schema, len(program.schema.column)
         is_direct = n_inputs == len(schema.columns)
         column = "i" if is_direct else f"{self._array('column', _smallest(schema.source))}[i]"
@@ -155,7 +155,7 @@ class Source:
         return _block("", lines)
 
     def _floats(self, name: str, values: np.ndarray) -> str:
-        """The expression for input `i`'s value."""
+        """Return the expression for input `i`'s value."""
         is_uniform = (values == values[0]).all()
         return (
             f"({_number(values[0])})"
@@ -194,13 +194,16 @@ def _smallest(values: np.ndarray) -> np.ndarray:
 
 
 def _number(value: float) -> str:
-    """The fewest digits that give the same float32. Compilers warn of those too small for one."""
+    """Return the fewest digits that give the same float32.
+
+    Compilers warn of those too small for one.
+    """
     single = np.float32(value)
     return f"{single if abs(single) >= np.finfo('f4').tiny else 0.0!s}f"
 
 
 def _texts(items: Iterable[object]) -> str:
-    """An initializer of string literals, from which no name can break out."""
+    """Return an initializer of string literals, from which no name can break out."""
 
     def escaped(character: str) -> str:
         if character in '\\"?':  # two question marks may start a trigraph

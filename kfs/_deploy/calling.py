@@ -1,4 +1,4 @@
-"""Calling a model on NumPy rows, which come as one array for each of `model.inputs`."""
+"""Call a model on NumPy rows, which come as one array for each of `model.inputs`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,9 @@ import tensorflow as tf
 
 
 def outputs_of(model: keras.Model, rows: Sequence[np.ndarray]) -> np.ndarray:
-    """What `model` predicts. Unlike `predict`, it traces nothing and leaves nothing behind."""
+    """Return what `model` predicts. Unlike `predict`, it traces nothing and leaves nothing
+    behind.
+    """
     return side_by_side(model(as_inputs(model, as_tensors(model, rows)), training=False))
 
 
@@ -35,18 +37,20 @@ def as_outputs(model: keras.Model, parts: Sequence[Any]) -> Any:
 
 
 def input_names(model: keras.Model) -> list[str]:
-    """In the order of `model.inputs`: the keys that the model takes, or the inputs' own names."""
+    """List, in the order of `model.inputs`, the keys that the model takes, or the inputs' own
+    names.
+    """
     return _keys(as_inputs(model, model.inputs), model.inputs, [each.name for each in model.inputs])
 
 
 def output_names(model: keras.Model) -> list[str]:
-    """The keys that the model returns, or the names of its last layers."""
+    """Return the keys that the model returns, or the names of its last layers."""
     layers = getattr(model, "output_names", None) or [model.layers[-1].name] * len(model.outputs)
     return _keys(as_outputs(model, model.outputs), model.outputs, layers)
 
 
 def side_by_side(outputs: object) -> np.ndarray:
-    """Every output's values as one float64 matrix, a row an example."""
+    """Return every output's values as one float64 matrix, a row an example."""
     parts = [np.asarray(part).astype(np.float64) for part in keras.tree.flatten(outputs)]
     return np.hstack([part.reshape(len(part), -1) for part in parts])
 

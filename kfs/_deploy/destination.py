@@ -1,4 +1,4 @@
-"""Where an exported file goes, and in which form."""
+"""Describe where an exported file goes, and in which form."""
 
 import threading
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ _writing = threading.Lock()  # two threads would share a scratch file
 
 @dataclass(frozen=True)
 class Destination:
-    """The flags of `kfs-export`. Making one refuses those that don't go together."""
+    """Represent the flags of `kfs-export`. Making one refuses those that don't go together."""
 
     path: Path
     overwrite: bool = False

@@ -1,4 +1,4 @@
-"""Writing a Keras model as an ONNX file, once onnxruntime agrees with Keras."""
+"""Write a Keras model as an ONNX file, once onnxruntime agrees with Keras."""
 
 import logging
 

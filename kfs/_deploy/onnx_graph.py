@@ -1,4 +1,4 @@
-"""Keras model to ONNX graph. Importing this module loads tf2onnx and onnx."""
+"""Provide Keras model to ONNX graph. Importing this module loads tf2onnx and onnx."""
 
 import logging
 import threading
@@ -26,8 +26,9 @@ logging.getLogger("tf2onnx").addHandler(logging.NullHandler())
 def to_onnx(
     model: keras.Model, card: ModelCard, inputs: list[str]
 ) -> tuple[onnx.ModelProto, list[str]]:
-    """A checked graph with these inputs, the outputs of `card.task` and the metadata; and the
-    names of the outputs that are the model's own."""
+    """Return a checked graph with these inputs, the outputs of `card.task` and the metadata; and
+    the names of the outputs that are the model's own.
+    """
     with _converting:
         graph = _convert(model).graph
     if len(graph.input) != len(inputs):
@@ -72,7 +73,7 @@ def _convert(model: keras.Model) -> onnx.ModelProto:
 
 
 class _End(keras.layers.Identity):
-    """Keeps the process's lookup tables out of the trace. TensorFlow would warn of them."""
+    """It keeps the process's lookup tables out of the trace. TensorFlow would warn of them."""
 
     def call(self, outputs: tf.Tensor) -> tf.Tensor:
         if tf.inside_function():
@@ -172,5 +173,5 @@ def _reads(node: onnx.NodeProto) -> list[str]:
 
 
 def _bodies(node: onnx.NodeProto) -> list[onnx.GraphProto]:
-    """The graphs inside an If or a Loop."""
+    """Return the graphs inside an If or a Loop."""
     return [attribute.g for attribute in node.attribute if attribute.HasField("g")]

@@ -1,4 +1,4 @@
-"""A lookup table that converts to ONNX, whatever its keys."""
+"""Provide a lookup table that converts to ONNX, whatever its keys."""
 
 import json
 from typing import Any
@@ -11,7 +11,9 @@ from kfs._deploy.onnx_outputs import ML_DOMAIN
 
 
 class Lookup(keras.layers.Layer):
-    """Text or whole numbers in, int64 codes out. It exists to be converted, and can't be run.
+    """Represent text or whole numbers in, int64 codes out.
+
+    It exists to be converted, and can't be run.
 
     It leaves a mark in TensorFlow's graph, which `convert_lookup` replaces. Without a code for
     `unknown` keys, the converted file fails on one, as Keras does.

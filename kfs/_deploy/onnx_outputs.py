@@ -1,4 +1,4 @@
-"""The outputs that follow from a model's head, such as the label, and the finished file."""
+"""Provide the outputs that follow from a model's head, such as the label, and the finished file."""
 
 import numpy as np
 import onnx
@@ -27,7 +27,7 @@ def finished(graph: onnx.GraphProto, card: ModelCard) -> onnx.ModelProto:
 
 
 def output_name(card: ModelCard) -> str:
-    """That of the network's own output."""
+    """Name the network's own output."""
     if card.task is None:
         return "output"
     return "prediction" if KINDS[card.task].activation == "linear" else "probabilities"

@@ -1,4 +1,4 @@
-"""Exporting a trained panel, which needs no TensorFlow."""
+"""Export a trained panel, which needs no TensorFlow."""
 
 from dataclasses import replace
 

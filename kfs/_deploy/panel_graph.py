@@ -1,4 +1,4 @@
-"""A trained panel as an ONNX graph, whose encoding is one product and one clip.
+"""Provide a trained panel as an ONNX graph, whose encoding is one product and one clip.
 
 Each input of the network is a ramp: a line in one column, between two limits. Scaled to run from
 -1 to 1, all the ramps are `Clip(Gemm([values, gaps]))`, and the first layer's weights undo that
@@ -26,7 +26,7 @@ _HEADS = {"softmax": "Softmax", "sigmoid": "Sigmoid", "exponential": "Exp", "lin
 
 
 class _Graph:
-    """Collects nodes. An argument that isn't the name of a value becomes a constant."""
+    """It collects nodes. An argument that isn't the name of a value becomes a constant."""
 
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []

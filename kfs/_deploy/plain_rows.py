@@ -1,4 +1,4 @@
-"""The short way for a request: a few rows of which no check could have anything to say."""
+"""Provide the short way for a request: a few rows of which no check could have anything to say."""
 
 from collections.abc import Mapping
 from math import nan
@@ -14,7 +14,7 @@ _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
 
 
 class PlainRows:
-    """What a model needs of such rows, worked out once. Any other rows take the long way."""
+    """Hold what a model needs of such rows, worked out once. Any other rows take the long way."""
 
     def __init__(self, card: ModelCard, dtype: np.dtype) -> None:
         self._card, self._dtype = card, dtype

@@ -1,4 +1,6 @@
-"""Whether an exported model keeps what tells its predictions apart, and the types that takes."""
+"""Decide whether an exported model keeps what tells its predictions apart, and the types that
+takes.
+"""
 
 import numpy as np
 
@@ -16,7 +18,9 @@ FLOAT32_RANGE = 1e30  # with room for the arithmetic
 
 
 def lost_share(got: np.ndarray, exact: np.ndarray, task: str | None) -> float:
-    """The largest difference as a share of the outputs' spread, which a large offset can't hide."""
+    """Return the largest difference as a share of the outputs' spread, which a large offset can't
+    hide.
+    """
     size = np.abs(exact).max(axis=0) + 1e-300
     spread = (exact / size).std(axis=0) * size
     if task and KINDS[task].activation != "linear":
@@ -26,7 +30,7 @@ def lost_share(got: np.ndarray, exact: np.ndarray, task: str | None) -> float:
 
 
 def imprecise_columns(model: Model) -> np.ndarray:
-    """The positions of the columns that float32 can't carry."""
+    """Return the positions of the columns that float32 can't carry."""
     schema, is_linear = model.schema, len(model.network.kernels) == 1
     first = np.unique(schema.source, return_index=True)[1]  # the input that is the column's value
     mean, gain = np.abs(schema.mean[first]), schema.gain[first]
@@ -47,7 +51,7 @@ def has_imprecise_outputs(model: Model) -> bool:
 
 
 def probe_inputs(model: Model, card: ModelCard) -> np.ndarray:
-    """Rows of the card's features, on which to check an exported model."""
+    """Return rows of the card's features, on which to check an exported model."""
     rows = probe(model.schema)
     if not card.counts:
         return rows
@@ -57,7 +61,8 @@ def probe_inputs(model: Model, card: ModelCard) -> np.ndarray:
 
 
 def probe(schema: Schema) -> np.ndarray:
-    """Raw rows like the training rows, none of which is stored, with every level and some gaps.
+    """Return raw rows like the training rows, none of which is stored, with every level and some
+    gaps.
 
     A value is drawn from one of its column's quantile bins, or else around the column's mean.
     """

@@ -1,4 +1,4 @@
-"""Predicting from an exported model, with onnxruntime alone."""
+"""Predict from an exported model, with onnxruntime alone."""
 
 import os
 import warnings
@@ -22,25 +22,40 @@ from kfs._intake.ranges import RangeWatch
 
 
 class Predictor:
-    """Predicts from a model that `kfs-export` or `export` wrote. It doesn't import TensorFlow.
+    """Predict from a model that `kfs-export` or `export` wrote, without TensorFlow.
 
-        predictor = Predictor("panel.onnx")
-        predictor.features               # the only columns it needs
-        predictor.predict(new_rows)
-
-    Rows are a frame (pandas, polars, Arrow) or a mapping, matched by name; or an array or a sparse
-    matrix, with either the model's columns in the order of `features` or all the columns of
-    training. Sequences and images are an array with those on its last axis.
+    Rows are a frame (pandas, polars, Arrow), a mapping or a dict of frames, matched by name.
+    They may also be an array or a sparse matrix, with either the model's columns in the order of
+    `features` or all the columns of training. Sequences and images have those on their last axis.
 
     NaN is a gap, and so is a category that training never saw. Such a category gives a warning,
     and so do rows that lie far outside the training range, or have none of the panel's columns.
     A column that is blank in all of ten or more rows is refused, like a missing one.
 
-    It can be pickled, and then carries its model with it.
+    A predictor can be pickled, and then carries its model with it.
 
-    Attributes:
-        features: the names of the model's inputs, in order.
-        classes: the labels, in the order of `predict_proba`'s columns. Empty without classes.
+    Parameters
+    ----------
+    path : str or Path
+        The ONNX file.
+
+    Attributes
+    ----------
+    features : list of str
+        The names of the model's inputs, in order.
+    classes : list
+        The labels, in the order of `predict_proba`'s columns. It is empty without classes.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from kfs import KFSClassifier, Predictor
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> KFSClassifier(4, model="linear", random_state=0).fit(X, y).export("wine.onnx")
+    >>> predictor = Predictor("wine.onnx")
+    >>> row = X.loc[0, predictor.features].to_dict()
+    >>> predictor.predict(row).tolist()
+    [0]
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -65,25 +80,71 @@ class Predictor:
         self.classes = list(self._card.classes)
 
     def predict(self, rows: Any) -> Any:
-        """An array with a label or a number for each row, or a row of them for several targets.
+        """Predict a label or a number for each row.
 
-        A Keras model with several outputs gives a dictionary of such arrays, by their names.
+        Parameters
+        ----------
+        rows : frame, mapping, array or dict of frames
+            The rows to predict, as the class describes them.
+
+        Returns
+        -------
+        ndarray or dict
+            A row of values for several targets. A Keras model with several outputs gives a
+            dictionary of arrays, by their names.
         """
         return self._run(rows).prediction
 
     def predict_proba(self, rows: Any) -> np.ndarray:
-        """The probability of each class, or of each target of a multilabel model."""
+        """Predict the probability of each class, or of each of several labels.
+
+        Parameters
+        ----------
+        rows : frame, mapping, array or dict of frames
+            The rows to predict, as the class describes them.
+
+        Returns
+        -------
+        ndarray
+            The probabilities, as rows × classes.
+        """
         probabilities = self._run(rows).probabilities
         if probabilities is None:
             raise InputError(f"{self._path.name} gives no probabilities. Use predict.")
         return probabilities
 
     def predict_interval(self, rows: Any, level: float = 0.9) -> np.ndarray:
-        """Predict the range in which each row's true number lies with the probability `level`."""
+        """Predict the range in which each row's true number should lie.
+
+        Parameters
+        ----------
+        rows : frame, mapping, array or dict of frames
+            The rows to predict, as the class describes them.
+        level : float, default=0.9
+            The share of new rows that the ranges should cover.
+
+        Returns
+        -------
+        ndarray
+            The lower and the upper end, on a last axis after those of `predict`.
+        """
         return np.stack(prediction_interval(self._card, self._run(rows).prediction, level), axis=-1)
 
     def predict_survival(self, rows: Any, times: ArrayLike) -> np.ndarray:
-        """The probability of no event up to each of `times`, as rows × times."""
+        """Predict the probability of no event up to each of `times`.
+
+        Parameters
+        ----------
+        rows : frame, mapping, array or dict of frames
+            The rows to predict, as the class describes them.
+        times : list of float
+            The times, in the units of training.
+
+        Returns
+        -------
+        ndarray
+            The probabilities, as rows × times.
+        """
         if self._card.task != Survival.task:
             raise InputError(f"{self._path.name} is not a survival model. Use predict.")
         return self._card.survival(self._run(rows).prediction, times)

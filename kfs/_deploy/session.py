@@ -1,4 +1,4 @@
-"""An exported file in onnxruntime: what it takes, and running it in batches."""
+"""Provide an exported file in onnxruntime: what it takes, and running it in batches."""
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -73,7 +73,7 @@ class Session:
 
     @property
     def is_flat(self) -> bool:
-        """Whether a row of a table holds all that the model takes."""
+        """Tell whether a row of a table holds all that the model takes."""
         if self.is_named:
             return all(set(given.shape) <= {1} for given in self.inputs.values())
         return len(self.inputs["features"].shape) == 1
@@ -140,7 +140,7 @@ class Session:
             yield feed
 
     def _cast(self, name: str, block: np.ndarray | sparse.csr_array, first_row: int) -> np.ndarray:
-        """The block in the input's type, unless that would change a value."""
+        """Return the block in the input's type, unless that would change a value."""
         dense = block if isinstance(block, np.ndarray) else block.toarray()
         with np.errstate(over="ignore", invalid="ignore"):
             values = np.ascontiguousarray(dense, dtype=self.inputs[name].dtype)
@@ -182,7 +182,7 @@ class Session:
         return np.array(classes, dtype=object if isinstance(classes[0], str) else None)
 
     def _classify(self, scores: np.ndarray) -> Outputs:
-        """The classes that a user's own model points to, along its output's last axis."""
+        """Return the classes that a user's own model points to, along its output's last axis."""
         scores = scores[:, None] if scores.ndim == 1 else scores
         has_probabilities = self._gives_probabilities or scores.shape[-1] == 1
         if scores.shape[-1] == 1:
@@ -197,7 +197,7 @@ class Session:
 
     @cached_property
     def _gives_probabilities(self) -> bool:
-        """Told from the model alone, so that the answer can't depend on the user's rows."""
+        """Tell that from the model alone, so that the answer can't depend on the user's rows."""
         if self.is_named or not self.is_flat:  # made-up rows may not be valid codes or sizes
             return _last_operation(self._content) in ("Sigmoid", "Softmax")
         probe = np.random.default_rng(0).normal(size=(64, len(self.card.features)))
@@ -232,7 +232,7 @@ def _squeezed(values: np.ndarray) -> np.ndarray:
 
 
 def _last_operation(content: bytes) -> str | None:
-    """The last one that changes the output's values."""
+    """Return the last one that changes the output's values."""
     import onnx
 
     graph = onnx.load_model_from_string(content).graph

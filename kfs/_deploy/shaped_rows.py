@@ -1,4 +1,4 @@
-"""Rows for a user's own model that takes sequences, images or named inputs."""
+"""Provide rows for a user's own model that takes sequences, images or named inputs."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,9 @@ from kfs._intake.columns import Column
 
 
 def channels(rows: Any, session: Session) -> np.ndarray:
-    """The model's channels, from an array that has those or all of training's on its last axis."""
+    """Return the model's channels, from an array that has those or all of training's on its last
+    axis.
+    """
     card, array = session.card, np.asarray(rows)
     *inner, _ = session.inputs["features"].shape
     if array.dtype.kind in "biuf":
@@ -29,7 +31,7 @@ def channels(rows: Any, session: Session) -> np.ndarray:
 
 
 def named_inputs(rows: Any, session: Session) -> dict[str, np.ndarray]:
-    """An array for each input, from the column or the key of its name."""
+    """Return an array for each input, from the column or the key of its name."""
     if (frame := frames.as_pandas(rows)) is not None:
         rows = dict(zip(frames.frame_names(frame), (c for _, c in frame.items()), strict=True))
     if not isinstance(rows, Mapping):

@@ -1,4 +1,4 @@
-"""From rows in any of Python's table types to the matrix of a model's inputs."""
+"""Go from rows in any of Python's table types to the matrix of a model's inputs."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -33,14 +33,14 @@ def as_matrix(rows: Any, card: ModelCard) -> np.ndarray | sparse.csr_array:
 
 
 def _find(names: Sequence[str], card: ModelCard) -> tuple[ModelCard, list[int], list[str]]:
-    """The card to read by, where its features are, and the matches that weren't exact."""
+    """Return the card to read by, where its features are, and the matches that weren't exact."""
     if card.counts and cells.find_names([TOTAL], names) == [None]:
         card = totals.summing(card)
     return card, *by_name(card.features, card.positions, card.n_columns, names)
 
 
 def _mapping_frame(rows: Mapping[Any, Any], card: ModelCard) -> pd.DataFrame:
-    """Columns as sequences, or one row as single values. Other keys may hold anything."""
+    """Return columns as sequences, or one row as single values. Other keys may hold anything."""
     keys = list(rows)
     _, found, _ = _find(list(map(str, keys)), card)
     needed = {str(keys[at]): rows[keys[at]] for at in found if at != ABSENT}

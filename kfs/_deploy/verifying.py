@@ -1,4 +1,4 @@
-"""Running an ONNX model in onnxruntime, and writing it only if it gives what it should."""
+"""Run an ONNX model in onnxruntime, and write it only if it gives what it should."""
 
 from collections.abc import Callable
 

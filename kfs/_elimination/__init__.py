@@ -1,1 +1,1 @@
-"""Backward elimination, for any model: its schedule, saliency, groups and budgets."""
+"""Provide backward elimination, for any model: its schedule, saliency, groups and budgets."""

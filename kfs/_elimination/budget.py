@@ -1,4 +1,4 @@
-"""The most valuable groups that a budget can buy."""
+"""Provide the most valuable groups that a budget can buy."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""The feature groups still in the running, and which of them go next."""
+"""Provide the feature groups still in the running, and which of them go next."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,7 @@ from kfs._elimination.saliency import Saliency
 
 
 class Candidates:
-    """Shrinks from every usable group to one, through k and through each size on the curve.
+    """It shrinks from every usable group to one, through k and through each size on the curve.
 
     A group has columns, and a column has inputs: rows of a model's first kernel. The methods
     that remove groups return the positions, among `inputs`, of those that stay.
@@ -50,7 +50,7 @@ class Candidates:
 
     @property
     def group_of_input(self) -> np.ndarray:
-        """For each of `inputs`, its group's position in `members`."""
+        """Return, for each of `inputs`, its group's position in `members`."""
         return self._positions_of(self.column_of_input)
 
     @property
@@ -63,7 +63,7 @@ class Candidates:
 
     @property
     def n_columns(self) -> np.ndarray:
-        """Of each member."""
+        """Count each member's columns."""
         return np.bincount(self._positions_of(np.unique(self.column_of_input)))
 
     def recode(self, column_of_input: np.ndarray) -> None:
@@ -85,8 +85,9 @@ class Candidates:
         self.members = self.members[np.argsort(np.unique(self.group_of_input, True)[1])]
 
     def selection(self, strengths: np.ndarray, is_real: np.ndarray | None = None) -> Selection:
-        """The members as they stand, given how strongly each input drives the outputs, and
-        whether it can be told from noise."""
+        """Return the members as they stand, given how strongly each input drives the outputs, and
+        whether it can be told from noise.
+        """
         columns, column_of = np.unique(self.column_of_input, return_inverse=True)
         by_column = np.sqrt(np.bincount(column_of, np.square(strengths))) + 1e-30
         size, cost = self.size - self._groups.n_uncounted, self._groups.cost(self.members)
@@ -95,13 +96,13 @@ class Candidates:
         return Selection(columns, shares, size, cost, not self.can_shrink, above_noise)
 
     def largest(self, values: np.ndarray) -> np.ndarray:
-        """For each member, the largest of its inputs' values, which aren't negative."""
+        """Return, for each member, the largest of its inputs' values, which aren't negative."""
         best = np.zeros(self.size)
         np.maximum.at(best, self.group_of_input, values)
         return best
 
     def room_for(self, count: int) -> int:
-        """So many groups, or enough to leave a choice of k."""
+        """Return so many groups, or enough to leave a choice of k."""
         return max(count, 2 * (self._wanted or 0), 2 * self._fewest)
 
     def screen(self, relevance: np.ndarray) -> np.ndarray:
@@ -146,7 +147,7 @@ class Candidates:
         return staying
 
     def _positions_of(self, columns: np.ndarray) -> np.ndarray:
-        """Those of these columns' groups, in `members`."""
+        """Return those of these columns' groups, in `members`."""
         positions = np.empty(len(self._groups.names), int)
         positions[self.members] = np.arange(self.size)
         return positions[self._groups.of_column[columns]]
@@ -157,7 +158,7 @@ class Candidates:
 
     @property
     def next_size(self) -> int:
-        """After one more step."""
+        """Return the size after one more step."""
         on_curve = (size + self._groups.n_uncounted for size in recipe.CURVE_SIZES)
         stops = (*on_curve, self._wanted or 1, self._fewest)
         next_stop = max(stop for stop in stops if stop < self.size)
@@ -174,13 +175,13 @@ class Candidates:
         return self.retain(alive)
 
     def _protected(self, gains: Gains) -> np.ndarray:
-        """The required groups or, while over budget, the best that the budget can buy."""
+        """Return the required groups or, while over budget, the best that the budget can buy."""
         if self.is_affordable:
             return self.required
         return best_basket(gains, self._costs, self.required, self._groups.budget, self._wanted)
 
     def _least_valuable(self, count: int, values: np.ndarray, optional: np.ndarray) -> np.ndarray:
-        """Up to `count` of the optional members. Of equals, the later goes first."""
+        """Return up to `count` of the optional members. Of equals, the later goes first."""
         worth = values if self.is_affordable else value_for_money(values, self._costs)
         choices = np.flatnonzero(optional)[::-1]
         return choices[np.argsort(worth[choices], kind="stable")[:count]]
@@ -195,7 +196,9 @@ class Candidates:
         return np.zeros(self.size) if costs is None else costs[self.members]
 
     def _copies(self, x: np.ndarray, group_of: np.ndarray) -> np.ndarray:
-        """The members of which one preferred member repeats every input that varies in `x`."""
+        """Return the members of which one preferred member repeats every input that varies
+        in `x`.
+        """
         costs, required = self._costs, self.required
         rank = np.argsort(np.lexsort((self._name_ranks, costs, ~required)))
         least = recipe.NEAR_COPY if costs.any() else recipe.SAME_COLUMN

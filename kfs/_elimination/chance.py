@@ -1,4 +1,4 @@
-"""How often chance would tie an input to the target as closely as the table does.
+"""Work out how often chance would tie an input to the target as closely as the table does.
 
 The reference is a decoy: the same input with its rows shuffled, a subject's together. Its moments
 are known, so none has to be drawn.
@@ -12,7 +12,7 @@ from scipy.special import chdtrc
 
 
 class Tested(NamedTuple):
-    """One entry for each input."""
+    """Hold one entry for each input."""
 
     explained: np.ndarray  # the squared multiple correlation with the target
     p: np.ndarray
@@ -60,7 +60,7 @@ class ScoreTest:
         return usual + 2 * ((1 + excess) * np.log1p(excess) - excess).clip(0) / skew**2
 
     def _design_effect(self, x: np.ndarray) -> np.ndarray | float:
-        """How much repeated subjects add to a correlation's variance (Moulton's factor)."""
+        """Return how much repeated subjects add to a correlation's variance (Moulton's factor)."""
         if self._of_subject is None:
             return 1.0
         n_rows, n_pairs = len(x), np.square(self._of_subject.sum(axis=1)).sum() - len(x)
@@ -72,7 +72,7 @@ class ScoreTest:
 
 
 def standardised(x: np.ndarray) -> np.ndarray:
-    """In single precision. An input that doesn't vary becomes 0."""
+    """Standardise in single precision. An input that doesn't vary becomes 0."""
     x = (x - x.mean(axis=0)).astype("f4", copy=False)
     spread = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))
     x /= np.where(spread > 1e-4, spread, np.inf)
@@ -80,7 +80,7 @@ def standardised(x: np.ndarray) -> np.ndarray:
 
 
 def discovery_threshold(p: np.ndarray, n_tests: int, rate: float) -> float:
-    """Benjamini and Hochberg's, where `p` are the smallest of `n_tests`."""
+    """Return Benjamini and Hochberg's, where `p` are the smallest of `n_tests`."""
     passing = np.flatnonzero(np.sort(p) <= rate * np.arange(1, len(p) + 1) / n_tests)
     return rate * (passing.max(initial=0) + 1) / n_tests
 

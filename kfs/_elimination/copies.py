@@ -1,4 +1,4 @@
-"""Finding columns that repeat each other, up to their units and sign."""
+"""Find columns that repeat each other, up to their units and sign."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -9,8 +9,11 @@ _PAIRS_AT_ONCE = 1000
 
 
 def correlated_pairs(x: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs of columns whose correlation is at least that large, the earlier one first, and
-    those absolute correlations. A few random projections spare comparing every pair."""
+    """Return the pairs of columns whose correlation is at least that large, the earlier one first,
+    and those absolute correlations.
+
+    A few random projections spare comparing every pair.
+    """
     varying = np.flatnonzero(np.ptp(x, axis=0))
     columns = x.T[varying].astype(float)
     columns -= columns.mean(axis=1, keepdims=True)

@@ -1,4 +1,5 @@
-"""What the table says about each group without the network: tests against decoys, and trees.
+"""Describe what the table says about each group without the network: tests against decoys, and
+trees.
 
 With few rows a network soon fits chance patterns, and these fit other ones.
 """
@@ -17,7 +18,7 @@ from kfs._elimination.joint import joint_effects
 
 
 class Sample(NamedTuple):
-    """Training rows of the candidates' inputs."""
+    """Represent training rows of the candidates' inputs."""
 
     x: np.ndarray
     is_value: np.ndarray  # masks the inputs that aren't a column's bins
@@ -47,7 +48,7 @@ class Sample(NamedTuple):
 def tested_inputs(
     candidates: Candidates, sample: Sample, n_tests: int, rng: np.random.Generator
 ) -> Tested:
-    """The strongest result for each input. Its column is one of the best of `n_tests`."""
+    """Return the strongest result for each input. Its column is one of the best of `n_tests`."""
     tested, columns = sample.alone(), candidates.column_of_input
     doubt = np.where(sample.is_value, 1, recipe.RAMP_DOUBT)
     tested.p[:] *= np.bincount(columns)[columns] * doubt
@@ -58,7 +59,7 @@ def tested_inputs(
 
 
 def real_inputs(candidates: Candidates, p: np.ndarray, n_tests: int) -> tuple[np.ndarray, float]:
-    """A mask of the inputs that can be told from noise, and the p that this takes."""
+    """Return a mask of the inputs that can be told from noise, and the p that this takes."""
     columns = np.unique(candidates.column_of_input, return_inverse=True)[1]
     by_column = np.ones(columns.max() + 1)
     np.minimum.at(by_column, columns, p)
@@ -94,23 +95,29 @@ class ColumnTests:
         self._importance = np.zeros(len(self._inputs))
 
     def is_real(self, candidates: Candidates) -> np.ndarray:
-        """For each of the candidates' inputs."""
+        """Mask the candidates' inputs that can be told from noise."""
         return self._is_real[self._staying(candidates)]
 
     def strengths(self, candidates: Candidates) -> np.ndarray:
-        """For each of the candidates' inputs, before any training."""
+        """Return, for each of the candidates' inputs, before any training."""
         return (self._f_ratios * self._passing)[self._staying(candidates)]
 
     def penalty_weights(self, candidates: Candidates) -> np.ndarray:
-        """For each member, about 1. Of columns that could stand in for each other, the penalty
-        then keeps the one that tells most on its own, which other rows would agree on."""
+        """Return, for each member, about 1.
+
+        Of columns that could stand in for each other, the penalty then keeps the one that tells
+        most on its own, which other rows would agree on.
+        """
         credit = candidates.largest(self._credit[self._staying(candidates)])
         most = np.where(candidates.required, 1, recipe.MOST_PENALTY_WEIGHT)
         return (np.median(credit) / credit).clip(1 / recipe.MOST_PENALTY_WEIGHT, most)
 
     def floors_and_factors(self, candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:
-        """For each member: the share of the average saliency that is added to its own, and what
-        the sum is multiplied by. Every call grows a few more trees."""
+        """Return, for each member: the share of the average saliency that is added to its own, and
+        what the sum is multiplied by.
+
+        Every call grows a few more trees.
+        """
         staying = self._staying(candidates)
         gains = self._tree_gains(staying[self._is_value]) + 1e-30
         self._importance *= recipe.MEMORY
@@ -128,7 +135,7 @@ class ColumnTests:
         return np.isin(self._inputs, candidates.inputs)
 
     def _tree_gains(self, inputs: np.ndarray) -> np.ndarray:
-        """The squared error that each input removes in some extremely randomised trees."""
+        """Return the squared error that each input removes in some extremely randomised trees."""
         x, size = self._x[inputs], min(len(self._ends), recipe.TREE_ROWS)
         gains, state = np.zeros(len(x)), np.random.RandomState(self._rng.integers(2**31))
         tree = ExtraTreeRegressor(
@@ -146,7 +153,7 @@ class ColumnTests:
 
 
 def _effective_rows(signal: np.ndarray) -> float:
-    """Kish's sample size, where a row counts as much as it adds to the targets' variance.
+    """Return Kish's sample size, where a row counts as much as it adds to the targets' variance.
 
     A rare class or a heavy tail leaves few rows to learn from, however long the table is. The
     factor is a normal distribution's kurtosis, so that every row of such a target counts.

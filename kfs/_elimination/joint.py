@@ -1,4 +1,4 @@
-"""Effects that no test of one column shows: beside other columns, or as one of a pair."""
+"""Provide effects that no test of one column shows: beside other columns, or as one of a pair."""
 
 import numpy as np
 from scipy.special import chdtri
@@ -12,7 +12,10 @@ _BLOCK = 256  # inputs whose products with all the others are held at once
 def joint_effects(
     x: np.ndarray, targets: np.ndarray, subjects: np.ndarray | None, n_tests: int
 ) -> Tested:
-    """Of standardised inputs, which are the best of `n_tests`. Most explain 0, with a p of 1."""
+    """Return, of standardised inputs, which are the best of `n_tests`.
+
+    Most explain 0, with a p of 1.
+    """
     found, level = Tested(np.zeros(x.shape[1]), np.ones(x.shape[1])), recipe.NOISE_RATE / n_tests
     residuals = _step_forward(x, targets, subjects, level, found)
     test = ScoreTest(residuals, subjects)
@@ -52,7 +55,7 @@ def _step_forward(
 
 
 def _best_partners(x: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """Two rows of positions: the pairs whose products follow one of these directions most.
+    """Return two rows of positions: the pairs whose products follow one of these directions most.
 
     All products at once are one product of matrices. A wide table affords it for only some rows,
     so each input just names a partner there, and all rows choose among those pairs.

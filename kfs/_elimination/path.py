@@ -1,4 +1,6 @@
-"""Backward elimination: train a little, remove the least useful groups, and go on from there."""
+"""Provide backward elimination: train a little, remove the least useful groups, and go on from
+there.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -15,7 +17,7 @@ from kfs._elimination.saliency import Saliency
 
 
 class Trained(NamedTuple):
-    """A model after a stretch of training, as far as elimination needs to know it."""
+    """Represent a model after a stretch of training, as far as elimination needs to know it."""
 
     kernel: np.ndarray  # a row for each of the candidates' inputs
     sensitivity: Any  # see `Saliency`
@@ -24,7 +26,7 @@ class Trained(NamedTuple):
 
 
 class Learner(Protocol):
-    """All that differs between kfs's own network and a user's model."""
+    """Represent all that differs between kfs's own network and a user's model."""
 
     def train(self, candidates: Candidates, weights: np.ndarray) -> Trained:
         """The penalty on each member is multiplied by its weight."""
@@ -34,7 +36,9 @@ class Learner(Protocol):
 
 
 class Elimination:
-    """The decisions between two stretches of training. The members with the least worth go, where
+    """Represent the decisions between two stretches of training.
+
+    The members with the least worth go, where
 
         worth = (saliency + floor) ^ power × factors × novelty
 
@@ -111,7 +115,7 @@ def _worth(
 
 
 def by_ranking(candidates: Candidates, scores: np.ndarray) -> Iterator[Selection]:
-    """The same schedule and constraints, for one score an input that never changes."""
+    """Return the same schedule and constraints, for one score an input that never changes."""
     while True:
         if candidates.is_affordable:
             yield candidates.selection(scores)
@@ -121,7 +125,9 @@ def by_ranking(candidates: Candidates, scores: np.ndarray) -> Iterator[Selection
 
 
 def by_evidence(candidates: Candidates, evidence: ColumnTests) -> Iterator[Selection]:
-    """The large selections that come before any training, while most candidates are noise."""
+    """Return the large selections that come before any training, while most candidates are
+    noise.
+    """
     while candidates.can_shrink and candidates.next_size >= evidence.n_trained:
         strengths = np.sqrt(evidence.strengths(candidates))
         if candidates.is_affordable:

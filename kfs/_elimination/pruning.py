@@ -1,4 +1,4 @@
-"""Removing the rows and units of Dense layers that change no output."""
+"""Remove the rows and units of Dense layers that change no output."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Pruned:
-    """A Dense layer's weights, and which of its rows and units are still in."""
+    """Represent a Dense layer's weights, and which of its rows and units are still in."""
 
     def __init__(self, kernel: np.ndarray, bias: np.ndarray | float = 0.0) -> None:
         self.kernel, self.bias = kernel.astype(float), np.zeros(kernel.shape[1]) + bias
@@ -23,7 +23,9 @@ class Pruned:
 
 
 class Connection(NamedTuple):
-    """The units of `source` pass, each on its own, through `activation` into `reader` alone."""
+    """Represent the units of `source` pass, each on its own, through `activation` into `reader`
+    alone.
+    """
 
     source: Pruned
     activation: Callable[[np.ndarray], np.ndarray]

@@ -1,4 +1,4 @@
-"""How much of a column a better one already tells.
+"""Work out how much of a column a better one already tells.
 
 A network spreads its weight over near-copies, such as neighbouring wavelengths. Ranked by that
 alone, they would all stay, or all go.
@@ -26,7 +26,9 @@ class Redundancy:
         self._required = candidates.required
 
     def novelty(self, worth: np.ndarray, alive: np.ndarray) -> np.ndarray:
-        """For each member, 1 − r² with the most similar of the better or required columns."""
+        """Return, for each member, 1 − r² with the most similar of the better or required
+        columns.
+        """
         rank = np.argsort(np.lexsort((-worth, ~self._required, ~alive)))[self._lone]
         novelty = np.ones(len(worth))
         novelty[self._lone] = self._unshared.min(axis=1, where=rank < rank[:, None], initial=1)

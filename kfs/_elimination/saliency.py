@@ -1,4 +1,4 @@
-"""What it costs to remove groups of inputs from a trained first layer."""
+"""Describe what it costs to remove groups of inputs from a trained first layer."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ SMALL_RIDGE = 0.02  # only keeps a division finite
 
 
 class Saliency:
-    """The saliency of groups of inputs, which can be removed one at a time.
+    """Represent the saliency of groups of inputs, which can be removed one at a time.
 
     A group with kernel rows W costs  tr(Wᵀ (C⁻¹)ᵤᵤ⁻¹ W H):  what the outputs lose once correlated
     inputs make up for it, as in Hassibi and Stork's "Second Order Derivatives for Network Pruning:
@@ -40,15 +40,15 @@ class Saliency:
 
     @property
     def compensates(self) -> bool:
-        """Whether a removal changes the other groups' saliency."""
+        """Tell whether a removal changes the other groups' saliency."""
         return self._precision is not None
 
     def strengths(self) -> np.ndarray:
-        """How strongly each input drives the outputs."""
+        """Return how strongly each input drives the outputs."""
         return np.sqrt(np.vecdot(self.kernel, self._weighted).clip(0))
 
     def values(self) -> np.ndarray:
-        """One a group. That of a removed group means nothing."""
+        """Return one a group. That of a removed group means nothing."""
         if self._precision is None:
             return np.bincount(self._group_of_input, np.square(self.strengths()))
         values, order = np.zeros(len(self._sizes)), np.argsort(self._group_of_input, kind="stable")
@@ -60,8 +60,11 @@ class Saliency:
         return values.clip(0)
 
     def gains(self, taken: np.ndarray) -> np.ndarray:
-        """What each group would add to the `taken` ones. A near-copy of a useful input gains
-        almost as much as that input, even if the network gave it no weight."""
+        """Return what each group would add to the `taken` ones.
+
+        A near-copy of a useful input gains almost as much as that input, even if the network gave
+        it no weight.
+        """
         if self._covariance is None:
             return self.values()
         inputs, covariance = np.flatnonzero(taken[self._group_of_input]), self._covariance

@@ -1,4 +1,4 @@
-"""What comes before the first training of a user's model."""
+"""Describe what comes before the first training of a user's model."""
 
 import numpy as np
 

@@ -1,1 +1,1 @@
-"""From the raw rows of a fold to the inputs of a network."""
+"""Go from the raw rows of a fold to the inputs of a network."""

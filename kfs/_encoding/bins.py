@@ -1,4 +1,4 @@
-"""A network's inputs: each column's value without its outliers, its bins and its gaps."""
+"""Provide a network's inputs: each column's value without its outliers, its bins and its gaps."""
 
 from dataclasses import replace
 
@@ -36,12 +36,14 @@ def learn_inputs(
 
 
 def value_inputs(schema: Schema) -> np.ndarray:
-    """A mask of the inputs that say what a column holds, without its bins and gaps."""
+    """Return a mask of the inputs that say what a column holds, without its bins and gaps."""
     return (np.diff(schema.column, prepend=-1) > 0) | (schema.level >= 0)
 
 
 def _ranges(ordered: np.ndarray, fence: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's ends, less the values that lie `fence` times its middle 90% beyond that."""
+    """Return each column's ends, less the values that lie `fence` times its middle 90%
+    beyond that.
+    """
     tails, across = [], np.arange(ordered.shape[1])
     # The distinct values are counted too, or a column of mostly zeros would have no middle.
     for counted in (~np.isnan(ordered), np.diff(ordered, axis=0, prepend=-np.inf) > 0):
@@ -56,7 +58,7 @@ def _ranges(ordered: np.ndarray, fence: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _bins(columns: np.ndarray, ordered: np.ndarray, top: np.ndarray, n_bins: int) -> list[Schema]:
-    """Piecewise-linear quantile bins. A column's together have a variance of 1.
+    """Return piecewise-linear quantile bins. A column's together have a variance of 1.
 
     See Gorishniy, Rubachev and Babenko, "On Embeddings for Numerical Features in Tabular Deep
     Learning". A bin that tied values would leave empty reaches to the next value, so that a
@@ -84,7 +86,7 @@ def _bins(columns: np.ndarray, ordered: np.ndarray, top: np.ndarray, n_bins: int
 
 
 def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and standard deviation of sorted columns, whose gaps come last."""
+    """Return the mean and standard deviation of sorted columns, whose gaps come last."""
     if np.isnan(values[-1]).any():
         return np.nanmean(values, axis=0), np.nanstd(values, axis=0)
     return values.mean(axis=0), values.std(axis=0)
@@ -93,6 +95,6 @@ def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _ramps(
     columns: np.ndarray, low: np.ndarray, high: np.ndarray, mean: np.ndarray, gain: np.ndarray
 ) -> Schema:
-    """Inputs that follow their columns from `low` to `high`, and are flat beyond."""
+    """Return inputs that follow their columns from `low` to `high`, and are flat beyond."""
     limits = (np.array([low, high]) - mean) * gain
     return Schema(columns, np.full(len(columns), NUMERIC), mean, gain, limits)

@@ -1,4 +1,4 @@
-"""Pooling the rare levels of text columns, so that time follows the cells and not the levels."""
+"""Pool the rare levels of text columns, so that time follows the cells and not the levels."""
 
 import numpy as np
 from scipy.special import betaincc, chdtri
@@ -11,12 +11,13 @@ FALSE_ALARM = 0.01  # the chance that a useless column, or a useless level, is k
 
 
 def crowded_inputs(schema: Schema) -> np.ndarray:
-    """Those of the columns that have very many levels."""
+    """Return those of the columns that have very many levels."""
     return np.flatnonzero(np.bincount(schema.source)[schema.source] > MANY_LEVELS)
 
 
 def is_worth_an_input(levels: Schema, explained: np.ndarray, n_rows: int, rank: int) -> np.ndarray:
-    """A mask of the levels that are common, or matter alone, or whose column matters as a whole.
+    """Return a mask of the levels that are common, or matter alone, or whose column matters as a
+    whole.
 
     `explained` has what each explains of targets of that `rank`. The others become one level, whose
     inputs are all 0.

@@ -1,4 +1,4 @@
-"""How much of the target each input explains on its own."""
+"""Work out how much of the target each input explains on its own."""
 
 import numpy as np
 from scipy.stats import chi2
@@ -11,7 +11,7 @@ from kfs._core.schema import Schema
 def explained_variance(
     X: Matrix, rows: np.ndarray, schema: Schema, basis: np.ndarray
 ) -> np.ndarray:
-    """For each standardised input, the variance that the targets' `basis` explains in it.
+    """Return, for each standardised input, the variance that the targets' `basis` explains in it.
 
     The second row has the same for its distance from its mean, which shows a U-shaped effect.
     That is 0 unless it is more than chance gives among all the columns.
@@ -36,13 +36,13 @@ def explained_variance(
 
 
 def orthonormal(signal: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A basis for the weighted, centred targets."""
+    """Return a basis for the weighted, centred targets."""
     basis, sizes, _ = np.linalg.svd(signal * weights[:, None], full_matrices=False)
     return basis[:, sizes > 1e-5 * sizes[0]].astype("f4")
 
 
 def _level_products(levels: Schema, codes: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """`levels.encode(codes).T @ basis`, without a column for every level."""
+    """Return `levels.encode(codes).T @ basis`, without a column for every level."""
     products = np.empty((len(levels.column), basis.shape[1]))
     for position, column in enumerate(codes.T):
         inputs, known = levels.source == position, ~np.isnan(column)

@@ -1,4 +1,4 @@
-"""The training rows with the differences between sites taken out, for choosing columns."""
+"""Provide the training rows with the differences between sites taken out, for choosing columns."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -65,7 +65,7 @@ def _with_even_targets(training: TrainingSet, sites: np.ndarray) -> TrainingSet:
 
 @dataclass(frozen=True)
 class _Shifted:
-    """A table less its sites' offsets, as a `Stream`."""
+    """Represent a table less its sites' offsets, as a `Stream`."""
 
     X: Matrix
     codes: np.ndarray

@@ -1,4 +1,4 @@
-"""Learning the schema that fills, scales and codes every column."""
+"""Learn the schema that fills, scales and codes every column."""
 
 import numpy as np
 from scipy import sparse

@@ -1,4 +1,4 @@
-"""The training rows of one fit, encoded on demand."""
+"""Provide the training rows of one fit, encoded on demand."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,7 +25,7 @@ HELD_CELLS = 16_000_000
 
 @dataclass(frozen=True)
 class EncodedRows:
-    """All of a training set's rows, or a random sample where those don't fit."""
+    """Represent all of a training set's rows, or a random sample where those don't fit."""
 
     x: np.ndarray
     y: np.ndarray
@@ -37,7 +37,7 @@ class EncodedRows:
         return replace(self, x=self.x.take(positions, axis=1))
 
     def sample(self, most: int, rng: np.random.Generator) -> np.ndarray:
-        """Up to `most` rows of `x`."""
+        """Return up to `most` rows of `x`."""
         return self.x if len(self.x) <= most else self.x[sample_rows(len(self.x), most, rng)]
 
 
@@ -86,26 +86,30 @@ class TrainingSet:
         return EncodedRows(x, self.targets.y[chosen], self.weights[chosen], chosen, is_sample)
 
     def relevance(self, inputs: np.ndarray, signal: np.ndarray | None = None) -> np.ndarray:
-        """The `explained_variance` of these inputs, by the centred targets or another `signal`."""
+        """Return the `explained_variance` of these inputs, by the centred targets or another
+        `signal`.
+        """
         basis = orthonormal(self.signal if signal is None else signal, self.weights)
         return explained_variance(self.data.X, self.rows, self.schema.take(inputs), basis)
 
     def screen(self, inputs: np.ndarray, most: int) -> np.ndarray:
-        """These inputs, or the `most` of them that explain most on their own. Ascending."""
+        """Return these inputs, or the `most` of them that explain most on their own. Ascending."""
         if len(inputs) <= most:
             return inputs
         order = np.argsort(-self.relevance(inputs).max(axis=0), kind="stable")
         return np.sort(inputs[order[:most]])
 
     def schema_of(self, columns: np.ndarray) -> Schema:
-        """Of very many levels, it has only each column's first and the most relevant."""
+        """Return, of very many levels, it has only each column's first and the most relevant."""
         inputs = np.flatnonzero(np.isin(self.schema.column, columns))
         is_later = self.schema.level[inputs] > 0
         levels = self.screen(inputs[is_later], recipe.MOST_LEVELS)
         return self.schema.take(np.union1d(inputs[~is_later], levels))
 
     def model(self, schema: Schema, network: Network) -> Model:
-        """The model, in the target's own units, of a network that was trained toward `targets`."""
+        """Return the model, in the target's own units, of a network that was trained toward
+        `targets`.
+        """
         sample = self.take(sample_rows(len(self.rows), recipe.HELD_ROWS, np.random.default_rng(0)))
         blocks = schema.encoded_blocks(self.data.X, sample.rows)
         outputs = np.concatenate([network(block) for block in blocks])
@@ -114,16 +118,16 @@ class TrainingSet:
     def to_link(
         self, outputs: np.ndarray, shrinkage: float = 1.0
     ) -> tuple[np.ndarray | float, np.ndarray | float]:
-        """The target's `to_link`, for a network's outputs in these rows."""
+        """Return the target's `to_link`, for a network's outputs in these rows."""
         return self.data.target.to_link(self.targets, self.rows, outputs, self.weights, shrinkage)
 
     def joined(self, schema: Schema, network: Network) -> Model:
-        """The model of a network whose outputs are what the target's head takes."""
+        """Return the model of a network whose outputs are what the target's head takes."""
         target, ceiling = self.data.target, self.targets.ceiling
         return Model(target.task, schema, network, target.link, target.grades, ceiling=ceiling)
 
     def take(self, positions: np.ndarray) -> "TrainingSet":
-        """Some of the rows, encoded as before."""
+        """Return some of the rows, encoded as before."""
         weights, targets = (
             self.weights[positions],
             self.targets._replace(y=self.targets.y[positions]),
@@ -148,7 +152,10 @@ class TrainingSet:
 
     @cached_property
     def groups(self) -> np.ndarray:
-        """Each row's group, from 0. A row is its own, unless there are enough to hold some out."""
+        """Return each row's group, from 0.
+
+        A row is its own, unless there are enough to hold some out.
+        """
         if self.data.groups is not None:
             groups = np.unique(self.data.groups[self.rows], return_inverse=True)[1]
             if groups.max() + 1 >= recipe.FEWEST_GROUPS or self._are_answers(groups):
@@ -157,7 +164,7 @@ class TrainingSet:
 
     @cached_property
     def subjects(self) -> np.ndarray:
-        """What a test of the columns counts as one observation: a group, or else a row.
+        """Return what a test of the columns counts as one observation: a group, or else a row.
 
         A few large groups within which the target varies, such as sites, are many observations.
         """
@@ -177,28 +184,28 @@ class TrainingSet:
 
     @cached_property
     def n_independent(self) -> float:
-        """How many independent rows these are worth, by the design effect of Kish."""
+        """Return how many independent rows these are worth, by the design effect of Kish."""
         shared = max(intraclass_correlation(self.signal, self.subjects), 0)
         return len(self.rows) / (1 + (len(self.rows) / (self.subjects.max() + 1) - 1) * shared)
 
     @cached_property
     def signal(self) -> np.ndarray:
-        """The targets as centred numbers."""
+        """Return the targets as centred numbers."""
         y = self.data.target.as_numbers(self.targets.y)
         return y - np.average(y, axis=0, weights=self.weights.astype(float))
 
     @cached_property
     def most_relevant(self) -> np.ndarray:
-        """Every row of all the inputs, or of as many of the most relevant as can be held."""
+        """Return every row of all the inputs, or of as many of the most relevant as can be held."""
         inputs = self.screen(np.flatnonzero(self.schema.gain), HELD_CELLS // len(self.rows))
         return self.encode(inputs, np.random.default_rng(0)).x
 
 
 def with_family(data: Dataset, rows: np.ndarray, family: str = "auto") -> Dataset:
-    """`data` with its target in the family named, or in the one that these rows suggest."""
+    """Return `data` with its target in the family named, or in the one that these rows suggest."""
 
     def inputs(some: np.ndarray) -> np.ndarray:
-        """Of a very wide table, those that vary the most."""
+        """Return, of a very wide table, those that vary the most."""
         schema = replace(learn_schema(data, some), clip=np.inf)
         varying = np.flatnonzero(schema.gain * ((schema.level < 0) | (schema.mean >= RARE)))
         widest = np.argsort(schema.gain[varying], kind="stable")[: HELD_CELLS // 2 // len(some)]
@@ -211,7 +218,7 @@ def with_family(data: Dataset, rows: np.ndarray, family: str = "auto") -> Datase
 
 
 def row_weights(data: Dataset, rows: np.ndarray, settings: Settings) -> np.ndarray:
-    """What each of these rows counts for in training."""
+    """Return what each of these rows counts for in training."""
     weights = np.ones(len(rows)) if data.weights is None else data.weights[rows].astype(float)
     if settings.class_weight is not None:
         codes = data.target.values[rows]

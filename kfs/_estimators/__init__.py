@@ -1,1 +1,1 @@
-"""scikit-learn adapters."""
+"""Provide scikit-learn adapters."""

@@ -1,4 +1,6 @@
-"""Any selector as kfs sees it: a method, and one of its own estimators for the final model."""
+"""Provide any selector as kfs sees it: a method, and one of its own estimators for the
+final model.
+"""
 
 from collections.abc import Mapping
 from typing import Any

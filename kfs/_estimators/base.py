@@ -1,4 +1,4 @@
-"""What the estimators that ship a model share."""
+"""Describe what the estimators that ship a model share."""
 
 import copy
 import inspect
@@ -119,10 +119,24 @@ class NeuralSelector(Selector):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Select columns, and train a network on them.
+        """Select columns, and train a model on them.
 
-        `sample_weight` has a weight for each row. `groups` names each row's subject, and a
-        subject's rows stay together in the folds. Without it, kfs looks for subjects itself.
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or dict of frames
+            The table. It may have gaps, and a frame may have text columns.
+        y : array, series or frame
+            The target. Rows that have none are left out.
+        sample_weight : array, default=None
+            A weight for each row.
+        groups : array, default=None
+            Each row's subject, whose rows stay together. Without it, kfs looks for subjects
+            itself.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         self.__dict__.pop("cv_results_", None)
         problem, loaded = self._pose(X, y, sample_weight, groups)
@@ -145,15 +159,18 @@ class NeuralSelector(Selector):
 
     @property
     def family_(self) -> str | None:
+        """Name the family of the target that was used."""
         check_is_fitted(self)
         return self._card.family
 
     @property
     def coef_(self) -> np.ndarray:
+        """Return a linear model's coefficients, in the columns' own units."""
         return self._coefficients()[0]
 
     @property
     def intercept_(self) -> np.ndarray:
+        """Return a linear model's intercept."""
         return self._coefficients()[1]
 
     def export(
@@ -167,11 +184,24 @@ class NeuralSelector(Selector):
         interval: float | None = None,
         overwrite: bool = False,
     ) -> None:
-        """Write a verified ONNX file that takes the selected columns' raw values.
+        """Write a verified ONNX file or C header that takes the selected columns' raw values.
 
-        With `float64` it takes doubles, for values whose differences float32 would lose. With
-        `label_index` its label is a position in `classes_`. A `path` that ends in .h gives a C
-        header, whose weights `int8` makes smaller.
+        Parameters
+        ----------
+        path : str or Path
+            The file to write. A name that ends in .h gives a C header.
+        float64 : bool, default=False
+            Take doubles, for values whose differences float32 would lose.
+        label_index : bool, default=False
+            Give the label as a position among the classes.
+        int8 : bool, default=False
+            Store a header's weights in 8 bits.
+        inputs : "named" or "matrix", default=None
+            An input for each column, or one matrix. None takes the first if a column is text.
+        interval : float, default=None
+            Add the ends of a prediction interval of this level. It needs a study's model.
+        overwrite : bool, default=False
+            Replace a file that isn't an unchanged export.
         """
         check_is_fitted(self)
         to = Destination(Path(path), overwrite, float64, label_index, int8, inputs, interval)
@@ -180,7 +210,13 @@ class NeuralSelector(Selector):
         export_panel(self._model, self._card, to)
 
     def to_keras(self) -> Any:
-        """A Keras model that takes the selected columns' raw values, in `transform`'s order."""
+        """Build the model in Keras.
+
+        Returns
+        -------
+        keras.Model
+            It takes the selected columns' raw values, in `transform`'s order.
+        """
         check_is_fitted(self)
         load_tensorflow()
         from kfs._models.keras_model import to_keras
@@ -309,7 +345,7 @@ class NeuralSelector(Selector):
         return np.concatenate(parts)
 
     def _inputs(self, X: Any) -> Iterator[np.ndarray]:
-        """Blocks of rows of the card's features."""
+        """Return blocks of rows of the card's features."""
         card, columns = self._card, self._model.columns
         names = dict(zip(columns.tolist(), card.features, strict=False))
         names |= {position: name for name, position in card.counts.items()}
@@ -355,7 +391,9 @@ class NeuralSelector(Selector):
         )
 
     def _has_own_scorer(self, data: Dataset) -> bool:
-        """True for a function of `(estimator, X, y)`, which recorded outputs can't satisfy."""
+        """Return True for a function of `(estimator, X, y)`, which recorded outputs can't
+        satisfy.
+        """
         if not callable(self.scoring) or hasattr(self.scoring, "_score_func"):  # make_scorer's
             return False
         arguments = ["estimator", "X", "y"]
@@ -371,7 +409,7 @@ class NeuralSelector(Selector):
         return True
 
     def _coefficients(self) -> tuple[np.ndarray, np.ndarray]:
-        """In the shapes that scikit-learn's linear models give them."""
+        """Return them in the shapes that scikit-learn's linear models give them."""
         check_is_fitted(self)
         if self.model != "linear" or len(self._model.network.kernels) > 1:
             raise AttributeError("Only a fit with model='linear' has coefficients.")

@@ -1,4 +1,6 @@
-"""What scikit-learn asks of an estimator's arguments, beyond what kfs's intake reads from them."""
+"""Describe what scikit-learn asks of an estimator's arguments, beyond what kfs's intake reads from
+them.
+"""
 
 import warnings
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The estimators that select columns with the ℓ2,1-2 network, and predict from them."""
+"""Provide the estimators that select columns with the ℓ2,1-2 network, and predict from them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -16,85 +16,40 @@ from kfs._core.targets import Classification, Label, Multilabel, Regression, Sur
 from kfs._estimators import inputs
 from kfs._estimators import parameters as rules
 from kfs._estimators.base import NeuralSelector
+from kfs._estimators.docs import with_shared_entries
 from kfs._intake.load import Loaded
 
 
+@with_shared_entries
 class KFSClassifier(ClassifierMixin, NeuralSelector):
     """Select columns for a classification, and predict from them alone.
-
-    >>> model = KFSClassifier(10, random_state=0).fit(X, y)
-    >>> model.get_feature_names_out()
-    >>> model.export("panel.onnx")
 
     `X` is an array, a sparse matrix or a frame (pandas, polars, Arrow). It may have gaps and, as
     a frame, text columns. `y` holds labels, or a column of 0s and 1s for each of several labels.
 
     Parameters
     ----------
-    n_features_to_select : int or "auto", default="auto"
-        An exact count, or one that cross-validation chooses: each column has to earn its place.
-    keep : names, positions or a boolean mask, default=None
-        Columns or groups that are always selected. They count toward the number.
-    feature_groups : dict, default=None
-        Each group's name and its columns. A group is selected whole, and counts as one.
-    feature_costs : dict, default=None
-        The cost of every column, or of its group.
-    max_cost : float, default=None
-        The most that the panel may cost.
-    covariates : names, positions or a boolean mask, default=None
-        Columns that are in the model, and in `support_`, without counting toward the number.
-    counts : bool, default=False
-        Take log counts per million of every column but text and covariates.
-    family : str, default="auto"
-        "ordered" or "unordered" for classes; "gaussian", "robust", "positive" or "count" for
-        numbers. "auto" chooses from the training rows.
-    model : "network" or "linear", default="network"
-        The model on the selected columns. A linear one has `coef_` and `intercept_`.
-    alpha : float, default=None
-        The strength of the penalty during selection. None follows the data.
-    hidden_layer_sizes : int or sequence of int, default=None
-        The widths of the network's hidden layers. None follows the data.
-    class_weight : "balanced" or dict, default=None
-        Weights that even out the classes, or each label's weight.
-    pos_label : label, default=None
-        Of two classes, the one of interest. None takes the one that doesn't read as a control,
-        else the rarer.
-    sensitivity : float, default=None
-        The share of that class that `predict` should find. The folds of `cv` set the cut-off.
-    cv : int, splitter or list of splits, default=None
-        The folds for "auto". None gives 5.
-    scoring : str or callable, default=None
-        What "auto" chooses by: a scorer, its name, or a function of `(estimator, X, y)`.
-    n_jobs : int, default=None
-        How many folds train at once. It doesn't change the result.
-    random_state : int or RandomState, default=None
-        The same seed gives the same result, also as `kfs-train --seed`.
-    verbose : int, default=0
-        Above 0, progress is shown through the `kfs` logger.
+    {parameters}
 
     Attributes
     ----------
-    support_ : ndarray of bool
-        The mask of the selected columns.
-    n_features_ : int
-        Their number.
-    feature_importances_ : ndarray
-        Shares that sum to 1, and 0 for a column that wasn't selected.
-    cv_results_ : dict of ndarray
-        Only with "auto": `n_features`, `mean_test_score` and `std_test_score`. Without `scoring`,
-        `mean_deciding_score` and `std_deciding_score` have the negative log loss that chose.
-    family_ : str
-        The family that was used.
-    coef_, intercept_ : ndarray
-        Only with `model="linear"`: for the selected columns, in their own units.
+    {attributes}
     cutoff_ : float or None
         With `sensitivity`, the probability from which a row is predicted as the positive class.
     classes_ : ndarray
         The labels, in the order of `predict_proba`'s columns.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of str
-        Their names, if X is a frame whose labels are distinct strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from kfs import KFSClassifier
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> model = KFSClassifier(4, random_state=0).fit(X, y)
+    >>> model.transform(X).shape
+    (178, 4)
+    >>> model.score(X, y) > 0.9
+    True
+    >>> model.export("wine.onnx")
     """
 
     _rules: ClassVar = {
@@ -154,11 +109,23 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
 
     @property
     def cutoff_(self) -> float | None:
+        """Return the probability from which a row is called positive, under `sensitivity`."""
         check_is_fitted(self)
         return self._card.cutoff
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest label, or that at `cutoff_`; or 0 or 1 for each of several labels."""
+        """Predict the likeliest label, or that at `cutoff_`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, with the columns of training.
+
+        Returns
+        -------
+        ndarray
+            A label for each row, or 0 or 1 for each of several labels.
+        """
         probabilities = self._outputs(X)
         if self._model.task == Multilabel.task:
             return Multilabel.decide(probabilities).astype(self._label_dtype)
@@ -168,11 +135,37 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
         return self.classes_[probabilities.argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each of `classes_`."""
+        """Predict the probability of each of `classes_`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, with the columns of training.
+
+        Returns
+        -------
+        ndarray
+            The probabilities, as rows × classes.
+        """
         return self._outputs(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy. Of several labels, a row's known ones must all be right."""
+        """Score the predictions by their accuracy.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, with the columns of training.
+        y : array, series or frame
+            The true values.
+        sample_weight : array, default=None
+            A weight for each row.
+
+        Returns
+        -------
+        float
+            The share of the rows that are right. Of several labels, all the known ones must be.
+        """
         check_is_fitted(self)
         if self._model.task != Multilabel.task:
             return super().score(X, y, sample_weight)
@@ -213,21 +206,66 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
         return replace(target, positive=target.classes.index(self.pos_label))
 
 
+@with_shared_entries
 class KFSRegressor(RegressorMixin, NeuralSelector):
     """Select columns for one or several numeric targets, and predict from them alone.
 
-    >>> KFSRegressor(5, random_state=0).fit(X, y).predict(new_rows)
+    `X` is an array, a sparse matrix or a frame (pandas, polars, Arrow). It may have gaps and, as
+    a frame, text columns. `y` holds numbers, with a column for each of several targets.
 
-    The parameters and attributes are those of `KFSClassifier`, less those about classes.
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from kfs import KFSRegressor
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = KFSRegressor(2, random_state=0).fit(X, y)
+    >>> model.get_feature_names_out().tolist()
+    ['bmi', 's5']
+    >>> model.predict(X[:3]).shape
+    (3,)
     """
 
     def predict(self, X: Any) -> np.ndarray:
-        """A number for each row, or a row of them for several targets."""
+        """Predict the target in its own units.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, with the columns of training.
+
+        Returns
+        -------
+        ndarray
+            A number for each row, or a row of them for several targets.
+        """
         outputs = self._outputs(X)
         return outputs[:, 0] if self._flat_target else outputs
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R². Each of several targets is scored on the rows that have it."""
+        """Score the predictions by R².
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, with the columns of training.
+        y : array, series or frame
+            The true values.
+        sample_weight : array, default=None
+            A weight for each row.
+
+        Returns
+        -------
+        float
+            The mean over the targets, each on the rows that have it.
+        """
         return self._score("r2", X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
@@ -243,31 +281,89 @@ class KFSRegressor(RegressorMixin, NeuralSelector):
         return loaded
 
 
+@with_shared_entries
 class KFSSurvival(NeuralSelector):
     """Select columns for a censored time to an event, with Cox's loss.
 
-    >>> y = np.rec.fromarrays([died, days], names="event,time")
-    >>> KFSSurvival(10, random_state=0).fit(X, y).score(X_new, y_new)
+    `X` is an array, a sparse matrix or a frame (pandas, polars, Arrow). It may have gaps and, as
+    a frame, text columns. `y` is a structured array, as in scikit-survival, or has two columns:
+    the event (0 or 1), then the time.
 
-    `y` is a structured array, as in scikit-survival, or has two columns: event, then time.
-    The parameters and attributes are those of `KFSClassifier`, less those about classes.
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kfs import KFSSurvival
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 10))
+    >>> days = rng.exponential(100 * np.exp(-X[:, 3]))
+    >>> y = np.c_[days < 150, days.clip(max=150)]
+    >>> model = KFSSurvival(1, random_state=0).fit(X, y)
+    >>> model.get_support(indices=True).tolist()
+    [3]
+    >>> model.predict_survival(X[:5], [30, 90]).shape
+    (5, 2)
     """
 
     def predict(self, X: Any) -> np.ndarray:
-        """Log relative hazards: a higher one means an earlier event."""
+        """Predict each row's risk.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, with the columns of training.
+
+        Returns
+        -------
+        ndarray
+            Log relative hazards. A higher one means an earlier event.
+        """
         return self._outputs(X)[:, 0]
 
     def predict_survival(self, X: Any, times: Any) -> np.ndarray:
-        """The probability of no event up to each of `times`, as rows × times.
+        """Predict the probability of no event up to each of `times`.
 
-        It rests on Kalbfleisch and Prentice's baseline hazard, which stays flat after the last
-        training event.
+        The baseline hazard is Kalbfleisch and Prentice's, and stays flat after the last event.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, with the columns of training.
+        times : list of float
+            The times, in the units of training.
+
+        Returns
+        -------
+        ndarray
+            The probabilities, as rows × times.
         """
         risks = self.predict(X)
         return self._card.survival(risks, times)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Harrell's concordance index."""
+        """Score the risks by Harrell's concordance index.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, with the columns of training.
+        y : array, series or frame
+            The true values.
+        sample_weight : array, default=None
+            A weight for each row.
+
+        Returns
+        -------
+        float
+            The share of the pairs with a known order that the risks order rightly.
+        """
         return self._score("concordance", X, y, sample_weight)
 
     def _task(self, y: Any) -> str:

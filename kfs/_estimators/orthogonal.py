@@ -1,4 +1,4 @@
-"""The linear selector as a scikit-learn transformer."""
+"""Provide the linear selector as a scikit-learn transformer."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -39,12 +39,6 @@ WIDEST_SPREAD_RATIO = 1000
 
 class OrthogonalSelector(Selector):
     """Select columns by orthogonal least squares with optimal scaling (Zhang, Nie and Li, 2017).
-
-    >>> from sklearn.datasets import load_wine
-    >>> from sklearn.preprocessing import scale
-    >>> X, y = load_wine(return_X_y=True)
-    >>> OrthogonalSelector(4).fit_transform(scale(X), y).shape
-    (178, 4)
 
     With X and one-hot Y centred, it minimises ‖γXW − Y‖² + α‖W‖₂,₁ over WᵀW = I and γ, and keeps
     the columns with the longest rows of W. X is not rescaled, so standardise it first. There must
@@ -95,6 +89,15 @@ class OrthogonalSelector(Selector):
         The number of columns of X.
     feature_names_in_ : ndarray of str
         Their names, if X is a frame whose labels are distinct strings.
+
+    Examples
+    --------
+    >>> from kfs import OrthogonalSelector
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.preprocessing import scale
+    >>> X, y = load_wine(return_X_y=True)
+    >>> OrthogonalSelector(4).fit_transform(scale(X), y).shape
+    (178, 4)
     """
 
     _rules: ClassVar = {
@@ -130,7 +133,20 @@ class OrthogonalSelector(Selector):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """`y` holds classes or numbers, by the same guess as in `kfs-train`."""
+        """Rank the columns, and keep the best.
+
+        Parameters
+        ----------
+        X : array or frame
+            Standardised numbers without gaps.
+        y : array, series or frame
+            Classes or numbers, by the same guess as in `kfs-train`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         rules.check_parameters(self, self._rules)
         if issparse(X) or issparse(y):
             raise InputError("OrthogonalSelector can't centre sparse input. Call .toarray() first.")
@@ -240,7 +256,7 @@ class OrthogonalSelector(Selector):
 
 @dataclass(frozen=True)
 class _Unscaled(Method):
-    """Ranks the columns as they came, where `Orthogonal` would standardise them."""
+    """It ranks the columns as they came, where `Orthogonal` would standardise them."""
 
     rank: Callable[[np.ndarray, np.ndarray, Sequence[str]], OrthogonalFit]
 

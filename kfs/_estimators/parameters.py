@@ -1,4 +1,4 @@
-"""Checking an estimator's parameters against a table of rules."""
+"""Check an estimator's parameters against a table of rules."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping

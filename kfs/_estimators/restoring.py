@@ -1,4 +1,4 @@
-"""A run's model as a fitted estimator."""
+"""Provide a run's model as a fitted estimator."""
 
 from typing import Any
 

@@ -1,4 +1,6 @@
-"""What every selector shares: its columns' names, and `transform` for any kind of frame."""
+"""Describe what every selector shares: its columns' names, and `transform` for any kind of
+frame.
+"""
 
 import warnings
 from collections.abc import Collection, Mapping, Sequence
@@ -28,7 +30,18 @@ class Selector(SelectorMixin, BaseEstimator):
     _finds_by_name = False
 
     def transform(self, X: Any) -> Any:
-        """Reduce X to the selected columns: floats with NaN for gaps, unless some are text."""
+        """Reduce X to the selected columns.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, with the columns of training.
+
+        Returns
+        -------
+        ndarray
+            Floats with NaN for gaps, unless some columns are text.
+        """
         if (frame := frames.as_pandas(from_blocks(X, card=getattr(self, "_card", None)))) is None:
             return super().transform(X)
         check_is_fitted(self)
@@ -42,7 +55,18 @@ class Selector(SelectorMixin, BaseEstimator):
         return pd.DataFrame(values, index=range(len(frame))).infer_objects().to_numpy()
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The selected columns' names, which are also those in an exported model."""
+        """Name the selected columns, as an exported model does.
+
+        Parameters
+        ----------
+        input_features : list of str, default=None
+            The names of all the columns, if training had none.
+
+        Returns
+        -------
+        ndarray
+            The names, in the table's order.
+        """
         if input_features is None and self._names:
             return np.array(self._names, dtype=object)[self.get_support()]
         return super().get_feature_names_out(input_features)
@@ -86,7 +110,9 @@ class Selector(SelectorMixin, BaseEstimator):
         return encoded(table_of(frame), list(self._places(frame, positions)), coded)
 
     def _places(self, frame: pd.DataFrame, positions: Any) -> Any:
-        """Where the frame has them. As in scikit-learn, it must be laid out as in training."""
+        """Return where the frame has them. As in scikit-learn, it must be laid out as in
+        training.
+        """
         if not self._finds_by_name or frames.is_unnamed(frame):
             validate_data(self, self._checked_names(frame), reset=False, skip_check_array=True)
             return positions

@@ -1,4 +1,4 @@
-"""Selection that is repeated over resamples."""
+"""Provide selection that is repeated over resamples."""
 
 import inspect
 import warnings
@@ -38,9 +38,6 @@ from kfs._selection import pipelines
 class StabilitySelector(MetaEstimatorMixin, Selector):
     """Keep the columns that a selector picks again and again on random halves of the data.
 
-    >>> stable = StabilitySelector(KFSClassifier(10), random_state=0).fit(X, y, groups=subjects)
-    >>> stable.get_feature_names_out(), stable.stability_, stable.stand_ins_
-
     Parameters
     ----------
     estimator : selector or Pipeline, default=None
@@ -76,6 +73,15 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
         The number of columns of X.
     feature_names_in_ : ndarray of str
         Their names, if X is a frame whose labels are distinct strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from kfs import KFSRegressor, StabilitySelector
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> stable = StabilitySelector(KFSRegressor(2), n_resamples=10, random_state=0).fit(X, y)
+    >>> stable.get_feature_names_out().tolist()
+    ['bmi', 's5']
     """
 
     _rules: ClassVar = {
@@ -112,7 +118,25 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, groups: Any = None, **fit_params: Any) -> Self:
-        """`fit_params`, such as `sample_weight`, have one value a row and go to `estimator`."""
+        """Select on each half, and keep what is chosen often enough.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or dict of frames
+            The table. It may have gaps, and a frame may have text columns.
+        y : array, series or frame
+            The target. Rows that have none are left out.
+        groups : array, default=None
+            Each row's subject, whose rows stay together. Without it, kfs looks for subjects
+            itself.
+        **fit_params : dict
+            Values for each row, such as `sample_weight`, which go to `estimator`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         rules.check_parameters(self, self._rules)
         is_unsupervised = self._is_unsupervised
         if y is None and not is_unsupervised:
@@ -194,9 +218,26 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
         float64: bool = False,
         label_index: bool = False,
         int8: bool = False,
+        inputs: str | None = None,
         overwrite: bool = False,
     ) -> None:
-        """Write `estimator_`, which reads only the kept columns, as its own `export` does."""
+        """Write `estimator_`, which reads only the kept columns, as its own `export` does.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write. A name that ends in .h gives a C header.
+        float64 : bool, default=False
+            Take doubles, for values whose differences float32 would lose.
+        label_index : bool, default=False
+            Give the label as a position among the classes.
+        int8 : bool, default=False
+            Store a header's weights in 8 bits.
+        inputs : "named" or "matrix", default=None
+            An input for each column, or one matrix. None takes the first if a column is text.
+        overwrite : bool, default=False
+            Replace a file that isn't an unchanged export.
+        """
         check_is_fitted(self, "frequencies_")
         if self.fdr is not None and not (self.q_values_ <= self.fdr).any() and not self.estimator_:
             raise InputError(f"No column passed fdr={self.fdr}, so there is no model to export.")
@@ -208,11 +249,22 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
                 "KFSRegressor or KFSSurvival, or fit one of them on the kept columns."
             )
         self.estimator_.export(
-            path, float64=float64, label_index=label_index, int8=int8, overwrite=overwrite
+            path,
+            float64=float64,
+            label_index=label_index,
+            int8=int8,
+            inputs=inputs,
+            overwrite=overwrite,
         )
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """`groups` is its own request. Other metadata goes to `estimator`, if that asks for it."""
+        """Request `groups`, and pass other metadata to `estimator` if that asks for it.
+
+        Returns
+        -------
+        MetadataRouter
+            The routing, as scikit-learn describes it.
+        """
         mapping = MethodMapping().add(caller="fit", callee="fit")
         mapping.add(caller="fit_transform", callee="fit")
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)

@@ -1,4 +1,4 @@
-"""The selector for a table that has no target."""
+"""Provide the selector for a table that has no target."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Self
@@ -20,6 +20,7 @@ from kfs._core.targets.reconstruction import explained_variance
 from kfs._encoding.standardise import learn_schema
 from kfs._estimators import inputs
 from kfs._estimators.base import NeuralSelector
+from kfs._estimators.docs import with_shared_entries
 from kfs._intake import frames
 from kfs._intake.columns import codings
 from kfs._intake.in_memory import encoded, table_of
@@ -28,24 +29,39 @@ from kfs._models.rebuilding import misses
 from kfs._selection.unsupervised import Forward
 
 
+@with_shared_entries
 class UnsupervisedSelector(NeuralSelector):
     """Select the columns from which all the others are rebuilt best.
 
-    >>> selector = UnsupervisedSelector(50, random_state=0).fit(X)
-    >>> selector.inverse_transform(selector.transform(new_rows))  # every column, in its own units
-    >>> selector.score(new_rows)  # the share of their variance that this explains
-
-    `X` is an array, a sparse matrix or a frame of numbers, and may have gaps.
+    `X` is an array, a sparse matrix or a frame of numbers, and may have gaps. Here "auto" takes the
+    fewest columns that explain 90% as much as 100 do. With `counts`, `inverse_transform` takes each
+    row's total as one more column, and returns log counts per million.
 
     Parameters
     ----------
-    n_features_to_select : int or "auto", default="auto"
-        An exact count, or the fewest columns that explain 90% as much as 100 do.
-    counts : bool, default=False
-        Take log counts per million. `inverse_transform` then takes each row's total as one more
-        column, and returns log counts per million.
+    {parameters}
 
-    The other parameters, and the attributes, are those of `KFSClassifier`.
+    Attributes
+    ----------
+    support_ : ndarray of bool
+        The mask of the selected columns.
+    n_features_ : int
+        Their number.
+    feature_importances_ : ndarray
+        Shares that sum to 1, and 0 for a column that wasn't selected.
+    n_features_in_ : int
+        The number of columns of X.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from kfs import UnsupervisedSelector
+    >>> X = load_digits().data[:500]
+    >>> selector = UnsupervisedSelector(16, random_state=0).fit(X)
+    >>> selector.inverse_transform(selector.transform(X)).shape
+    (500, 64)
+    >>> selector.score(X) > 0.5
+    True
     """
 
     # What only a target gives a meaning to.
@@ -78,11 +94,40 @@ class UnsupervisedSelector(NeuralSelector):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Select columns, and fit the model that rebuilds all from them. `y` is ignored."""
+        """Select columns, and fit the model that rebuilds all from them.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The table of numbers.
+        y : None
+            It is ignored.
+        sample_weight : array, default=None
+            A weight for each row.
+        groups : array, default=None
+            Each row's subject, whose rows stay together. Without it, kfs looks for subjects
+            itself.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return super().fit(X, None, sample_weight, groups)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
-        """Rebuild every column from the selected ones, as `transform` gives them."""
+        """Rebuild every column from the selected ones.
+
+        Parameters
+        ----------
+        X : array or frame
+            The selected columns, as `transform` gives them.
+
+        Returns
+        -------
+        ndarray
+            Every column, in its own units.
+        """
         check_is_fitted(self)
         card, frame = self._card, frames.as_pandas(X)
         if frame is not None and set(card.features) <= set(names := frames.frame_names(frame)):
@@ -100,9 +145,21 @@ class UnsupervisedSelector(NeuralSelector):
         return self._model.predict(card.normalised(raw.toarray() if sparse.issparse(raw) else raw))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The share of the variance of these whole rows that their selected columns explain.
+        """Measure how much of these whole rows their selected columns explain.
 
-        Each column is measured from its training mean, in its training standard deviations.
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The rows, with the columns of training.
+        y : None
+            It is ignored.
+        sample_weight : array, default=None
+            A weight for each row.
+
+        Returns
+        -------
+        float
+            The share of the variance, with each column in its training standard deviations.
         """
         check_is_fitted(self)
         if not hasattr(self, "_scale"):

@@ -1,1 +1,1 @@
-"""Statistics on predictions and their truth. Nothing here trains a network."""
+"""Provide statistics on predictions and their truth. Nothing here trains a network."""

@@ -1,4 +1,4 @@
-"""A test of whether some columns say anything about the target, beyond what others say."""
+"""Provide a test of whether some columns say anything about the target, beyond what others say."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ class Association(NamedTuple):
 def association(
     x: np.ndarray, y: np.ndarray, given: np.ndarray | None = None, n_subjects: int | None = None
 ) -> Association:
-    """Pillai's trace with its F approximation, which for one target is the partial F-test.
+    """Return Pillai's trace with its F approximation, which for one target is the partial F-test.
 
     Rows of the same subject may be copies, so only `n_subjects` count as independent.
     """
@@ -34,6 +34,8 @@ def association(
 
 
 def _basis(columns: np.ndarray, scale: float = 0.0) -> np.ndarray:
-    """Orthonormal. Directions that are tiny beside `scale` are rounding, and are left out."""
+    """Return an orthonormal basis. Directions that are tiny beside `scale` are rounding, and
+    are left out.
+    """
     vectors, sizes, _ = np.linalg.svd(columns.astype(float), full_matrices=False)
     return vectors[:, sizes > 1e-6 * max(scale, sizes.max(initial=0))]

@@ -1,4 +1,4 @@
-"""Whether held-out predictions follow the target beyond what some other columns explain."""
+"""Decide whether held-out predictions follow the target beyond what some other columns explain."""
 
 import numpy as np
 from scipy.special import stdtr
@@ -10,7 +10,7 @@ TIME_BLOCKS = 25
 
 
 def p_beyond(data: Dataset, rows: np.ndarray, outputs: np.ndarray, known: np.ndarray) -> float:
-    """The generalised covariance measure of Shah and Peters.
+    """Return the generalised covariance measure of Shah and Peters.
 
     It takes the `known` columns out of the target and of the outputs, and asks whether what is left
     still moves together. So a weak but independent panel passes, and a finer measure of them fails.
@@ -36,7 +36,9 @@ def p_beyond(data: Dataset, rows: np.ndarray, outputs: np.ndarray, known: np.nda
 def _as_columns(
     data: Dataset, rows: np.ndarray, outputs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The target as numbers, and the predictions on a scale where they are about linear in it."""
+    """Return the target as numbers, and the predictions on a scale where they are about linear in
+    it.
+    """
     target, outputs = data.target, outputs.astype(float)
     y = target.as_numbers(target.encode(rows).y).astype(float)
     if target.activation == "linear":

@@ -1,4 +1,4 @@
-"""Whether probabilities can be taken as they are: the calibration slope and intercept."""
+"""Decide whether probabilities can be taken as they are: the calibration slope and intercept."""
 
 import numpy as np
 from scipy.optimize import minimize
@@ -14,7 +14,7 @@ MOST_CELLS = 200_000  # rows × classes
 
 
 def calibration(held: HeldOut) -> tuple[Estimate, Estimate]:
-    """From logistic regressions of the outcomes on the predicted log odds.
+    """Measure calibration by logistic regressions of the outcomes on the predicted log odds.
 
     The intercept is that at a slope of 1, also called calibration-in-the-large.
     """
@@ -37,7 +37,7 @@ def calibration(held: HeldOut) -> tuple[Estimate, Estimate]:
 def _last_coefficient(
     happened: np.ndarray, terms: list[np.ndarray], offset: np.ndarray, weights: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """Of a logistic regression with an offset, and each row's influence on it.
+    """Return, of a logistic regression with an offset, and each row's influence on it.
 
     scikit-learn's takes no offset, and importing statsmodels would add a second to every run.
     """

@@ -1,4 +1,4 @@
-"""Kaplan-Meier curves with weights, of the events and of the censoring."""
+"""Provide Kaplan-Meier curves with weights, of the events and of the censoring."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ class Curve(NamedTuple):
         return np.r_[1, self.survival][steps]
 
     def band(self) -> tuple[np.ndarray, np.ndarray]:
-        """The 95% interval after each time, on the log-log scale. NaN at 0 and 1."""
+        """Return the 95% interval after each time, on the log-log scale. NaN at 0 and 1."""
         with np.errstate(all="ignore"):
             power = np.exp(1.96 * np.sqrt(self.log_variance) / -np.log(self.survival))
             return self.survival**power, self.survival ** (1 / power)
@@ -39,7 +39,8 @@ def kaplan_meier(
 def censoring_weights(
     event: np.ndarray, time: np.ndarray, weights: np.ndarray, horizon: float
 ) -> np.ndarray:
-    """One over each row's probability of being followed until its state at `horizon` was known.
+    """Return one over each row's probability of being followed until its state at `horizon` was
+    known.
 
     It is 0 for a row that was censored by then.
     """

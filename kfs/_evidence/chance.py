@@ -1,4 +1,4 @@
-"""Whether cross-validated predictions can be told from chance."""
+"""Decide whether cross-validated predictions can be told from chance."""
 
 from collections.abc import Sequence
 

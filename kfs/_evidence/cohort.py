@@ -1,4 +1,4 @@
-"""What a frozen model's predictions for a cohort show."""
+"""Describe what a frozen model's predictions for a cohort show."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -39,7 +39,7 @@ class CohortEvidence:
 
     @cached_property
     def subgroups(self) -> dict[str, dict[str, Subgroup]]:
-        """By column, then by its level."""
+        """Return the scores by column, then by its level."""
         found: dict[str, dict[str, Subgroup]] = {}
         for column, texts in self.by.items():
             for level in sorted(set(texts)):
@@ -58,7 +58,7 @@ class CohortEvidence:
 
     @property
     def leading(self) -> str:
-        """The metric that the verdict names."""
+        """Return the metric that the verdict names."""
         return self.held.target.ranking_metric
 
     @property
@@ -72,7 +72,9 @@ class CohortEvidence:
 
     @cached_property
     def lead_over_claim(self) -> Estimate | None:
-        """The score less the claimed one. Its interval joins their two, by Newcombe's rule."""
+        """Return the score less the claimed one. Its interval joins their two, by
+        Newcombe's rule.
+        """
         claim = self.card.score
         if not claim or np.isnan((own := self.scores.get(claim["metric"], UNDEFINED)).value):
             return None

@@ -1,4 +1,4 @@
-"""Curves of held-out predictions: over the thresholds, and of survival by risk group."""
+"""Provide curves of held-out predictions: over the thresholds, and of survival by risk group."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ THRESHOLDS = np.arange(1, 100) / 100
 
 
 class DecisionCurve(NamedTuple):
-    """Net benefit: true positives a row, less false positives at the threshold's odds."""
+    """Represent net benefit: true positives a row, less false positives at the threshold's odds."""
 
     thresholds: np.ndarray
     net_benefit: np.ndarray
@@ -37,7 +37,8 @@ class RiskGroup(NamedTuple):
 def decision_curve(
     held: HeldOut, prevalence: float | None = None, class_shares: Sequence[float] = ()
 ) -> DecisionCurve | None:
-    """Between two classes. Bayes's rule moves the probabilities to a given prevalence.
+    """Work out the curve for two classes. Bayes's rule moves the probabilities to a given
+    prevalence.
 
     They hold at the `class_shares` of training, which by default are those of these rows.
     """
@@ -74,14 +75,16 @@ def decision_curve(
 def called_positive(
     happened: np.ndarray, chances: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The weight of the true and the false positives as the threshold falls, from none to all."""
+    """Return the weight of the true and the false positives as the threshold falls, from none to
+    all.
+    """
     rank = np.unique(-chances, return_inverse=True)[1]
     true, false = (np.bincount(rank, weights * side) for side in (happened, 1 - happened))
     return np.cumsum(np.r_[0, true]), np.cumsum(np.r_[0, false])
 
 
 def risk_groups(held: HeldOut) -> list[RiskGroup]:
-    """The lower-risk rows and the higher, where there are any."""
+    """Return the lower-risk rows and the higher, where there are any."""
     if held.is_high_risk is None:
         return []
     groups = []
@@ -99,7 +102,7 @@ def risk_groups(held: HeldOut) -> list[RiskGroup]:
 
 
 def curve_records(held: HeldOut, decisions: DecisionCurve | None) -> dict[str, Any]:
-    """For result.json."""
+    """Describe the curves for result.json."""
     record: dict[str, Any] = {"decision_curve": decisions.to_record()} if decisions else {}
     if held.horizons:
         record["risk_groups"] = {

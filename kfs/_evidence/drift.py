@@ -1,4 +1,4 @@
-"""Whether predictions follow a drifting target in its own ups and downs.
+"""Decide whether predictions follow a drifting target in its own ups and downs.
 
 Two unrelated series that wander often agree for long stretches, so a score of a few periods says
 little either way. What is new in each row is nearly independent, and tells much more.
@@ -19,7 +19,7 @@ MOST_ROWS = 2000  # of a fold
 def follows_changes(
     data: Dataset, folds: Sequence[np.ndarray], outputs: Sequence[np.ndarray]
 ) -> bool:
-    """Whether the outputs add to the recent levels of the target and of themselves."""
+    """Tell whether the outputs add to the recent levels of the target and of themselves."""
     assert data.time is not None
     rows, target = np.concatenate(folds), data.target
     ends = np.cumsum([len(fold) for fold in folds])
@@ -37,7 +37,7 @@ def follows_changes(
 
 
 def _recent(values: np.ndarray) -> np.ndarray:
-    """For each row from the second on, the means of the rows before it."""
+    """Return, for each row from the second on, the means of the rows before it."""
     sums = np.cumsum(np.r_[np.zeros_like(values[:1]), values], axis=0)
     rows = np.arange(1, len(values))
     starts = ((rows - window).clip(0) for window in WINDOWS)

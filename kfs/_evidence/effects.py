@@ -1,4 +1,4 @@
-"""What each selected column does to the final model's outputs."""
+"""Describe what each selected column does to the final model's outputs."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""From a run's held-out predictions to intervals, comparisons and the other statistics."""
+"""Go from a run's held-out predictions to intervals, comparisons and the other statistics."""
 
 from dataclasses import replace
 
@@ -141,7 +141,7 @@ def _held_out(data: Dataset, result: Result, card: ModelCard) -> HeldOut:
 
 
 def _survival(fold: Fold, card: ModelCard) -> np.ndarray:
-    """At the final model's horizons."""
+    """Return at the final model's horizons."""
     if not (card.horizons and fold.hazard and len(fold.hazard.times)):
         return np.full((len(fold.rows), len(card.horizons)), np.nan)
     own = card.with_hazard(fold.hazard.times, fold.hazard.cumulative)

@@ -1,4 +1,5 @@
-"""95% intervals from each row's influence on a figure, which takes one pass and no resampling.
+"""Provide 95% intervals from each row's influence on a figure, which takes one pass and no
+resampling.
 
 A row's influence is how far it moves the figure, to first order. Summed within each subject, and
 then squared and summed, influences give the cluster-robust variance.
@@ -17,7 +18,7 @@ TIME_BLOCKS = 10
 
 
 class Intervals:
-    """For figures of these rows. Each method takes arrays with a value a row."""
+    """It makes intervals for figures of these rows. Each method takes arrays with a value a row."""
 
     def __init__(self, held: HeldOut) -> None:
         self._units = intervals.units(len(held), held.subjects, held.time, TIME_BLOCKS)
@@ -36,7 +37,7 @@ class Intervals:
         return Estimate(float(value), (float(value - half), float(value + half)))
 
     def mean_loss(self, losses: np.ndarray, weights: np.ndarray) -> Estimate:
-        """On the log scale, since losses are positive and skewed."""
+        """Make the interval on the log scale, since losses are positive and skewed."""
         value, influence = mean(losses, weights)
         if not value > 0:
             return Estimate(value, NO_INTERVAL)
@@ -44,14 +45,17 @@ class Intervals:
         return Estimate(value, (low, high))
 
     def share(self, is_hit: np.ndarray, weights: np.ndarray) -> Estimate:
-        """Among the rows that have a weight. For independent rows this is Wilson's interval."""
+        """Estimate a share among the rows that have a weight.
+
+        For independent rows this is Wilson's interval.
+        """
         if not weights.any():
             return UNDEFINED
         value, z = mean(is_hit, weights)[0], self._t if self._is_clustered else ndtri(0.975)
         return Estimate(value, wilson(value, self.trials(is_hit, weights), z))
 
     def trials(self, is_hit: np.ndarray, weights: np.ndarray) -> float:
-        """How many independent rows would tell this share as well."""
+        """Return how many independent rows would tell this share as well."""
         value, influence = mean(is_hit, weights)
         variance = np.square(np.bincount(self._units, influence)).sum()
         if variance < 1e-20:
@@ -61,7 +65,9 @@ class Intervals:
     def area_under_roc(
         self, risks: np.ndarray, cases: np.ndarray, controls: np.ndarray
     ) -> Estimate:
-        """With DeLong's variance. `cases` and `controls` are each row's weight as one."""
+        """Estimate the AUC, with DeLong's variance. `cases` and `controls` are each row's
+        weight as one.
+        """
         if not (cases.any() and controls.any()):
             return UNDEFINED
         rank = np.unique(risks, return_inverse=True)[1]
@@ -76,7 +82,7 @@ class Intervals:
 
 
 def mean(values: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
-    """The weighted mean, and each row's influence on it."""
+    """Return the weighted mean, and each row's influence on it."""
     total = weights.sum() or np.nan
     value = float((weights * values).sum() / total)
     return value, weights * (values - value) / total

@@ -1,4 +1,4 @@
-"""What all the 95% intervals share. docs/evidence.md says how they are made."""
+"""Describe what all the 95% intervals share. docs/evidence.md says how they are made."""
 
 import numpy as np
 from scipy.special import stdtrit
@@ -12,7 +12,7 @@ SHARED_TRAINING, SHARED_TRAINING_OF_LABELS = 1.8, 1.45
 
 
 def wilson(share: float, trials: float, z: float) -> Interval:
-    """Wilson's interval. SciPy's takes only whole numbers of trials."""
+    """Return Wilson's interval. SciPy's takes only whole numbers of trials."""
     if not trials > 0:
         return NO_INTERVAL
     centre = share + z * z / (2 * trials)
@@ -22,14 +22,16 @@ def wilson(share: float, trials: float, z: float) -> Interval:
 
 
 def quantile(freedom: float) -> float:
-    """Of Student's t."""
+    """Return the quantile of Student's t that a 95% interval needs."""
     return float(stdtrit(min(freedom, 1e9), (1 + LEVEL) / 2))
 
 
 def units(
     n_rows: int, subjects: np.ndarray | None, time: np.ndarray | None, n_blocks: int
 ) -> np.ndarray:
-    """For each row, its independent unit, from 0: its subject, or a block of those along time."""
+    """Return, for each row, its independent unit, from 0: its subject, or a block of those along
+    time.
+    """
     codes = np.arange(n_rows) if subjects is None else np.unique(subjects, return_inverse=True)[1]
     if time is None:
         return codes

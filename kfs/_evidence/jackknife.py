@@ -1,4 +1,4 @@
-"""Intervals for any metric's mean over the folds, and for one model's lead over another."""
+"""Provide intervals for any metric's mean over the folds, and for one model's lead over another."""
 
 import re
 import warnings
@@ -26,7 +26,7 @@ _LOSS = re.compile(r"^(neg_|(robust_)?r2|d2_|explained)")  # how far it falls sh
 
 
 class Scored(NamedTuple):
-    """One model's folds, by one metric."""
+    """Represent one model's folds, by one metric."""
 
     metric: str
     folds: np.ndarray
@@ -43,7 +43,9 @@ class Scored(NamedTuple):
 
 
 class Jackknife:
-    """Leaves out each subject of a fold in turn, or each part of them, the same for every model."""
+    """It leaves out each subject of a fold in turn, or each part of them, the same for
+    every model.
+    """
 
     def __init__(
         self,
@@ -76,7 +78,7 @@ class Jackknife:
         return self._bounded(scored.score, self._variance(scored), self._freedom(scored))
 
     def lead(self, scored: Scored, other: Scored) -> Score:
-        """The first model's score less the second's, paired by subject."""
+        """Return the first model's score less the second's, paired by subject."""
         difference = scored - other
         found = difference.score
         half = quantile(self._freedom(difference)) * float(np.sqrt(self._variance(difference)))
@@ -90,7 +92,7 @@ class Jackknife:
         )
 
     def from_folds(self, found: Score) -> Score:
-        """For a score whose rows' outputs weren't kept: Nadeau and Bengio's corrected t."""
+        """Return, for a score whose rows' outputs weren't kept: Nadeau and Bengio's corrected t."""
         n = np.isfinite(found.folds).sum() / self._n_repeats
         if n < 2:
             return found
@@ -104,7 +106,7 @@ class Jackknife:
         return min(self._n_subjects - 1, most)
 
     def _variance(self, scored: Scored) -> float:
-        """What other test rows would change, raised for what other training rows would."""
+        """Return what other test rows would change, raised for what other training rows would."""
         is_defined, found = np.isfinite(scored.folds), scored.score
         known = [
             np.nansum(np.square(share * moves))
@@ -154,7 +156,7 @@ class Jackknife:
             return np.nan
 
     def _bounded(self, found: Score, variance: float, freedom: int) -> Score:
-        """An interval that stays within the values that the metric can take."""
+        """Return an interval that stays within the values that the metric can take."""
         mean, z = found.mean, quantile(freedom)
         if not np.isfinite(mean + variance + z):
             return found

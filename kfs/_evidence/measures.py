@@ -1,4 +1,4 @@
-"""The measures that TRIPOD+AI asks for, with intervals, from held-out predictions alone."""
+"""Provide the measures that TRIPOD+AI asks for, with intervals, from held-out predictions alone."""
 
 from functools import singledispatch
 
@@ -100,7 +100,7 @@ def _of_probabilities(held: HeldOut, intervals: Intervals) -> Measures:
 def _predictive_value(
     prior: float, own: tuple[float, float], other: tuple[float, float]
 ) -> Estimate:
-    """By Bayes's rule, from the share that is right in each class, and its number of trials.
+    """Use Bayes's rule, from the share that is right in each class, and its number of trials.
 
     The interval is on the logit scale. Half a row more on each side keeps a perfect share unsure.
     """

@@ -1,4 +1,4 @@
-"""Scores of a model's outputs. Higher is always better, and NaN means undefined."""
+"""Provide scores of a model's outputs. Higher is always better, and NaN means undefined."""
 
 import re
 from collections.abc import Iterable
@@ -23,17 +23,17 @@ def metric_name(metric: Metric) -> str:
 
 
 def by_chance(ranking_metric: str) -> float:
-    """The score of a constant guess. The other such metrics are shares explained."""
+    """Return the score of a constant guess. The other such metrics are shares explained."""
     return 0.5 if ranking_metric in ("roc_auc", "concordance") else 0.0
 
 
 def reported_metrics(main: Metric, target: Target) -> dict[str, Metric]:
-    """By name: the main metric, then the others that every run on such a target reports."""
+    """Return, by name: the main metric, then the others that every run on such a target reports."""
     return {metric_name(metric): metric for metric in (main, *target.reported)}
 
 
 def checked_metric(metric: Metric | None, data: Dataset) -> Metric:
-    """The default, or `metric` once it has scored made-up outputs, before any training."""
+    """Return the default, or `metric` once it has scored made-up outputs, before any training."""
     target = data.target
     if metric is None or metric in target.metrics:
         return metric or target.reported[0]

@@ -1,4 +1,6 @@
-"""Predictions of numbers that follow the target, but on another scale or from another zero."""
+"""Provide predictions of numbers that follow the target, but on another scale or from
+another zero.
+"""
 
 from typing import NamedTuple
 

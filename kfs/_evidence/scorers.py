@@ -1,4 +1,4 @@
-"""Scoring recorded outputs with a scikit-learn scorer, which expects a model."""
+"""Score recorded outputs with a scikit-learn scorer, which expects a model."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ def by_scorer(metric: Metric, rows: np.ndarray, view: ScorerView, weights: Weigh
 
 @dataclass
 class _Replay(BaseEstimator):
-    """Gives a model's recorded outputs to a scikit-learn scorer."""
+    """It gives a model's recorded outputs to a scikit-learn scorer."""
 
     view: ScorerView
 

@@ -1,4 +1,4 @@
-"""How each of a model's inputs differs in a new cohort from what it was in training."""
+"""Work out how each of a model's inputs differs in a new cohort from what it was in training."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -42,7 +42,7 @@ class Shift:
 
     @property
     def size(self) -> float:
-        """For listing the largest first."""
+        """Measure the shift, for listing the largest first."""
         moves = [abs(self.standardised_difference), 2 * self.level_distance]
         return float(np.nansum(moves)) + 1e9 * self.is_shifted
 

@@ -1,4 +1,5 @@
-"""Each site's score while it was held out, pooled as in a meta-analysis with random effects.
+"""Provide each site's score while it was held out, pooled as in a meta-analysis with random
+effects.
 
 This is Steyerberg and Harrell's internal-external cross-validation.
 """

@@ -1,4 +1,4 @@
-"""From risk scores to survival curves and hazard ratios."""
+"""Go from risk scores to survival curves and hazard ratios."""
 
 import numpy as np
 from scipy.optimize import brentq
@@ -19,7 +19,7 @@ LARGEST_RISK = 80.0  # its exponential is finite in float32
 
 
 def baseline_hazard(data: Dataset, rows: np.ndarray, model: Model) -> Hazard | None:
-    """The estimate from these training rows, if the target is a survival time."""
+    """Return the estimate from these training rows, if the target is a survival time."""
     if not isinstance(data.target, Survival) or not len(model.columns):
         return None
     rows = rows[sample_rows(len(rows), MOST_ROWS, np.random.default_rng(0))]
@@ -35,7 +35,7 @@ def baseline_hazard(data: Dataset, rows: np.ndarray, model: Model) -> Hazard | N
 def hazard_steps(
     event: np.ndarray, time: np.ndarray, risks: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The times of the events, and the baseline hazard's step at each.
+    """Return the times of the events, and the baseline hazard's step at each.
 
     This is Kalbfleisch and Prentice's estimate, which is Kaplan and Meier's when the risks are
     equal. Breslow's is too low when many events are tied.
@@ -58,7 +58,8 @@ def hazard_steps(
 def hazard_ratio(
     outcomes: np.ndarray, is_high: np.ndarray, subjects: np.ndarray | None
 ) -> Estimate | None:
-    """Of the higher-risk rows to the others, by Cox's model with Efron's ties, if both have events.
+    """Return, of the higher-risk rows to the others, by Cox's model with Efron's ties, if both have
+    events.
 
     With `subjects`, the variance is Lin and Wei's, which allows for their repeated rows.
     statsmodels gives NaN for that if a subject is censored before the first event.
@@ -90,7 +91,7 @@ def hazard_ratio(
 
 
 def _score_residuals(y: np.ndarray, x: np.ndarray, slope: float) -> np.ndarray:
-    """Each row's part of the partial likelihood's slope."""
+    """Return each row's part of the partial likelihood's slope."""
     ties, hazards = EfronTies(y), np.exp(slope * x)
     totals = ties.risk_set_sums(hazards)
     means = ties.risk_set_sums(hazards * x) / totals

@@ -1,4 +1,4 @@
-"""The family of a target: how its values are taken."""
+"""Provide the family of a target: how its values are taken."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Whether classes are grades, and in which order."""
+"""Decide whether classes are grades, and in which order."""
 
 import re
 from collections.abc import Sequence
@@ -44,13 +44,15 @@ def choose_order(
 
 
 def _evidence_for_a_line(x: np.ndarray, scores: np.ndarray) -> float:
-    """What a line through a few columns gains in log likelihood, less the cost of choosing them."""
+    """Return what a line through a few columns gains in log likelihood, less the cost of choosing
+    them.
+    """
     left = np.var(scores - quick_line(x, scores, x)) + 1e-12
     return -len(x) / 2 * np.log(left) - LINE_COLUMNS * (np.log(x.shape[1]) + 1.5)
 
 
 def evidence_for_order(x: np.ndarray, levels: np.ndarray) -> float:
-    """The log Bayes factor of two accounts of the few columns whose means differ by class.
+    """Return the log Bayes factor of two accounts of the few columns whose means differ by class.
 
     In one the means follow the grades' scores, and in the other they lie anywhere.
     """
@@ -84,7 +86,9 @@ def evidence_for_order(x: np.ndarray, levels: np.ndarray) -> float:
 
 
 def _natural_order(classes: Sequence[Label], name: str) -> tuple[int, ...]:
-    """By value, by the first number or Roman numeral in the text, or by words such as mild."""
+    """Order the classes by value, by the first number or Roman numeral in the text, or by
+    words such as mild.
+    """
     texts = [re.sub(r"[_\s]+", " ", str(label).lower()).strip() for label in classes]
     numbers = [re.search(r"(?:^-)?\d+(?:\.\d+)?", text) for text in texts]
     numerals = [re.search(r"\b(0|x|ix|vi{0,3}|iv|i{1,3})([a-c]?)$", text) for text in texts]

@@ -1,4 +1,4 @@
-"""Choosing the family of a target of numbers, from the training rows."""
+"""Choose the family of a target of numbers, from the training rows."""
 
 import numpy as np
 
@@ -59,7 +59,9 @@ def choose_loss(
 
 
 def _is_tail(far: np.ndarray, usual: np.ndarray) -> bool:
-    """Whether high values that look apart, and aren't a repeated code, belong as logarithms."""
+    """Tell whether high values that look apart, and aren't a repeated code, belong as
+    logarithms.
+    """
     if not len(far) or np.count_nonzero(far == far.min()) > 1 or not (usual > 0).any():
         return False
     first, last = np.log(np.array([far.min(), usual.max()]) / np.median(usual[usual > 0]))
@@ -98,14 +100,16 @@ def _suggested(values: np.ndarray, rows: np.ndarray, inputs: Inputs | None) -> t
 
 
 def _has_a_tail(values: np.ndarray) -> bool:
-    """Whether the skew is that of the many, and not of a few that even a logarithm leaves far."""
+    """Tell whether the skew is that of the many, and not of a few that even a logarithm
+    leaves far.
+    """
     below, above = np.diff(np.quantile(values, [0.1, 0.5, 0.9]))
     logs = np.log(values[values >= np.quantile(values[values > 0], 0.02)])
     return above > LEAST_ASYMMETRY * below and _moment(logs, 4) < HEAVY_KURTOSIS
 
 
 def _log_gain(values: np.ndarray, rows: np.ndarray, inputs: Inputs | None) -> float:
-    """By Box and Cox's likelihood around a line, since a long tail may be the columns' own.
+    """Decide by Box and Cox's likelihood around a line, since a long tail may be the columns' own.
 
     Errors in the target's own units count too: the effects may add up though the noise multiplies.
     """

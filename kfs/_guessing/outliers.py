@@ -1,4 +1,4 @@
-"""Telling a value that can't belong, like a typing error or a code for a gap, from a long tail."""
+"""Tell a value that can't belong, like a typing error or a code for a gap, from a long tail."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -16,7 +16,10 @@ SAMPLED_ROWS, LINE_COLUMNS = 1000, 5  # for a quick look at the columns
 
 
 def bounds(values: np.ndarray, rows: np.ndarray, inputs: Inputs | None) -> tuple[float, float]:
-    """The lowest and highest values that can belong. `values` are those of `rows`, without gaps."""
+    """Return the lowest and highest values that can belong.
+
+    `values` are those of `rows`, without gaps.
+    """
     low, high = max(-_fence(-values), _above_a_code(values)), _fence(values)
     is_usual = (low <= values) & (values <= high)
     if (
@@ -35,12 +38,12 @@ def bounds(values: np.ndarray, rows: np.ndarray, inputs: Inputs | None) -> tuple
 
 
 def spread_out(positions: np.ndarray, most: int = SAMPLED_ROWS) -> np.ndarray:
-    """A sample that is the same every time, in ascending order."""
+    """Return a sample that is the same every time, in ascending order."""
     return np.sort(np.random.default_rng(0).permutation(positions)[:most])
 
 
 def quick_line(x: np.ndarray, y: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The predictions for `others` of least squares on a few columns, chosen one by one."""
+    """Return the predictions for `others` of least squares on a few columns, chosen one by one."""
     mean, lengths = x.mean(axis=0), x.std(axis=0) + 1e-6
     x, chosen, kernel = x - mean, np.zeros(0, int), np.zeros(0)
     residuals = centred = y - y.mean()
@@ -52,7 +55,7 @@ def quick_line(x: np.ndarray, y: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def _fence(values: np.ndarray) -> float:
-    """A limit inside the first jump that the upper tail is too light to make, or infinity.
+    """Return a limit inside the first jump that the upper tail is too light to make, or infinity.
 
     In a tail of Pareto's kind, the jump in the log distance that has m values beyond it is
     exponential, with a mean of the tail's index over m. Hill's estimate gives that index.
@@ -76,7 +79,9 @@ def _fence(values: np.ndarray) -> float:
 
 
 def _above_a_code(values: np.ndarray) -> float:
-    """0 if the only negative value looks like a code for a gap, as a repeated -1 or -9 does."""
+    """Return 0 if the only negative value looks like a code for a gap, as a repeated -1 or
+    -9 does.
+    """
     negative, others = values[values < 0], values[values >= 0]
     if not 2 <= len(negative) <= MOST_SHARE * len(values) or len(values) < FEWEST_ROWS:
         return -np.inf
@@ -90,7 +95,7 @@ def _above_a_code(values: np.ndarray) -> float:
 def is_explained(
     values: np.ndarray, rows: np.ndarray, is_far: np.ndarray, is_usual: np.ndarray, inputs: Inputs
 ) -> bool:
-    """Whether a column sets the far rows apart, or a line through the others leads to them."""
+    """Tell whether a column sets the far rows apart, or a line through the others leads to them."""
     sample = np.union1d(
         spread_out(np.flatnonzero(is_usual)), spread_out(np.flatnonzero(is_far), SAMPLED_ROWS // 10)
     )

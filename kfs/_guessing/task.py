@@ -1,4 +1,4 @@
-"""The one guess at the task, for the command and for Python."""
+"""Provide the one guess at the task, for the command and for Python."""
 
 import re
 
@@ -42,7 +42,9 @@ def _are_event_counts(values: np.ndarray, counts: np.ndarray) -> bool:
 
 
 def missing_code(numbers: np.ndarray) -> float | None:
-    """A code such as -99 or 9999, that repeats among no other negatives, or lies far from all."""
+    """Return a code such as -99 or 9999, that repeats among no other negatives, or lies far from
+    all.
+    """
     values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
     for end, others in ((0, values[1:]), (-1, values[:-1])) if len(values) > 2 else ():
         code = float(values[end])

@@ -1,4 +1,4 @@
-"""From files and frames to values. A table passes through once, down this list:
+"""Go from files and frames to values. A table passes through once, down this list:
 
     formats    bytes to a `Table`, with one module a format
     tables     where the cells are: header, body, transposed and long layouts

@@ -1,4 +1,6 @@
-"""Several files or frames about the same samples, such as one for each assay, as one table."""
+"""Provide several files or frames about the same samples, such as one for each assay, as
+one table.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -105,7 +107,9 @@ class _Part:
 
 @dataclass(kw_only=True, eq=False)
 class _Joined(Table):
-    """The ids, then each table's candidates, then the columns that only describe the rows."""
+    """Represent the ids, then each table's candidates, then the columns that only describe the
+    rows.
+    """
 
     origins: list[list[tuple[_Part, int]]]  # for each column, where it is. Roles may be in several
     n_describing: int

@@ -1,4 +1,4 @@
-"""What the text of one cell means: a number, a gap, a date, or a name."""
+"""Describe what the text of one cell means: a number, a gap, a date, or a name."""
 
 import datetime
 import math
@@ -47,7 +47,7 @@ _DATE = re.compile(
 
 
 def to_number(text: str, decimal: str | None = None) -> float | None:
-    """The number in a cell, NaN for a gap, or None for other text.
+    """Return the number in a cell, NaN for a gap, or None for other text.
 
     Thousands marks are read only when the decimal mark is known, since `1,234` could be either.
     """
@@ -67,7 +67,9 @@ def to_number(text: str, decimal: str | None = None) -> float | None:
 
 
 def split_unit(text: str) -> tuple[str, str]:
-    """`4.6 mg` as `("4.6", "mg")`, and `-$5` as `("-5", "$")`. Other text has the unit `""`."""
+    """Return `4.6 mg` as `("4.6", "mg")`, and `-$5` as `("-5", "$")`. Other text has the
+    unit `""`.
+    """
     found = _QUANTITY.fullmatch(text)
     if not found or not (unit := (found["before"] or "") + (found["after"] or "").strip()):
         return text, ""
@@ -78,7 +80,9 @@ def split_unit(text: str) -> tuple[str, str]:
 
 
 def find_decimal(texts: Iterable[str]) -> str | None:
-    """The decimal mark that these cells point to, or None if `1,234` could be read either way."""
+    """Return the decimal mark that these cells point to, or None if `1,234` could be read either
+    way.
+    """
     votes: Counter[str] = Counter()
     for text in islice(texts, 20_000):
         if "." in text or "," in text:
@@ -90,7 +94,7 @@ def find_decimal(texts: Iterable[str]) -> str | None:
 
 
 def looks_like_number(text: str) -> bool:
-    """True for a number in any spelling, including those kfs won't read, such as `<0.01`."""
+    """Return True for a number in any spelling, including those kfs won't read, such as `<0.01`."""
     return bool(_NUMBER_LIKE.fullmatch(text)) and not looks_like_date(text)
 
 
@@ -99,7 +103,7 @@ def looks_like_date(text: str) -> bool:
 
 
 def to_text(value: object) -> str:
-    """A cell as text, without the differences that nobody can see. 3.0 becomes `3`."""
+    """Return a cell as text, without the differences that nobody can see. 3.0 becomes `3`."""
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     if isinstance(value, str):
@@ -118,7 +122,7 @@ def to_text(value: object) -> str:
 
 
 def loose(text: str) -> str:
-    """A key that ignores letter case, width, runs of spaces and a final full stop.
+    """Return a key that ignores letter case, width, runs of spaces and a final full stop.
 
     It also ignores how programs spell a number or a day: `400.0`, `0,5`, `2024-01-31 00:00:00`.
     """
@@ -129,12 +133,14 @@ def loose(text: str) -> str:
 
 
 def bare_id(text: str) -> str:
-    """An id without what R and spreadsheets change: `X01.A` and `1-a` are alike."""
+    """Return an id without what R and spreadsheets change: `X01.A` and `1-a` are alike."""
     return re.sub(r"^x?0*(?=\d)", "", re.sub(r"[\W_]", "", text.lower().removesuffix(".0")))
 
 
 def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
-    """For each text, the most common spelling of its level: `Sick` and `sick.` are `sick`."""
+    """Return, for each text, the most common spelling of its level: `Sick` and `sick.` are
+    `sick`.
+    """
     alike: dict[str, list[str]] = {}
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
         alike.setdefault(loose(text), []).append(text)
@@ -173,7 +179,9 @@ def distinct_names(names: Sequence[str]) -> list[str]:
 
 
 def find_names(wanted: Iterable[str], names: Sequence[str]) -> list[int | None]:
-    """Where each wanted name stands: its exact match, else its only loose match, else None."""
+    """Return where each wanted name stands: its exact match, else its only loose match,
+    else None.
+    """
     wanted = list(wanted)
     exact = {name: position for position, name in enumerate(names)}
     found = [exact.get(name) for name in wanted]

@@ -1,4 +1,4 @@
-"""Labelled rows for a model: a `--test` file, or a cohort to validate on."""
+"""Provide labelled rows for a model: a `--test` file, or a cohort to validate on."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -148,7 +148,7 @@ def _has_target(roles: Roles, options: ReadOptions) -> bool:
 
 
 def describe_roles(labelled: Labelled, options: ReadOptions) -> dict[str, object]:
-    """What a model records, so that `load_labelled` needs no flags."""
+    """Return what a model records, so that `load_labelled` needs no flags."""
     names = [place.name for place in labelled.roles.targets]
     flags = ("event", "duration", "censored", "group_pattern")
     found = {flag: getattr(options, flag) for flag in flags}

@@ -1,4 +1,4 @@
-"""One column of a file or a DataFrame, read as numbers or as categories."""
+"""Provide one column of a file or a DataFrame, read as numbers or as categories."""
 
 import re
 from collections import Counter
@@ -28,13 +28,13 @@ _ID_NAME = re.compile(
 
 
 def is_id_name(name: str) -> bool:
-    """True for `id`, `Sample ID` and `MouseID`, but not for `lipid` or the gene `BID`."""
+    """Return True for `id`, `Sample ID` and `MouseID`, but not for `lipid` or the gene `BID`."""
     return bool(_ID_NAME.fullmatch(name))
 
 
 @dataclass(frozen=True)
 class Column:
-    """Cells as they were stored: text as typed, or values of any pandas type."""
+    """Represent cells as they were stored: text as typed, or values of any pandas type."""
 
     name: str
     values: pd.Series
@@ -46,7 +46,9 @@ class Column:
 
     @cached_property
     def distinct(self) -> tuple[np.ndarray, list[str]]:
-        """Each row's position among the different texts, and those texts. A blank is `""`."""
+        """Return each row's position among the different texts, and those texts. A blank is
+        `""`.
+        """
         try:
             codes, found = pd.factorize(self.values)
         except TypeError:  # lists and other cells that can't be hashed
@@ -63,21 +65,21 @@ class Column:
         return np.array(merged, dtype=np.int32)[codes], list(positions)
 
     def _is_among(self, text: str, numbers: Sequence[float]) -> bool:
-        """By value, since the code -99 may be spelled `-99.0`, `-99,00` or `-99 mg`."""
+        """Compare by value, since the code -99 may be spelled `-99.0`, `-99,00` or `-99 mg`."""
         if not (numbers and text[:1] in "+-−.,0123456789"):
             return False
         return cells.to_number(cells.split_unit(text)[0], self.decimal) in numbers
 
     @cached_property
     def counts(self) -> dict[str, int]:
-        """How often each text occurs, leaving out gaps."""
+        """Return how often each text occurs, leaving out gaps."""
         codes, texts = self.distinct
         pairs = zip(texts, np.bincount(codes).tolist(), strict=True)
         return {text: count for text, count in pairs if text not in cells.TEXT_GAPS}
 
     @cached_property
     def unit(self) -> str:
-        """The unit or currency that most of the values carry, as in `4.6 mg`, or `""`."""
+        """Return the unit or currency that most of the values carry, as in `4.6 mg`, or `""`."""
         if self.trained_unit is not None or self.is_typed_number:
             return self.trained_unit or ""
         texts = [text for text in self.counts if text not in cells.NUMBER_GAPS][:1000]
@@ -123,7 +125,7 @@ class Column:
         return 2 * sum(text.count(" ") > 1 for text in self.counts) > len(self.counts)
 
     def take(self, rows: np.ndarray) -> "Column":
-        """These rows, which still name their places in the file."""
+        """Return these rows, which still name their places in the file."""
         return replace(self, values=self.values.iloc[rows], place=lambda at: self.place(rows[at]))
 
     def head(self, n_rows: int) -> "Column":
@@ -134,7 +136,7 @@ class Column:
         return np.array(texts, dtype=object)[codes]
 
     def ids(self) -> np.ndarray:
-        """Text, with `""` for a gap. pandas writes 7 as `7.0` in a column that has gaps."""
+        """Return text, with `""` for a gap. pandas writes 7 as `7.0` in a column that has gaps."""
         codes, texts = self.distinct
         names = [
             text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text for text in texts
@@ -153,7 +155,7 @@ class Column:
             raise self.refusal(int(np.argmin(is_valid)), problem)
 
     def numbers(self, may_be_categories: bool = False) -> np.ndarray:
-        """Float64 values with NaN for a gap. Other text and infinity are refused."""
+        """Return float64 values with NaN for a gap. Other text and infinity are refused."""
         if self.is_typed_number:
             numbers = self.values.to_numpy(dtype=np.float64, na_value=np.nan)
             if self.na:
@@ -171,7 +173,7 @@ class Column:
         return numbers
 
     def rough_numbers(self) -> np.ndarray:
-        """NaN for whatever isn't a finite number."""
+        """Return NaN for whatever isn't a finite number."""
         if self.is_typed_number and not self.na:
             numbers = self.values.to_numpy(dtype=np.float64, na_value=np.nan)
         else:
@@ -197,7 +199,9 @@ class Column:
         return advice
 
     def is_meant_as_numbers(self) -> bool:
-        """True when the text is mostly numbers, so that what is left is a mistake to report."""
+        """Return True when the text is mostly numbers, so that what is left is a mistake to
+        report.
+        """
         if self.unit and len(self.counts) > _FEW_DOSES:
             units = Counter(cells.split_unit(text)[1] for text in self.counts)
             if 2 * sum(n for unit, n in units.most_common(3) if unit) > len(self.counts):
@@ -211,7 +215,9 @@ class Column:
         return most_rows or 2 * len(numeric) > len(self.counts)
 
     def _is_measurement(self) -> bool:
-        """Mostly numbers, which are neither levels such as `2` and `3+` nor ids such as `136A`."""
+        """Return mostly numbers, which are neither levels such as `2` and `3+` nor ids such as
+        `136A`.
+        """
         if not self.is_meant_as_numbers():
             return False
         strays = {
@@ -227,7 +233,7 @@ class Column:
         return not (is_numbering and sum(strays.values()) > 1)
 
     def why_no_feature(self) -> str | None:
-        """Why this column of text or dates can't be a feature, or None if it can."""
+        """Say why this column of text or dates can't be a feature, or None if it can."""
         if self.values.dtype.kind in "mM":
             return DATE
         if self.is_typed_number or (self.is_numeric and not self.is_declared_categorical):
@@ -245,7 +251,7 @@ class Column:
         return FREE_TEXT if n_levels > min(MAX_LEVELS, max(20, n_filled // 2)) else None
 
     def levels(self) -> tuple[str, ...] | None:
-        """The categories, sorted, or None for a column of numbers."""
+        """Return the categories, sorted, or None for a column of numbers."""
         if self.is_declared_categorical:
             return tuple(sorted(self.counts)) or None
         if self.is_numeric or self._is_measurement():
@@ -253,7 +259,9 @@ class Column:
         return tuple(sorted(set(cells.usual_spellings(self.counts).values())))
 
     def codes(self, levels: Sequence[str]) -> tuple[np.ndarray, list[str]]:
-        """Each row's position in `levels`, and the texts that aren't there and became NaN."""
+        """Return each row's position in `levels`, and the texts that aren't there and
+        became NaN.
+        """
         codes, texts = self.distinct
         found = find_levels(texts, levels)
         unseen = [
@@ -265,20 +273,22 @@ class Column:
 
 
 class Coding(NamedTuple):
-    """How training read a column: as categories with these levels, or as numbers in this unit."""
+    """Describe how training read a column: as categories with these levels, or as numbers in this
+    unit.
+    """
 
     levels: Sequence[str] | None = None
     unit: str = ""
 
     def apply(self, column: Column) -> tuple[np.ndarray, list[str]]:
-        """The column's numbers or codes, and the levels that training never saw."""
+        """Return the column's numbers or codes, and the levels that training never saw."""
         if self.levels is None:
             return replace(column, trained_unit=self.unit).numbers(), []
         return column.codes(self.levels)
 
 
 def learn_coding(column: Column, as_categories: bool = False) -> tuple[Coding, np.ndarray] | str:
-    """How to read a column, and its values so read. Or else why it can't be a feature."""
+    """Return how to read a column, and its values so read. Or else why it can't be a feature."""
     if not as_categories and (reason := column.why_no_feature()):
         return reason
     if levels := tuple(sorted(column.counts)) if as_categories else column.levels():
@@ -293,7 +303,9 @@ def codings(
 
 
 def find_levels(texts: Sequence[str], levels: Sequence[str]) -> list[int | None]:
-    """Each text's position in `levels`. If absent, `male` finds `Male` and `1.0` finds `1`."""
+    """Return each text's position in `levels`. If absent, `male` finds `Male` and `1.0`
+    finds `1`.
+    """
 
     exact = {level: position for position, level in enumerate(levels)}
     similar: dict[str, int | None] = {}
@@ -306,7 +318,9 @@ def find_levels(texts: Sequence[str], levels: Sequence[str]) -> list[int | None]
 
 
 def gap_numbers(na: Sequence[str], dtype: Any = None) -> list[float]:
-    """The user's words for a gap that are numbers, such as -999, as this type rounds them."""
+    """Return the user's words for a gap that are numbers, such as -999, as this type rounds
+    them.
+    """
     found = (cells.to_number(word.replace(",", ".")) for word in na)
     numbers = [number for number in found if number is not None]
     return np.array(numbers, np.float32).tolist() if dtype == np.float32 else numbers

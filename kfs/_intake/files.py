@@ -1,4 +1,4 @@
-"""Opening a data file, with its labels file, as tables that have a row for each sample."""
+"""Open a data file, with its labels file, as tables that have a row for each sample."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,4 +1,6 @@
-"""Data frames of any library: their columns, and the names that those would have in a file."""
+"""Provide data frames of any library: their columns, and the names that those would have in
+a file.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +15,7 @@ from kfs._intake.columns import Column
 
 
 def as_pandas(rows: Any) -> pd.DataFrame | None:
-    """A frame of any library as one of pandas, or None for what isn't a frame."""
+    """Return a frame of any library as one of pandas, or None for what isn't a frame."""
     if isinstance(rows, pd.DataFrame):  # whose labels may repeat, which narwhals refuses
         return rows
     rows = pa.table(rows) if isinstance(rows, pa.RecordBatch) else rows
@@ -22,13 +24,13 @@ def as_pandas(rows: Any) -> pd.DataFrame | None:
 
 
 def is_unnamed(frame: pd.DataFrame) -> bool:
-    """True for the 0, 1, 2, … that pandas gives the columns of an array."""
+    """Return True for the 0, 1, 2, … that pandas gives the columns of an array."""
     labels = frame.columns
     return labels.dtype.kind in "iu" and labels.equals(pd.RangeIndex(len(labels)))
 
 
 def frame_names(frame: pd.DataFrame) -> tuple[str, ...]:
-    """The names that the columns would have in a file: the label 400 is `"400"`."""
+    """Return the names that the columns would have in a file: the label 400 is `"400"`."""
     if is_unnamed(frame):
         return tuple(cells.positional_names(frame.shape[1]))
     labels = frame.columns.astype(str) if frame.columns.dtype.kind in "fM" else frame.columns

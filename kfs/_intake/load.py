@@ -1,4 +1,4 @@
-"""From a user's files to a `Dataset`, with an account of what was understood."""
+"""Go from a user's files to a `Dataset`, with an account of what was understood."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -143,7 +143,7 @@ def load_cohort(
 
 
 def load_example(options: ReadOptions) -> Loaded:
-    """scikit-learn's digits."""
+    """Return scikit-learn's digits."""
     from sklearn.datasets import load_digits
 
     digits = load_digits()
@@ -155,7 +155,7 @@ def load_example(options: ReadOptions) -> Loaded:
 
 
 def read_pairs(path: Path) -> list[tuple[str, str]]:
-    """The rows of a small two-column table. A header comes back like any other row."""
+    """Return the rows of a small two-column table. A header comes back like any other row."""
     table = read_table(path, ReadOptions(header=False, lists_features=True))
     if len(table.names) != 2:
         raise InputError(f"{table.source} needs two columns, and has {len(table.names):,}.")
@@ -178,7 +178,10 @@ def _check(target: Target, source: str, notes: list[str]) -> None:
 
 
 def _target_positions(roles: Roles) -> set[int]:
-    """The targets in the data file. A copy there of a target from the labels file is one too."""
+    """Return the targets in the data file.
+
+    A copy there of a target from the labels file is one too.
+    """
     table = roles.data
     found = {place.position for place in roles.targets if place.table is table}
     if table.named and roles.labels is not None and roles.labels.named:
@@ -187,7 +190,7 @@ def _target_positions(roles: Roles) -> set[int]:
 
 
 def _reasons(labelled: Labelled, options: ReadOptions, kept: set[int]) -> dict[int, str]:
-    """Why columns of the data file are no features, before their values are read."""
+    """Say why columns of the data file are no features, before their values are read."""
     roles, table = labelled.roles, labelled.roles.data
     added = bookkeeping_columns(table.names[: table.n_candidates])
     reasons = {position: why for position, why in added.items() if position not in kept}

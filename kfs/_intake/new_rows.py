@@ -1,4 +1,4 @@
-"""Reading the rows to predict: only the model's columns, a block at a time."""
+"""Read the rows to predict: only the model's columns, a block at a time."""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ from kfs._intake.tables.table import Table
 
 @dataclass(frozen=True)
 class NewRows:
-    """Some consecutive rows of the file."""
+    """Represent some consecutive rows of the file."""
 
     X: np.ndarray | sparse.csr_array  # the model's inputs in order, but for those in `texts`
     ids: Column | None
@@ -77,7 +77,9 @@ def _described_values(
     notes: list[str],
     warnings: list[str],
 ) -> tuple[dict[int, np.ndarray], int | None]:
-    """The inputs from the labels file or `obs`, for every row, and the id that joined them."""
+    """Return the inputs from the labels file or `obs`, for every row, and the id that
+    joined them.
+    """
     roles, data, labels = opened.roles, opened.roles.data, opened.roles.labels
     if labels and all(place.table is data for place in opened.described.values()):
         raise InputError(f"{labels.source} has no covariate of this model. Leave out --labels.")
@@ -111,7 +113,7 @@ def _has_empty_row(table: Table) -> bool:
 
 
 def _narrowed(table: Table, positions: list[int]) -> Iterable[tuple[Table, list[int]]]:
-    """The table in blocks that fit in memory, each with where these columns are in it."""
+    """Return the table in blocks that fit in memory, each with where these columns are in it."""
     if not isinstance(table, ParquetTable):
         return [(table, positions)]
     distinct, local = np.unique(positions, return_inverse=True)

@@ -1,4 +1,4 @@
-"""What the user said about a file."""
+"""Describe what the user said about a file."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -58,7 +58,7 @@ class ReadOptions:
 
     @property
     def layout_flags(self) -> dict[str, Any]:
-        """The flags that were given about the layout, as a model records them."""
+        """Return the flags that were given about the layout, as a model records them."""
         flags = ("transpose", "header", "sep", "decimal", "encoding", "sheet", "layer")
         given = {flag: getattr(self, flag) for flag in flags}
         return {flag: item for flag, item in given.items() if item != getattr(ReadOptions, flag)}
@@ -67,7 +67,10 @@ class ReadOptions:
         return self.trained.get("flags", {}).get(flag)
 
     def decimal_mark(self, found: str | None, separator: str | None) -> str | None:
-        """The flag, else the mark that the cells point to. Training's settles a file like its."""
+        """Return the flag, else the mark that the cells point to.
+
+        Training's settles a file like its.
+        """
         if self.trained.get("sep") == separator:
             found = self.trained_flag("decimal") or found or self.trained.get("decimal")
         return self.decimal or found or self.trained_flag("decimal")
@@ -89,7 +92,7 @@ class ReadOptions:
 
     @property
     def expected(self) -> list[str]:
-        """Every name that may be in the header. They help to find it, and the sheet."""
+        """Return every name that may be in the header. They help to find it, and the sheet."""
         long = self.long.split(",") if self.long else self.trained.get("long", ())
         names = [*self.columns, *self.role_names, *self.named_drops, *map(str.strip, long)]
         return [name for name in dict.fromkeys(names) if name]

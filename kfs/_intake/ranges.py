@@ -1,4 +1,4 @@
-"""Noticing new rows that are unlike those a model was trained on."""
+"""Notice new rows that are unlike those a model was trained on."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,7 +18,7 @@ BY_CHANCE = 0.05  # a blank column is accepted if training's gaps would leave it
 
 
 class Tally:
-    """The range and the distribution of some columns, from a block of rows at a time."""
+    """Represent the range and the distribution of some columns, from a block of rows at a time."""
 
     def __init__(self, names: Sequence[str], categories: Mapping[str, Sequence[str]]) -> None:
         self._names, self._n_rows = names, 0
@@ -105,7 +105,7 @@ class RangeWatch:
         self.add_normalised(self._card.normalised(inputs))
 
     def add_normalised(self, columns: np.ndarray) -> None:
-        """Like `add`, for rows whose counts are already log counts per million."""
+        """Work like `add`, for rows whose counts are already log counts per million."""
         self._n_rows += len(columns)
         self._is_blank &= np.isnan(columns).all(axis=0)
         is_unmeasured = self._card.is_unmeasured(columns)
@@ -120,7 +120,7 @@ class RangeWatch:
 
     @property
     def has_blank_column(self) -> bool:
-        """So far. More rows may yet fill it."""
+        """Tell whether a column is blank so far. More rows may yet fill it."""
         return bool(self._n_rows and self._is_blank.any())
 
     def refuse_blank_columns(self, rows: str = "The rows") -> None:

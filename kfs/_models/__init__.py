@@ -1,1 +1,1 @@
-"""The models that ship, their training, and the baselines that they are compared with."""
+"""Provide the models that ship, their training, and the baselines that they are compared with."""

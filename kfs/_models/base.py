@@ -1,4 +1,4 @@
-"""What follows a selection in one fit: its models, and their outputs for held-out rows."""
+"""Describe what follows a selection in one fit: its models, and their outputs for held-out rows."""
 
 from dataclasses import dataclass
 
@@ -23,11 +23,11 @@ class Models:
     on_curve: list[Selection]  # largest first
 
     def panel(self) -> Panel:
-        """The full model on the chosen columns."""
+        """Return the full model on the chosen columns."""
         raise NotImplementedError
 
     def curve_panels(self) -> list[Panel]:
-        """A quicker model for each size on the curve."""
+        """Return a quicker model for each size on the curve."""
         raise NotImplementedError
 
     def curve(self, data: Dataset, rows: np.ndarray) -> tuple[SizeScore, ...]:

@@ -1,4 +1,4 @@
-"""What a panel is compared with: chance, two lassos and trees, in the family's view."""
+"""Describe what a panel is compared with: chance, two lassos and trees, in the family's view."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""How far the final model's parts can be believed, by the rows that they didn't see."""
+"""Work out how far the final model's parts can be believed, by the rows that they didn't see."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ from kfs._encoding.training_set import HELD_CELLS, TrainingSet
 def stack(
     held: TrainingSet, parts: np.ndarray, base: np.ndarray, scale: float, prior: Stacking
 ) -> np.ndarray:
-    """The weights of the networks' outputs and the linear path's that suit the rows `held`.
+    """Return the weights of the networks' outputs and the linear path's that suit the rows `held`.
 
     `base` is the best constant output, and `scale` the size of a regression's residuals.
     """
@@ -38,14 +38,16 @@ def stack(
 
 
 def intercept(held: TrainingSet, outputs: np.ndarray, base: np.ndarray) -> np.ndarray:
-    """The bias with which the held-out probabilities average to the frequencies."""
+    """Return the bias with which the held-out probabilities average to the frequencies."""
     for _ in range(5):
         base = base + held.data.target.bias_step(base + outputs, held.targets.y, held.weights)
     return base
 
 
 def selection_optimism(training: TrainingSet, columns: np.ndarray, groups: FeatureGroups) -> float:
-    """What choosing these columns may have taken from the targets, in nats an independent row."""
+    """Return what choosing these columns may have taken from the targets, in nats an independent
+    row.
+    """
     is_chosen, is_offered = np.zeros((2, len(groups.required)), bool)
     is_chosen[groups.of_column[columns]] = True
     is_offered[groups.of_column[training.schema.varying]] = True
@@ -63,7 +65,8 @@ def shrinkages(
     optimisms: Sequence[float],
     rng: np.random.Generator,
 ) -> list[float]:
-    """For each panel, the factor on the outputs that takes out the optimism from choosing it.
+    """Return, for each panel, the factor on the outputs that takes out the optimism from choosing
+    it.
 
     The columns were chosen on every row, so the model's held-out correlation flatters it.
     Chance can explain only so much of that. Where it could explain a lot, a quick linear selector
@@ -100,7 +103,7 @@ def _shares_that_repeat(
     roots, shares = np.sqrt(seen), (seen / seen.sum(axis=1, keepdims=True).clip(1e-30)).mT
 
     def predictions(x: np.ndarray) -> np.ndarray:
-        """Of a ridge in each fold, on that fold's inputs."""
+        """Return, of a ridge in each fold, on that fold's inputs."""
         x, strength = x - shares @ x, recipe.PROXY_RIDGE * n_rows
         taught, y = roots * x, roots * signal
         if x.shape[2] > n_rows:

@@ -1,4 +1,4 @@
-"""The final model's networks. Each leaves out one fold of the training rows.
+"""Provide the final model's networks. Each leaves out one fold of the training rows.
 
 The members of an ensemble, and the ensembles of several panels, train as one batch.
 """
@@ -20,7 +20,7 @@ BATCHED_WEIGHTS = 40_000  # a larger batch of models leaves the processor's cach
 
 
 class Lesson(NamedTuple):
-    """What one ensemble learns."""
+    """Hold what one ensemble learns."""
 
     inputs: np.ndarray  # of the training set's schema
     y: np.ndarray  # for every training row
@@ -43,7 +43,8 @@ def train_ensembles(
     rng: np.random.Generator,
     quick: bool = False,
 ) -> list[tuple[Network, np.ndarray]]:
-    """For each lesson, the members' mean as one network, and their held-out outputs for `x`.
+    """Return, for each lesson, the members' mean as one network, and their held-out outputs for
+    `x`.
 
     `x` has the inputs of all the training rows, or of a sample. Network and outputs are centred.
     A row that no member left out has NaN.
@@ -84,7 +85,7 @@ def train_ensembles(
 def _schedule(
     training: TrainingSet, n_folds: int, settings: Settings, quick: bool
 ) -> tuple[int, tuple[int, ...], np.ndarray]:
-    """How many members leave a fold out, their layers' widths, and the rate of each step."""
+    """Return how many members leave a fold out, their layers' widths, and the rate of each step."""
     n_rows, schema = len(training.rows), training.schema
     # Just enough members to hold out the rows that stacking needs. They share width and steps.
     share = max(recipe.HELD_ROWS / n_rows, recipe.HELD_GROUPS / training.n_groups)
@@ -107,7 +108,7 @@ def _schedule(
 
 
 def _noises(training: TrainingSet, x: np.ndarray, lessons: Sequence[Lesson]) -> np.ndarray:
-    """For each lesson, a scale for the noise on each input.
+    """Return, for each lesson, a scale for the noise on each input.
 
     Like a kernel's bandwidth, it falls with the rows, and faster in few dimensions. It grows with
     the optimism from choosing the columns, and is small for an input that is mostly zeros.
@@ -174,7 +175,7 @@ def _trained(
 
 
 def _mean(members: Sequence[Network]) -> Network:
-    """Networks with one hidden layer, side by side."""
+    """Return networks with one hidden layer, side by side."""
     firsts, lasts = zip(*(member.kernels for member in members), strict=True)
     hidden_biases, last_biases = zip(*(member.biases for member in members), strict=True)
     kernels = (np.hstack(firsts), np.vstack(lasts) / len(members))

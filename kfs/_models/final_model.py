@@ -1,4 +1,4 @@
-"""The model that ships: a linear path and a few small networks, stacked and calibrated.
+"""Provide the model that ships: a linear path and a few small networks, stacked and calibrated.
 
 The networks each leave out some rows, which then say how far each part can be believed. Side by
 side, with the linear path around them, they are one network.
@@ -28,7 +28,9 @@ QUICK_BINS = (recipe.BINS, 3, 2, 0)  # few choices, so that panels share an enco
 
 
 class _Sample(NamedTuple):
-    """The rows that all but the networks learn from, with the inputs of several panels."""
+    """Represent the rows that all but the networks learn from, with the inputs of several
+    panels.
+    """
 
     training: TrainingSet
     schema: Schema
@@ -63,7 +65,9 @@ def fit_models(
     seed: int,
     quick: bool = False,
 ) -> list[Model]:
-    """A model for each set of columns. List them from the largest down, so that they share work.
+    """Return a model for each set of columns.
+
+    List them from the largest down, so that they share work.
 
     A `quick` model, which is for the curve, has one narrower network that takes fewer steps.
     """
@@ -134,7 +138,10 @@ def _linear_path(sample: _Sample, columns: np.ndarray, widest: Ridge) -> _Linear
 
 
 def _goals(training: TrainingSet, sample: _Sample, paths: list[_LinearPath]) -> list[np.ndarray]:
-    """What the networks are trained toward. For numbers, that is what the linear path misses."""
+    """Return what the networks are trained toward.
+
+    For numbers, that is what the linear path misses.
+    """
     y = training.targets.y
     if not training.data.target.is_least_squares:
         return [y] * len(paths)

@@ -1,4 +1,4 @@
-"""A trained panel as a Keras model that takes raw values."""
+"""Provide a trained panel as a Keras model that takes raw values."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,6 @@
-"""The two lassos that a panel is compared with: one of its size, and one that chooses its own."""
+"""Provide the two lassos that a panel is compared with: one of its size, and one that chooses its
+own.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -109,7 +111,10 @@ def lasso_inputs(
     kept: np.ndarray,
     n_columns: int,
 ) -> np.ndarray:
-    """A mask of the inputs of the first columns to enter the path. Kept ones aren't penalised."""
+    """Return a mask of the inputs of the first columns to enter the path.
+
+    Kept ones aren't penalised.
+    """
     n_wanted = n_columns - len(np.unique(column[kept]))
     if n_wanted <= 0 or n_columns >= len(np.unique(column)):
         return kept | (n_wanted > 0)

@@ -1,4 +1,4 @@
-"""The linear model of a panel, with its target's link. It does without TensorFlow."""
+"""Provide the linear model of a panel, with its target's link. It does without TensorFlow."""
 
 import warnings
 from dataclasses import replace
@@ -56,7 +56,7 @@ def fit_linear(
 def linear_network(
     training: TrainingSet, x: np.ndarray, ridge: Ridge | None = None, factor: float = 1.0
 ) -> Network:
-    """One layer from `x` to what the target's head takes, with its slopes times `factor`.
+    """Return one layer from `x` to what the target's head takes, with its slopes times `factor`.
 
     `x` has every training row. `ridge` is the least-squares fit, which sets the penalty.
     """
@@ -101,7 +101,7 @@ def _without_intercept(model: Model) -> Model:
 def _fit(
     target: Target, on: TrainingSet, x: np.ndarray, ridge: Ridge, penalty: float, factor: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel and the bias for the centred inputs `x`."""
+    """Return the kernel and the bias for the centred inputs `x`."""
     level = target.constant_output(on.targets.y, on.weights) + ridge.bias
     kernel = factor * ridge.kernel
     scale, offset = on.to_link(x @ kernel + level)
@@ -174,7 +174,7 @@ def _(
 def _quietly(
     model: LogisticRegression | PoissonRegressor, x: np.ndarray, y: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """Its slopes, as inputs × outputs."""
+    """Return its slopes, as inputs × outputs."""
     with warnings.catch_warnings(), np.errstate(over="ignore", invalid="ignore"):
         warnings.simplefilter("ignore", ConvergenceWarning)
         return np.atleast_2d(
@@ -183,7 +183,10 @@ def _quietly(
 
 
 def _bias(on: TrainingSet, outputs: np.ndarray) -> np.ndarray:
-    """The bias that suits these outputs best. A class that the rows lack gets almost nothing."""
+    """Return the bias that suits these outputs best.
+
+    A class that the rows lack gets almost nothing.
+    """
     target, y, weights = on.data.target, on.targets.y, on.weights.astype(float)
     bias = target.constant_output(y, weights)
     for _ in range(200 if outputs.any() else 0):

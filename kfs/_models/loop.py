@@ -1,4 +1,4 @@
-"""The compiled training loop: many steps to a call, for any number of inputs.
+"""Provide the compiled training loop: many steps to a call, for any number of inputs.
 
 The loop holds no weights. They go in and come out as tensors, so one trace serves every fold,
 every width of the shrinking path, and several threads at once.
@@ -27,7 +27,7 @@ EXECUTOR = "SINGLE_THREADED_EXECUTOR"
 
 
 class Signature(NamedTuple):
-    """All that a trace depends on. A `tf.cond` in its place can hang two threads."""
+    """Represent all that a trace depends on. A `tf.cond` in its place can hang two threads."""
 
     target: type[Target]
     n_outputs: int
@@ -54,7 +54,7 @@ class Rows(NamedTuple):
 
 
 class Steps(NamedTuple):
-    """One entry a step."""
+    """Hold one entry for each step."""
 
     batches: tf.Tensor  # row positions
     rates: tf.Tensor
@@ -102,7 +102,7 @@ def _trace(signature: Signature) -> tf.types.experimental.ConcreteFunction:
 
 
 def batches(rows: Rows, steps: Steps) -> Callable[[], tuple[tf.Tensor, ...]]:
-    """A function that gives the next step's x, y, weights, rate and noise offset."""
+    """Return a function that gives the next step's x, y, weights, rate and noise offset."""
 
     def take(positions: tf.Tensor, *rest: tf.Tensor) -> tuple[tf.Tensor, ...]:
         parts = (rows.x, rows.y, rows.weights)
@@ -169,7 +169,7 @@ def _gradients(
     y: tf.Tensor,
     row_weights: tf.Tensor,
 ) -> list[tf.Tensor]:
-    """Backpropagation through ReLU layers, for weights of any shape."""
+    """Return backpropagation through ReLU layers, for weights of any shape."""
     kernels, biases, inputs = weights[::2], weights[1::2], [x]
     for kernel, bias in zip(kernels[:-1], biases, strict=False):
         inputs.append(tf.nn.relu(inputs[-1] @ kernel + bias))
@@ -188,7 +188,7 @@ def _gradients(
 def _mean_squares(
     weights: Sequence[tf.Tensor], reads: tf.Tensor | None
 ) -> Callable[[Sequence[tf.Tensor]], tf.Tensor]:
-    """A function for Adam's g². Each model has its own, over the entries that it trains."""
+    """Return a function for Adam's g². Each model has its own, over the entries that it trains."""
     if reads is None:
         halves = tf.cast(tf.stack(list(map(tf.size, weights))), "float32") / 2
         return lambda gradients: tf.stack(list(map(tf.nn.l2_loss, gradients))) / halves

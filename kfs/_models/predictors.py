@@ -1,4 +1,4 @@
-"""The models of a fit that has a target."""
+"""Provide the models of a fit that has a target."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -103,7 +103,7 @@ class Predictors(Models):
         return fit_models(training, panels, settings, seed, quick)
 
     def _no_model(self) -> Model:
-        """Stands in the result of a run that selected nothing. It is never asked to predict."""
+        """It stands in the result of a run that selected nothing. It is never asked to predict."""
         target = self.training.data.target
         network = Network((np.zeros((0, target.n_outputs)),), (np.zeros(target.n_outputs),))
         return Model(target.task, self.training.schema.take(np.empty(0, int)), network)

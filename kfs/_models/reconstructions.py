@@ -1,4 +1,4 @@
-"""The models of a fit without a target, with PCA and random columns beside them."""
+"""Provide the models of a fit without a target, with PCA and random columns beside them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -60,7 +60,7 @@ class Reconstructions(Models):
 
     @cached_property
     def _random_columns(self) -> dict[int, np.ndarray]:
-        """By size, the columns of as many groups: the required ones, and others by lot."""
+        """Return, by size, the columns of as many groups: the required ones, and others by lot."""
         groups, rng = self.settings.feature_groups, np.random.default_rng([self.seed, 1])
         order = rng.permutation(groups.usable(self.training.schema.varying))
         order = order[np.argsort(~groups.required[order], kind="stable")]
@@ -82,7 +82,7 @@ class Reconstructions(Models):
         return self._decoders.with_network(linear, self._components, self.settings, rng)
 
     def _rivals(self) -> dict[int, Rebuilds]:
-        """By size: as many random columns, and as many principal components."""
+        """Return, by size: as many random columns, and as many principal components."""
         widths = {each.size: len(each.columns) for each in (*self.on_curve, self.chosen)}
         scale, rng = self._scale, np.random.default_rng([self.seed, 4])
         axes = plain_axes(self.training, scale, max(widths.values()), rng)

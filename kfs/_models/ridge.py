@@ -1,4 +1,4 @@
-"""The final model's linear path: ridge regressions, in closed form."""
+"""Provide the final model's linear path: ridge regressions, in closed form."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,14 +26,18 @@ class Ridge(NamedTuple):
     strength: float
 
     def among(self, own: np.ndarray) -> "Ridge":
-        """With a kernel for more inputs, of which the mask `own` marks those that it reads."""
+        """Widen the kernel to more inputs, of which the mask `own` marks those that
+        it reads.
+        """
         kernel = np.zeros((len(own), self.kernel.shape[1]))
         kernel[own] = self.kernel
         return self._replace(kernel=kernel)
 
 
 class RidgeTask(NamedTuple):
-    """Centred targets with NaN for a gap, and how rows are held out: by `folds`, or one by one."""
+    """Represent centred targets with NaN for a gap, and how rows are held out: by `folds`, or one
+    by one.
+    """
 
     y: np.ndarray
     weights: np.ndarray
@@ -63,7 +67,10 @@ class RidgeTask(NamedTuple):
         return float(total / max(np.count_nonzero(self.y == self.y), 1)) + 1e-12
 
     def ridge(self, x: np.ndarray) -> Ridge:
-        """The ridge whose held-out predictions are best. `RidgeCV` is too slow for the curve."""
+        """Return the ridge whose held-out predictions are best.
+
+        `RidgeCV` is too slow for the curve.
+        """
         if not 0 < min(x.shape) <= recipe.LARGEST_RIDGE:
             level, kernel = (
                 known_mean(self.y, self.weights),
@@ -95,7 +102,7 @@ class RidgeTask(NamedTuple):
     def robustly(
         self, target: Target, fit: Callable[["RidgeTask"], Ridge]
     ) -> tuple["RidgeTask", Ridge]:
-        """Iteratively reweighted least squares, if the target's loss asks for it."""
+        """Return iteratively reweighted least squares, if the target's loss asks for it."""
         task, residuals = self, self.y
         for _ in range(ROBUST_STEPS):
             if ((factors := target.robust_weights(residuals)) == 1).all():
@@ -105,12 +112,12 @@ class RidgeTask(NamedTuple):
         return task, fitted
 
     def straight_ridge(self, schema: Schema, raw: np.ndarray) -> Ridge:
-        """A ridge that reads the columns' values alone."""
+        """Return a ridge that reads the columns' values alone."""
         is_value = value_inputs(schema)
         return self.ridge(schema.take(np.flatnonzero(is_value)).encode(raw)).among(is_value)
 
     def blend(self, first: Ridge, second: Ridge) -> Ridge:
-        """The mixture of the two whose held-out predictions are best."""
+        """Return the mixture of the two whose held-out predictions are best."""
         step = second.held_out - first.held_out
         step = np.where(np.isnan(self.y), 0, step)
         gain, length = (
@@ -126,7 +133,7 @@ class RidgeTask(NamedTuple):
 def inputs_and_ridge(
     raw: np.ndarray, plain: Schema, task: RidgeTask, target: Target, n_bins: int
 ) -> tuple[Schema, Ridge, RidgeTask]:
-    """The inputs, a ridge on their values alone, and the task with that ridge's weights.
+    """Return the inputs, a ridge on their values alone, and the task with that ridge's weights.
 
     Far values count as outliers, unless a straight line plainly goes on through them.
     """
@@ -142,7 +149,9 @@ def inputs_and_ridge(
 
 
 def _ridges(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The kernel, the bias and the rows' leverages, for each of the strengths, which come last."""
+    """Return the kernel, the bias and the rows' leverages, for each of the strengths, which come
+    last.
+    """
     mean, level = (np.average(values, axis=0, weights=weights) for values in (x, y))
     scaled, is_tall = (x - mean) * np.sqrt(weights)[:, None], len(x) >= x.shape[1]
     path = RidgePath(scaled.T @ scaled if is_tall else scaled @ scaled.T, len(x))

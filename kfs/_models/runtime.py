@@ -1,4 +1,4 @@
-"""Loading TensorFlow. It takes seconds, so this comes only when something trains or exports."""
+"""Load TensorFlow. It takes seconds, so this comes only when something trains or exports."""
 
 import gc
 import os

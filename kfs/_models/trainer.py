@@ -1,4 +1,4 @@
-"""A network in training, with the rows that it learns from."""
+"""Provide a network in training, with the rows that it learns from."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -25,7 +25,9 @@ _PENALTIES = {"frobenius": Frobenius, "l21": L21, "l21m2": L21m2}
 
 
 class Members(NamedTuple):
-    """What sets the networks of one batch apart. In each, a first axis of 1 serves them all."""
+    """Hold what sets the networks of one batch apart. In each, a first axis of 1 serves
+    them all.
+    """
 
     y: np.ndarray  # models × training rows × targets
     sees: np.ndarray  # models × training rows
@@ -33,7 +35,7 @@ class Members(NamedTuple):
 
 
 class Trainer:
-    """Feeds the compiled loop, and carries the optimizer's state from call to call.
+    """It feeds the compiled loop, and carries the optimizer's state from call to call.
 
     With `members`, the network's arrays have a leading axis of models, and its biases are rows.
     """
@@ -66,11 +68,11 @@ class Trainer:
 
     @property
     def pull(self) -> np.ndarray:
-        """The direction in which the loss has lately pulled the first kernel."""
+        """Return the direction in which the loss has lately pulled the first kernel."""
         return -np.asarray(self._state.moments.means[0])
 
     def residual(self) -> float:
-        """The typical size of the gradient that one row sends back."""
+        """Return the typical size of the gradient that one row sends back."""
         x, y = (values[:: len(values) // 1000 + 1] for values in (self.rows.x, self.rows.y))
         return self._training.data.target.residual(y, lambda: self.network(x))
 
@@ -161,7 +163,9 @@ def _noise(log2_size: int) -> tf.Tensor:
 
 
 def penalties_of(settings: Settings, alpha: float, decay: float) -> list[Penalty | None]:
-    """The settings' penalty on the first kernel, and weight decay on those that it spares."""
+    """Return the settings' penalty on the first kernel, and weight decay on those that it
+    spares.
+    """
     if settings.penalty == "none":
         return [None, None]
     first = _PENALTIES[settings.penalty](alpha) if alpha else None
@@ -171,7 +175,7 @@ def penalties_of(settings: Settings, alpha: float, decay: float) -> list[Penalty
 def initial_network(
     n_inputs: int, widths: tuple[int, ...], rng: np.random.Generator, first_gain: float = 1.0
 ) -> Network:
-    """Glorot's initialisation."""
+    """Return Glorot's initialisation."""
     kernels = [
         rng.standard_normal((fan_in, fan_out), "f4") * np.float32(np.sqrt(2 / (fan_in + fan_out)))
         for fan_in, fan_out in zip((n_inputs, *widths), widths, strict=False)
@@ -181,5 +185,5 @@ def initial_network(
 
 
 def falling_rates(peak: float, n_steps: int) -> np.ndarray:
-    """Half a cosine wave, from `peak` down to zero."""
+    """Return half a cosine wave, from `peak` down to zero."""
     return peak * np.cos(np.linspace(0, np.pi / 2, n_steps, endpoint=False)) ** 2

@@ -1,4 +1,4 @@
-"""The trees that a panel is compared with: a forest or, on a long table, boosted trees."""
+"""Provide the trees that a panel is compared with: a forest or, on a long table, boosted trees."""
 
 from collections.abc import Callable
 from typing import TypeAlias

@@ -1,1 +1,1 @@
-"""A run or a validation as one self-contained HTML page."""
+"""Provide a run or a validation as one self-contained HTML page."""

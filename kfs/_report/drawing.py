@@ -1,4 +1,4 @@
-"""The look that the figures share, and their way into the page."""
+"""Provide the look that the figures share, and their way into the page."""
 
 import io
 import re
@@ -30,7 +30,8 @@ _STYLE = {
 
 @dataclass(frozen=True)
 class Drawing:
-    """How to draw a figure, on fresh axes that stand one above the other for each of `heights`.
+    """Describe how to draw a figure, on fresh axes that stand one above the other for each of
+    `heights`.
 
     `left` is a fixed margin, as a share of the width. Measuring the labels would be slow.
     """
@@ -83,7 +84,10 @@ def short(name: object, most: int = 24) -> str:
 
 
 def log_scale(axes: Axes, which: str) -> None:
-    """On the "x" or "y" axis, or both. The usual labels are in math text, which is turned off."""
+    """Use a log scale on the "x" or "y" axis, or both.
+
+    The usual labels are in math text, which is turned off.
+    """
     for name in which:
         axes.set(**{f"{name}scale": "log"})
         axis = getattr(axes, f"{name}axis")

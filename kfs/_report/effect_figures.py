@@ -1,4 +1,4 @@
-"""For each leading column, what it does to the model above, and its values below."""
+"""Show, for each leading column, what it does to the model above, and its values below."""
 
 from functools import singledispatch
 from typing import NamedTuple
@@ -16,7 +16,7 @@ DRAWN_COLUMNS, DRAWN_ROWS, DRAWN_CLASSES = 8, 300, 5
 
 
 class View(NamedTuple):
-    """How to draw a kind of target."""
+    """Describe how to draw a kind of target."""
 
     curves: np.ndarray  # the outputs to draw
     colors: list[str]  # of those
@@ -25,7 +25,7 @@ class View(NamedTuple):
 
 
 def effect_figures(run: Run) -> dict[str, Drawing]:
-    """A column's name -> its figure."""
+    """Return a column's name -> its figure."""
     features, data = run.features[:DRAWN_COLUMNS], run.data
     if not (features and run.evidence.effects):
         return {}

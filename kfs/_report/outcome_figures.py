@@ -1,4 +1,4 @@
-"""Figures of how a model did on rows that it hadn't seen."""
+"""Provide figures of how a model did on rows that it hadn't seen."""
 
 from collections.abc import Sequence
 from functools import singledispatch
@@ -19,7 +19,7 @@ DRAWN_STEPS = 500
 
 @singledispatch
 def outcome_figures(target: Target, held: HeldOut) -> dict[str, Drawing]:
-    """Title -> figure."""
+    """Return title -> figure."""
     return {}
 
 

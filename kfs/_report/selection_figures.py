@@ -1,4 +1,4 @@
-"""Figures of what was selected: the curve, the path and the pixel map."""
+"""Provide figures of what was selected: the curve, the path and the pixel map."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -108,7 +108,7 @@ def rebuilt_columns(run: Run) -> Drawing:
 
 
 def path(run: Run) -> Drawing:
-    """Each selected column's importance, in every panel that holds it."""
+    """Return each selected column's importance, in every panel that holds it."""
     panels, chosen = run.result.other_panels, run.result.panel
     sizes = [panel.size for panel in panels]
     shares = [dict(zip(p.model.columns, p.importance, strict=True)) for p in panels]
@@ -135,7 +135,7 @@ def path(run: Run) -> Drawing:
 
 
 def pixel_map(run: Run, shape: tuple[int, int] | None) -> Drawing | None:
-    """The selected pixels over the mean image, if the rows are images."""
+    """Return the selected pixels over the mean image, if the rows are images."""
     data, n_columns = run.data, len(run.data.names)
     side = round(n_columns**0.5)
     if (shape is None and (side < 8 or side**2 != n_columns)) or data.categories:
@@ -162,7 +162,9 @@ def pixel_map(run: Run, shape: tuple[int, int] | None) -> Drawing | None:
 
 
 def _is_smooth(images: np.ndarray) -> bool:
-    """Whether neighbours are alike in both directions, as pixels are and other columns aren't."""
+    """Tell whether neighbours are alike in both directions, as pixels are and other columns
+    aren't.
+    """
     spread = images.std(axis=0)
     z = (images - images.mean(axis=0)) / np.where(spread > 0, spread, 1)
     neighbours = min(np.mean(z[:, 1:] * z[:, :-1]), np.mean(z[:, :, 1:] * z[:, :, :-1]))

@@ -1,4 +1,6 @@
-"""Figures of held-out probabilities: ROC, precision against recall, calibration and net benefit."""
+"""Provide figures of held-out probabilities: ROC, precision against recall, calibration and net
+benefit.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +18,10 @@ ROWS_A_BIN, BINS = 20, (3, 10)
 
 
 class Compared(NamedTuple):
-    """A study's AUC for two classes, and its best baseline. Both are means over the folds."""
+    """Represent a study's AUC for two classes, and its best baseline.
+
+    Both are means over the folds.
+    """
 
     auc: float
     rival: str
@@ -27,7 +32,7 @@ class Compared(NamedTuple):
 def probability_figures(
     held: HeldOut, labels: Sequence[object], compared: Compared | None = None
 ) -> dict[str, Drawing]:
-    """Title -> figure. `labels` name the columns of `held.events`."""
+    """Return title -> figure. `labels` name the columns of `held.events`."""
     happened, chances = held.events
     weights, happened = held.weights[:, None] * ~np.isnan(happened), np.nan_to_num(happened)
     columns = zip(labels[:DRAWN_CURVES], happened.T, chances.T, weights.T, strict=False)

@@ -1,1 +1,1 @@
-"""The ways to choose columns. The default is in `shrinking_path`."""
+"""Provide the ways to choose columns. The default is in `shrinking_path`."""

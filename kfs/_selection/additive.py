@@ -1,4 +1,4 @@
-"""A ranking by componentwise boosting of an additive model (Bühlmann and Yu).
+"""Provide a ranking by componentwise boosting of an additive model (Bühlmann and Yu).
 
 On half of a small table it sees weak separate effects that a network misses. It is blind to
 interactions, so q-values take it together with the path.
@@ -17,7 +17,7 @@ MOST_CELLS, FEWEST_INPUTS = 2_000_000, 2000  # a larger table is screened, then 
 
 
 def additive_order(training: TrainingSet, groups: FeatureGroups, seed: int) -> np.ndarray:
-    """Columns, in the order of what they add to the required ones."""
+    """Return columns, in the order of what they add to the required ones."""
     inputs, is_required = np.flatnonzero(training.schema.gain), groups.required[groups.of_column]
     relevant = training.screen(inputs, max(MOST_CELLS // len(training.rows), FEWEST_INPUTS))
     inputs = np.union1d(relevant, inputs[is_required[training.schema.column[inputs]]])

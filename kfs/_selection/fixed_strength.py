@@ -1,4 +1,4 @@
-"""The thesis's method: one strength of the penalty decides which columns stay."""
+"""Provide the thesis's method: one strength of the penalty decides which columns stay."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from kfs._selection.method import PENALTY_NAMES, Method, Sizes, all_candidates
 
 @dataclass(frozen=True)
 class FixedStrength(Method):
-    """The thesis's method. The network that selects is also the one that ships."""
+    """Represent the thesis's method. The network that selects is also the one that ships."""
 
     name = "fixed"
     has_sizes = False

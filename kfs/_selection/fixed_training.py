@@ -1,4 +1,6 @@
-"""The thesis's method: train once at a fixed strength, and let the penalty decide what stays."""
+"""Provide the thesis's method: train once at a fixed strength, and let the penalty decide what
+stays.
+"""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -64,7 +66,7 @@ def train_at_fixed_strength(
 
 
 def _effects(network: Network, x: np.ndarray) -> np.ndarray:
-    """How far the outputs move when each input is replaced by its mean.
+    """Return how far the outputs move when each input is replaced by its mean.
 
     Row norms would flatter a kept column: no penalty stops it from memorising noise, with large
     weights that mostly cancel.

@@ -1,4 +1,4 @@
-"""Choosing the columns: add the best group again and again, then try to exchange each."""
+"""Choose the columns: add the best group again and again, then try to exchange each."""
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class ForwardSelection:
         self.most = len(self._order) + int(np.count_nonzero(totals <= groups.budget))
 
     def select(self, size: int, exchanges: bool) -> Selection:
-        """As near to `size` groups as the constraints allow."""
+        """Select as near to `size` groups as the constraints allow."""
         size, groups = int(np.clip(size, self.fewest, self.most)), self._groups
         while len(self._order) < size:
             taken = self._mask(self._order)
@@ -53,7 +53,7 @@ class ForwardSelection:
         return self._mask(usable[basket])
 
     def _best(self, gains: np.ndarray, is_open: np.ndarray) -> int:
-        """Of equals, the cheaper and then the earlier."""
+        """Return, of equals, the cheaper and then the earlier."""
         choices = self._usable[is_open[self._usable]]
         choices = choices[gains[choices] >= (1 - 1e-5) * gains[choices].max()]
         return int(choices[self._costs[choices].argmin()])

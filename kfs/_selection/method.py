@@ -1,4 +1,6 @@
-"""What a method is: an object that yields ever smaller selections from some training rows."""
+"""Describe what a method is: an object that yields ever smaller selections from some
+training rows.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -27,7 +29,7 @@ PENALTY_NAMES = {
 
 
 class Sizes(NamedTuple):
-    """Which selections a fit needs."""
+    """Describe which selections a fit needs."""
 
     panel: int | None = None  # the largest that is no larger; None takes the smallest
     curve: bool = False
@@ -35,7 +37,7 @@ class Sizes(NamedTuple):
     def among(
         self, selections: Iterable[Selection], settings: Settings
     ) -> tuple[Selection, list[Selection]]:
-        """The panel's selection, and the curve's from the largest down."""
+        """Return the panel's selection, and the curve's from the largest down."""
         chosen, curve = None, []
         for position, selection in enumerate(selections):
             size = selection.size
@@ -59,11 +61,14 @@ class Method:
     def selections(
         self, training: TrainingSet, settings: Settings, seed: int, sizes: Sizes
     ) -> Iterator[Selection]:
-        """From the largest down. Only those in `sizes` are read, so the others may be skipped."""
+        """Yield selections from the largest down. Only those in `sizes` are read, so the
+        others may be
+        skipped.
+        """
         raise NotImplementedError
 
     def describe(self, settings: Settings) -> str:
-        """For the report's methods."""
+        """Describe the method for the report's methods."""
         raise NotImplementedError
 
     def check(self, data: Dataset) -> None:
@@ -78,7 +83,7 @@ class Method:
         return kind(training, settings, seed, *found)
 
     def rankings(self, training: TrainingSet, settings: Settings, seed: int) -> np.ndarray:
-        """A row for each way to rank: every column's place from 1, or infinity."""
+        """Return a row for each way to rank: every column's place from 1, or infinity."""
         sizes, importance = np.full((2, len(training.data.names)), np.inf)
         for selection in self.selections(training, settings, seed, Sizes(curve=True)):
             sizes[selection.columns] = selection.size
@@ -89,7 +94,7 @@ class Method:
 
 @dataclass(frozen=True)
 class Given(Method):
-    """Columns that were chosen already, on the same training rows."""
+    """Represent columns that were chosen already, on the same training rows."""
 
     selection: Selection
 

@@ -1,4 +1,4 @@
-"""Which column of X each input of a pipeline's selector came from."""
+"""Work out which column of X each input of a pipeline's selector came from."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The linear selector as a method: rank once, then cut the ranking shorter and shorter."""
+"""Provide the linear selector as a method: rank once, then cut the ranking shorter and shorter."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Looking inside a user's scikit-learn selector, or a pipeline that has one."""
+"""Look inside a user's scikit-learn selector, or a pipeline that has one."""
 
 import re
 from collections.abc import Iterator
@@ -58,13 +58,13 @@ def group_splitters(estimator: Any) -> dict[str, Any]:
 
 
 def takes_raw_columns(estimator: Any) -> bool:
-    """Whether it begins with a step that may fill gaps or code text, as the user sees fit."""
+    """Tell whether it begins with a step that may fill gaps or code text, as the user sees fit."""
     first = steps_of(estimator)[0]
     return isinstance(first, ColumnTransformer) or _is_ours(first)
 
 
 def takes_gaps(estimator: Any) -> bool:
-    """Whether every step accepts gaps, up to one that fills them."""
+    """Tell whether every step accepts gaps, up to one that fills them."""
     for step in steps_of(estimator):
         if "Imputer" in type(step).__name__ or isinstance(step, ColumnTransformer):
             return True

@@ -1,4 +1,4 @@
-"""Any scikit-learn selector as a method."""
+"""Provide any scikit-learn selector as a method."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence

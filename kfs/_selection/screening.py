@@ -1,4 +1,4 @@
-"""From all of a table's columns to those that the path starts from, encoded and tested."""
+"""Go from all of a table's columns to those that the path starts from, encoded and tested."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -27,7 +27,8 @@ class Screened(NamedTuple):
 
 
 def above_noise(training: TrainingSet, columns: np.ndarray) -> np.ndarray:
-    """Whether each of these columns can be told from noise: alone, beside others, or in a pair.
+    """Tell whether each of these columns can be told from noise: alone, beside others, or in a
+    pair.
 
     It allows for their having been chosen from the whole table, by any method.
     """
@@ -109,7 +110,9 @@ def _joint_relevance(
     signal: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """What each of these inputs explains beside others or in a pair, where that is significant."""
+    """Return what each of these inputs explains beside others or in a pair, where that is
+    significant.
+    """
     searched = np.sort(np.argsort(-relevance, kind="stable")[: recipe.PAIR_INPUTS])
     cells = min(HELD_CELLS // 2, recipe.STATISTICS_ROWS * len(searched))
     rows = training.encode(inputs[searched], rng, cells)
@@ -121,7 +124,7 @@ def _joint_relevance(
 
 
 def _unexplained(training: TrainingSet, plain: Schema, is_required: np.ndarray) -> np.ndarray:
-    """The centred targets, less what the required inputs explain of them.
+    """Return the centred targets, less what the required inputs explain of them.
 
     Without that, columns that only follow a covariate would look the most relevant.
     """
@@ -135,7 +138,7 @@ def _unexplained(training: TrainingSet, plain: Schema, is_required: np.ndarray) 
 
 
 def _whole_columns(training: TrainingSet, schema: Schema, explained: np.ndarray) -> Tested:
-    """For each input, the test of its whole column in all the rows. Levels add up."""
+    """Return, for each input, the test of its whole column in all the rows. Levels add up."""
     signal, source, n_independent = training.signal, schema.source, training.n_independent
     freedom = max(np.linalg.matrix_rank(signal.T @ signal, rtol=1e-8), 1)
     shares = np.where(schema.level >= 0, 1 - schema.mean, 1) * (schema.gain > 0)

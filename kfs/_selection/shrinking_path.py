@@ -1,4 +1,4 @@
-"""The default method: train a small network, drop its least useful columns, and go on.
+"""Provide the default method: train a small network, drop its least useful columns, and go on.
 
 The network's first kernel W has a row of weights for each input. It is trained on
 
@@ -68,7 +68,7 @@ class ShrinkingPath(Method):
 
 
 class _PathNetwork:
-    """The network of step 4, which keeps its weights as its inputs are taken away."""
+    """Represent the network of step 4, which keeps its weights as its inputs are taken away."""
 
     def __init__(
         self,

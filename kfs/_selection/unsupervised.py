@@ -1,4 +1,4 @@
-"""The method for a table without a target."""
+"""Provide the method for a table without a target."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

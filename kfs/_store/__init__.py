@@ -1,1 +1,1 @@
-"""What kfs writes to disk: the run folder and its checkpoints."""
+"""Describe what kfs writes to disk: the run folder and its checkpoints."""

@@ -1,4 +1,4 @@
-"""What lets a run resume: its identity, a lock on its folder, and each finished fit."""
+"""Describe what lets a run resume: its identity, a lock on its folder, and each finished fit."""
 
 import hashlib
 import json
@@ -43,7 +43,7 @@ def digest(identity: Identity) -> str:
 
 
 def fingerprint(data: Dataset) -> str:
-    """A digest of the values themselves, so a renamed or resaved file is the same data."""
+    """Return a digest of the values themselves, so a renamed or resaved file is the same data."""
     target = data.target
     total = hashlib.sha256(
         repr((data.names, data.categories, target.task, target.classes)).encode()
@@ -89,7 +89,7 @@ def claim(
 
 
 def other_version(folder: Path, identity: Identity) -> str | None:
-    """The version of kfs that began this same run in the folder, if it isn't this one."""
+    """Return the version of kfs that began this same run in the folder, if it isn't this one."""
     recorded = recorded_identity(folder) or {}
     own = dict.fromkeys([VERSION, DERIVED, "split of the data"])  # the last is of format 3
     is_same_run = digest(recorded | own) == digest(identity | own)

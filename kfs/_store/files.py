@@ -1,4 +1,4 @@
-"""Writing files so that a reader never sees half of one."""
+"""Write files so that a reader never sees half of one."""
 
 import csv
 import math
@@ -44,7 +44,7 @@ def spreadsheet_safe(text: str) -> str:
 
 
 class CsvWriter:
-    """Writes rows that end in a line feed.
+    """It writes rows that end in a line feed.
 
     Before Python 3.13, `csv` quotes only the line breaks that its rows end in. A bare carriage
     return in a cell would then start a new row in a spreadsheet, perhaps with a formula.
@@ -65,7 +65,7 @@ class CsvWriter:
 
 
 def csv_cells(column: "np.ndarray") -> Iterable[str]:
-    """Numbers with the fewest digits that give them back, and text that stays text.
+    """Return numbers with the fewest digits that give them back, and text that stays text.
 
     A masked value is an empty cell.
     """

@@ -1,4 +1,4 @@
-"""Opening a user's `.keras` file without running code from it."""
+"""Open a user's `.keras` file without running code from it."""
 
 import re
 import zipfile

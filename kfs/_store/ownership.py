@@ -1,4 +1,4 @@
-"""Telling the files that kfs wrote from a user's own, which it doesn't change or delete.
+"""Tell the files that kfs wrote from a user's own, which it doesn't change or delete.
 
 Only a digest proves that a file is kfs's and unchanged. A folder of results lists its files'
 digests. A single file carries its own, at its end or in an extended attribute, so that nothing else
@@ -177,7 +177,10 @@ def _digests(path: Path) -> set[str]:
 
 
 class Kind(NamedTuple):
-    """A kind of single file. If its format has room, it ends in a seal with its own digest."""
+    """Represent a kind of single file.
+
+    If its format has room, it ends in a seal with its own digest.
+    """
 
     name: str
     seal: tuple[bytes, bytes] | None = None  # what stands before and after the digest
@@ -188,7 +191,7 @@ class Kind(NamedTuple):
         return content + hashlib.sha256(content).hexdigest().encode().join(self.seal)
 
     def is_intact(self, path: Path) -> bool:
-        """Whether kfs wrote this file as one of this kind, and nobody has changed it."""
+        """Tell whether kfs wrote this file as one of this kind, and nobody has changed it."""
         if self.seal is not None:
             content = path.read_bytes()
             if content == self.sealed(content[: -len(self.sealed(b""))]):

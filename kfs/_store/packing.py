@@ -1,4 +1,6 @@
-"""kfs's own values as .npz files: JSON for the structure, arrays beside it, and no pickle."""
+"""Provide kfs's own values as .npz files: JSON for the structure, arrays beside it, and no
+pickle.
+"""
 
 import json
 from dataclasses import fields
@@ -74,7 +76,7 @@ def write(path: Path, value: Any) -> None:
 
 
 def is_packed(path: Path) -> bool:
-    """Whether `save` wrote this file, though it may have been cut off since."""
+    """Tell whether `save` wrote this file, though it may have been cut off since."""
     with path.open("rb") as file:
         return b"structure.npy" in file.read(100)
 

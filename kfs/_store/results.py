@@ -1,4 +1,4 @@
-"""The files that a run and a validation both leave: tables, the report and the record."""
+"""Provide the files that a run and a validation both leave: tables, the report and the record."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The files that a finished run leaves, as docs/deploying.md describes them."""
+"""Provide the files that a finished run leaves, as docs/deploying.md describes them."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -30,7 +30,10 @@ FORMAT = 3
 
 @dataclass(frozen=True)
 class Contents:
-    """A run folder in memory. An earlier release's lacks some parts, which are then empty."""
+    """Represent a run folder in memory.
+
+    An earlier release's lacks some parts, which are then empty.
+    """
 
     record: dict[str, Any]
     card: ModelCard
@@ -95,7 +98,7 @@ def read_run(folder: Path, shipped: Callable[[], Model]) -> Contents:
 
 
 def read_result(folder: Path) -> tuple[dict[str, Any], ModelCard]:
-    """The record and the card of a run that has a model."""
+    """Return the record and the card of a run that has a model."""
     record, card = read_record(folder)
     if not card.features:
         raise InputError(

@@ -1,4 +1,4 @@
-"""The model that a run folder ships, read without TensorFlow."""
+"""Provide the model that a run folder ships, read without TensorFlow."""
 
 import io
 import json

@@ -1,1 +1,1 @@
-"""The one place that joins checks, fits, evidence and files."""
+"""Provide the one place that joins checks, fits, evidence and files."""

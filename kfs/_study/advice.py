@@ -1,4 +1,4 @@
-"""What a finished run suggests doing differently."""
+"""Describe what a finished run suggests doing differently."""
 
 from kfs._core.errors import listing
 from kfs._core.held_out import HeldOut

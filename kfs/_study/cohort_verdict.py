@@ -1,4 +1,4 @@
-"""A frozen model's evidence on a cohort, in sentences."""
+"""Provide a frozen model's evidence on a cohort, in sentences."""
 
 import numpy as np
 

@@ -1,4 +1,6 @@
-"""A whole study, for the command and for Python alike: cross-validate, then gather the evidence."""
+"""Provide a whole study, for the command and for Python alike: cross-validate, then gather the
+evidence.
+"""
 
 import platform
 from collections.abc import Callable
@@ -45,7 +47,7 @@ from kfs._study.validation_rows import Scorable
 
 @dataclass(frozen=True)
 class Extras:
-    """What a study can do beyond the usual."""
+    """Hold what a study can do beyond the usual."""
 
     alphas: tuple[float, ...] = ()  # to choose from, at a fixed strength
     compare: bool = False
@@ -55,7 +57,7 @@ class Extras:
 
 @dataclass(frozen=True)
 class Execution:
-    """Where the work is done and kept. None of it changes the result."""
+    """Describe where the work is done and kept. None of it changes the result."""
 
     identity: Identity
     folder: Path | None
@@ -109,7 +111,7 @@ def source_of(loaded: Loaded, name: str, command: str, spelling: Spelling) -> So
 
 
 def described(problem: Problem, source: Source) -> Source:
-    """The source's account, with what the checks and the target add to it."""
+    """Return the source's account, with what the checks and the target add to it."""
     names = np.arange(1, problem.data.n_rows + 1) if source.ids is None else source.ids
     notes = [*source.notes, *problem.data.target.family_notes(names)]
     set_aside = source.set_aside | problem.excluded
@@ -182,7 +184,7 @@ def _how_chosen(problem: Problem, result: Result) -> str:
 
 
 def _with_confounders(problem: Problem, result: Result) -> tuple[Result, tuple[str, ...], bool]:
-    """The result with their baseline, their names, and whether the panel adds to them."""
+    """Return the result with their baseline, their names, and whether the panel adds to them."""
     data, covariates = problem.data, problem.settings.covariates
     inputs = problem.confounders | find_confounders(data, covariates)
     if not (inputs or (covariates and data.target.values.size)):

@@ -1,4 +1,4 @@
-"""`kfs.evaluate`: the study of an estimator, on the rows of a notebook."""
+"""Provide `kfs.evaluate`: the study of an estimator, on the rows of a notebook."""
 
 import sys
 import warnings
@@ -59,20 +59,23 @@ def evaluate(
 ) -> Study:
     """Select columns, and find out how well they predict rows that they never saw.
 
-    >>> study = kfs.evaluate(KFSClassifier(10), X, y)
-    >>> study.verdict, study.selected, study.scores
-    >>> study.export("panel.onnx")
-
     Parameters
     ----------
     estimator : selector or Pipeline
         One of kfs's, or any of scikit-learn's. It chooses anew in each fold, and is left as it was.
-    X, y : as for the estimator's `fit`
-    groups, time : one value a row, default=None
-        Each row's subject, and the numbers or dates that order the rows. With neither, kfs looks
-        for repeated subjects and for drift itself.
+    X : array, sparse matrix, frame or dict of frames
+        The table. A dict has a frame for each block, which are joined by their indexes.
+    y : array, series or frame, default=None
+        The target. An `UnsupervisedSelector` needs none.
+    groups : array or column name, default=None
+        Each row's subject. Without this and `time`, kfs looks for subjects and drift
+        itself.
+    sites : array or column name, default=None
+        Each row's hospital or study. Each is held out in turn.
+    time : array or column name, default=None
+        The numbers or dates that order the rows.
     cv : int, splitter or list of splits, default=5
-        The folds. Each row may be held out once.
+        The folds. A repeated splitter averages over its repeats.
     scoring : str or scorer, default=None
         The main metric. None takes the estimator's, or else the one that suits y.
     sample_weight : one value a row, default=None
@@ -99,6 +102,20 @@ def evaluate(
         The address of a Dask cluster to run the fits on.
     verbose : bool, default=True
         Show progress on standard error.
+
+    Returns
+    -------
+    Study
+        The verdict, the scores, the panel and its model.
+
+    Examples
+    --------
+    >>> import kfs
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> study = kfs.evaluate(kfs.KFSRegressor(2, model="linear"), X, y, verbose=False)
+    >>> study.conclusion, sorted(study.selected)
+    ('signal', ['bmi', 's5'])
     """
     rules.check_values(locals(), _RULES)
     if folder is not None:

@@ -1,4 +1,4 @@
-"""What a study and a validation share: one record, from which the rest is read."""
+"""Describe what a study and a validation share: one record, from which the rest is read."""
 
 import copy
 import html
@@ -13,7 +13,7 @@ from kfs._study import summary
 
 
 class Findings:
-    """A verdict, with the scores and the predictions behind it."""
+    """Represent a verdict, with the scores and the predictions behind it."""
 
     def __init__(
         self, record: dict[str, Any], predictions: pd.DataFrame, report: str | Callable[[], str]
@@ -22,17 +22,17 @@ class Findings:
 
     @property
     def verdict(self) -> list[str]:
-        """The sentences that open the summary."""
+        """Return the sentences that open the summary."""
         return summary.verdict_of(self._record)
 
     @property
     def conclusion(self) -> str | None:
-        """The verdict in a word or two, such as "signal". Run formats 1 and 2 have None."""
+        """Return the verdict in a word or two, such as "signal". Run formats 1 and 2 have None."""
         return self._record.get("conclusion")
 
     @property
     def predictions(self) -> pd.DataFrame:
-        """Each scored row's truth and prediction, as in predictions.csv."""
+        """Return each scored row's truth and prediction, as in predictions.csv."""
         return self._predictions
 
     def to_dict(self) -> dict[str, Any]:

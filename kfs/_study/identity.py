@@ -1,4 +1,6 @@
-"""What makes a run this run, so that a folder never answers for other data, folds or settings."""
+"""Describe what makes a run this run, so that a folder never answers for other data, folds or
+settings.
+"""
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace

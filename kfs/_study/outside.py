@@ -1,4 +1,4 @@
-"""The final model's scores on the cohort of `kfs-train --test`."""
+"""Provide the final model's scores on the cohort of `kfs-train --test`."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""What `evaluate` makes of the selector that it is given."""
+"""Describe what `evaluate` makes of the selector that it is given."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""The sentences that the verdicts of a study and of a validation share."""
+"""Provide the sentences that the verdicts of a study and of a validation share."""
 
 from kfs._core.errors import listing
 from kfs._core.evidence import UNDEFINED, Measures

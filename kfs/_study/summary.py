@@ -1,4 +1,4 @@
-"""A study or a validation on one screen. It reads the record alone, fresh or stored."""
+"""Provide a study or a validation on one screen. It reads the record alone, fresh or stored."""
 
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -111,7 +111,9 @@ def _panel(record: Record) -> list[str]:
 
 
 def _scores(record: Record) -> list[str]:
-    """The panel's scores, then the baselines in the one measure that they are compared in."""
+    """Return the panel's scores, then the baselines in the one measure that they are
+    compared in.
+    """
     own = _panel_scores(record)
     rows = [("On held-out rows", "(95% interval)", "")]
     rows += [(f"  {s['metric']}", _score(s).with_interval(), "") for s in own[:MOST_SCORES]]
@@ -133,7 +135,7 @@ def _scores(record: Record) -> list[str]:
 
 
 def _panel_scores(record: Record) -> list[Record]:
-    """The verdict's measure first."""
+    """Return the verdict's measure first."""
     scores = [record["score"], *record.get("other_scores", {}).values()]
     return sorted(scores, key=lambda score: score["metric"] != record.get("measure"))
 

@@ -1,4 +1,4 @@
-"""Scoring a frozen model on a labelled cohort. Nothing here trains, or imports TensorFlow."""
+"""Score a frozen model on a labelled cohort. Nothing here trains, or imports TensorFlow."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -56,20 +56,46 @@ def validate(
     sample_weight: Any = None,
     prevalence: float | None = None,
 ) -> "Validation":
-    """Score a frozen model on labelled rows that it has never seen, as `kfs-validate` does.
+    """Score a frozen model on rows that it has never seen, as `kfs-validate` does.
 
-    Args:
-        model: the path of an ONNX file or a run folder, a `Predictor`, a `Study`, or a fitted
-            estimator.
-        X: the rows, as `Predictor` takes them.
-        y: their labels or numbers. For survival, two columns: the event, then the time. A row
-            without any is left out.
-        groups: each row's subject. Without it, kfs looks for repeated subjects in the rows.
-        by: each row's site, sex or the like, for the same scores in each. A frame gives several.
-        prevalence: of the positive class where the test will be used, for the predictive values
-            and the decision curve.
+    Without `y`, the inputs are only compared with those of training. `y`, `groups`, `by` and
+    `sample_weight` may also name a column of `X`.
 
-    `y`, `groups` and `by` may also name a column of `X`.
+    Parameters
+    ----------
+    model : path, Predictor, Study or fitted estimator
+        The model. A path is that of an ONNX file or a run folder.
+    X : frame, array or dict of frames
+        The rows, as `Predictor` takes them.
+    y : array, series or frame, default=None
+        The labels or numbers. Survival has two columns: the event, then the time.
+    groups : array, default=None
+        Each row's subject, whose rows stay together. Without it, kfs looks for subjects
+        itself.
+    by : array or frame, default=None
+        Each row's site, sex or the like, for the same scores in each. A frame gives
+        several.
+    sample_weight : array, default=None
+        A weight for each row.
+    prevalence : float, default=None
+        The share of the positive class where the test will be used, for the predictive
+        values and the decision curve.
+
+    Returns
+    -------
+    Validation
+        The verdict, the scores and the shifts of the inputs.
+
+    Examples
+    --------
+    >>> import kfs
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = kfs.KFSRegressor(2, model="linear", random_state=0).fit(X[:300], y[:300])
+    >>> kfs.validate(model, X[300:], y[300:]).conclusion
+    'signal'
+    >>> kfs.validate(model, 100 * X[300:]).conclusion
+    'shifted'
     """
     model = frozen(model)
     X = from_blocks(X, y, model.card)
@@ -84,17 +110,46 @@ def validate(
 
 
 class Validation(Findings):
-    """How a frozen model did on a cohort. Print it for a summary; a notebook shows its report."""
+    """A validation tells how a frozen model did on a cohort.
+
+    Get one from `kfs.validate`. Print it for a summary. A notebook shows its report.
+
+    Parameters
+    ----------
+    record : dict
+        What result.json holds. kfs passes it.
+    predictions : DataFrame
+        Each scored row's truth and prediction. kfs passes it.
+    report : str or callable
+        The report's page. kfs passes it.
+
+    Examples
+    --------
+    >>> import kfs
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = kfs.KFSRegressor(2, model="linear", random_state=0).fit(X[:300], y[:300])
+    >>> found = kfs.validate(model, X[300:], y[300:])
+    >>> float(found.scores.loc["r2", "value"]) > 0.3
+    True
+    >>> found.save("validation")
+    """
 
     @property
     def scores(self) -> pd.DataFrame:
-        """A row for each measure, by its name: its `value`, and its 95% `low` and `high`."""
+        """Return a row for each measure, by its name: its `value`, and its 95% `low` and `high`."""
         rows = {name: (s["value"], *s["interval"]) for name, s in self._record["scores"].items()}
         frame = pd.DataFrame.from_dict(rows, "index", float, ["value", "low", "high"])
         return frame.rename_axis("metric")
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """Write result.json, predictions.csv and report.html. Only an earlier validation's go."""
+        """Write result.json, predictions.csv and report.html.
+
+        Parameters
+        ----------
+        folder : str or Path
+            The folder. Only an earlier validation's unchanged files are replaced.
+        """
         folder = Path(folder)
         ownership.refuse_foreign_files_of_validation(folder)
         folder.mkdir(parents=True, exist_ok=True)
@@ -279,7 +334,9 @@ def _held_out(model: Frozen, checked: Scorable, rows: np.ndarray, outputs: np.nd
 
 
 def _as_trained(target: Target, card: ModelCard, rows: np.ndarray) -> Target:
-    """With the model's positive class, and its family, whose metric is the one that it claims."""
+    """Give the target the model's positive class, and its family, whose metric is the one that it
+    claims.
+    """
     if isinstance(target, Regression) and card.family:
         return FAMILIES[card.family](target.values, target.names)
     if isinstance(target, Classification) and len(target.classes) == 2:

@@ -1,4 +1,6 @@
-"""A frozen model, from wherever a user has it, as one thing that turns rows into outputs."""
+"""Provide a frozen model, from wherever a user has it, as one thing that turns rows into
+outputs.
+"""
 
 import os
 from collections.abc import Callable
@@ -26,7 +28,7 @@ class Frozen:
 
 
 def frozen(model: Any) -> Frozen:
-    """From an ONNX file, a run folder, a `Predictor`, a `Study` or a fitted estimator."""
+    """Return, from an ONNX file, a run folder, a `Predictor`, a `Study` or a fitted estimator."""
     if isinstance(model, str | os.PathLike):
         model = Path(model)
         if model.is_dir():

@@ -1,4 +1,4 @@
-"""Which rows of a cohort can be scored."""
+"""Work out which rows of a cohort can be scored."""
 
 from dataclasses import dataclass, field, replace
 
@@ -16,7 +16,7 @@ MOST_LEVELS = 50  # of a column that splits the scores
 
 @dataclass(frozen=True)
 class Scorable:
-    """A cohort that has passed every check which needs no model."""
+    """Represent a cohort that has passed every check which needs no model."""
 
     cohort: Cohort  # with the subjects or the order in time that were found
     rows: np.ndarray

@@ -1,4 +1,4 @@
-"""A run's evidence in sentences, which the summary, the report and result.json share."""
+"""Provide a run's evidence in sentences, which the summary, the report and result.json share."""
 
 from typing import Literal, TypeAlias
 
@@ -52,7 +52,9 @@ def verdict(run: Run, test: CohortEvidence | None) -> list[str]:
 
 
 def _predicts_without_a_panel(run: Run) -> bool:
-    """Whether no column passed a false discovery rate, though all of them together beat chance."""
+    """Tell whether no column passed a false discovery rate, though all of them together beat
+    chance.
+    """
     if run.result.panel.size or not run.settings.fdr or run.covariates or run.confounders:
         return False
     baselines, metric = run.evidence.baselines, run.evidence.ranking_metric
@@ -103,7 +105,7 @@ def _at_sites(run: Run) -> list[str]:
 
 
 def remarks(run: Run) -> list[str]:
-    """The other findings, and what is needed to read the scores rightly."""
+    """Return the other findings, and what is needed to read the scores rightly."""
     evidence, found = run.evidence, []
     if not run.card.features:
         return _size_remarks(run)
@@ -146,7 +148,7 @@ def _class_remarks(run: Run) -> list[str]:
 
 
 def _explained_by(run: Run) -> str:
-    """What the panel adds nothing to, if anything."""
+    """Return what the panel adds nothing to, if anything."""
     adds = run.adds_to_confounders or bool(run.confounders)
     if run.covariates and not (adds and run.evidence.beats(COVARIATES)):
         return f"{_covariates(run)},"
@@ -183,7 +185,7 @@ def _winner(run: Run) -> list[str]:
 
 
 def _standing(run: Run, name: str, rival: str) -> str:
-    """Of a baseline that the panel doesn't beat."""
+    """Describe a baseline that the panel doesn't beat."""
     evidence, rival = run.evidence, rival.capitalize()
     lead = evidence.baselines[name].differences[evidence.metric].mean
     if evidence.loses_to(name) and round(lead, 3) < 0:

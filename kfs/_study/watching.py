@@ -1,4 +1,4 @@
-"""Comparing a feed that has no target with the rows that a model was trained on."""
+"""Compare a feed that has no target with the rows that a model was trained on."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Regularizers, optimizers, pruning and export for Keras 3 models.
+"""Provide regularizers, optimizers, pruning and export for Keras 3 models.
 
 Importing this package lets Keras load a saved model that uses them.
 """

@@ -1,4 +1,4 @@
-"""Checking arguments that several functions share."""
+"""Check arguments that several functions share."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ def checked_names(feature_names: Iterable[str], *lengths: int) -> list[str]:
 
 
 def distinct(argument: str, values: Iterable[Label]) -> list[Label]:
-    """The values as JSON can hold them. Two that read the same couldn't be told apart."""
+    """Return the values as JSON can hold them. Two that read the same couldn't be told apart."""
     if isinstance(values, str | set) or not isinstance(values, Iterable):
         raise InputError(f"{argument} must be a list, in order. Got {values!r}.")
     items = [value.item() if isinstance(value, np.generic) else value for value in values]

@@ -1,4 +1,4 @@
-"""Watching, and steering, how many features a model reads while it trains."""
+"""Watch, and steer, how many features a model reads while it trains."""
 
 import inspect
 import warnings
@@ -24,16 +24,34 @@ _TRACE = 1e-6
 
 
 class LiveInputs(keras.callbacks.Callback):
-    """Makes rows under `L21m2` or `L21` exactly zero with any optimizer, and logs `live_inputs`:
-    how many features still have a row that isn't zero.
+    """Make rows under `L21m2` or `L21` exactly zero with any optimizer, and log `live_inputs`.
 
-    >>> model.fit(X, y, epochs=20, callbacks=[LiveInputs(n_features_to_select=5)])
-    >>> compact, kept = prune(model)
+    That is how many features still have a row that isn't zero. Given a count, the callback removes
+    the least useful features step by step, as `kfs-train` does, and sets the penalty's strength
+    itself. Every layer that reads the inputs then needs the penalty. `EarlyStopping` and
+    `ModelCheckpoint` choose among the epochs that have the count, and the dropped rows stay zero in
+    any later `fit`.
 
-    With `n_features_to_select`, it also steers the penalty to that many. Every layer that reads
-    the inputs then needs the penalty, and one of its `feature_groups` counts as one feature.
-    `EarlyStopping` and `ModelCheckpoint` choose among the epochs that have the count, and the
-    dropped rows stay zero in any later `fit`.
+    Parameters
+    ----------
+    n_features_to_select : int, default=None
+        How many features stay. One of the penalty's `feature_groups` counts as one. None
+        leaves that to the penalty's `alpha`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import keras
+    >>> from kfs.keras import L21m2, LiveInputs, prune
+    >>> keras.utils.set_random_seed(0)
+    >>> X = np.random.default_rng(0).normal(size=(300, 10)).astype("float32")
+    >>> y = X[:, 2] - X[:, 7]
+    >>> first = keras.layers.Dense(16, "relu", kernel_regularizer=L21m2(0.05))
+    >>> model = keras.Sequential([keras.Input((10,)), first, keras.layers.Dense(1)])
+    >>> model.compile(keras.optimizers.Adam(0.01), "mse")
+    >>> history = model.fit(X, y, epochs=10, callbacks=[LiveInputs(2)], verbose=0)
+    >>> prune(model)[1].tolist()
+    [2, 7]
     """
 
     def __init__(self, n_features_to_select: int | None = None) -> None:
@@ -200,7 +218,7 @@ def _beside_in_fit() -> tuple[list[keras.callbacks.Callback], Any]:
 
 
 def _groups(structure: Structure) -> np.ndarray:
-    """Each feature's group, counting from 0, as the penalties have them."""
+    """Return each feature's group, counting from 0, as the penalties have them."""
     group_of = np.arange(structure.n_features)
     for kernel, port in structure.kernels:
         config = (

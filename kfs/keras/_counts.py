@@ -1,4 +1,4 @@
-"""The layer before `Encode` in a model of counts. Saved `.keras` files name it."""
+"""Provide the layer before `Encode` in a model of counts. Saved `.keras` files name it."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from kfs._core.counts import EMPTY_ROW, MILLION
 
 @keras.saving.register_keras_serializable(package="kfs")
 class LogPerMillion(keras.layers.Layer):
-    """Does what `ModelCard.normalised` does. The last input is the row's total."""
+    """It does what `ModelCard.normalised` does. The last input is the row's total."""
 
     def __init__(self, is_count: list[bool], **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -1,4 +1,7 @@
-"""The layers around the network in the models that kfs trains. Saved `.keras` files name them."""
+"""Provide the layers around the network in the models that kfs trains.
+
+Saved `.keras` files name them.
+"""
 
 from typing import Any
 
@@ -11,7 +14,9 @@ from kfs._core.schema import GAP, NUMERIC, Schema
 
 @keras.saving.register_keras_serializable(package="kfs")
 class Encode(keras.layers.Layer):
-    """Fills gaps, codes categories and scales, as `Schema.encode` does. Its output is float32."""
+    """It fills gaps, codes categories and scales, as `Schema.encode` does. Its output is
+    float32.
+    """
 
     def __init__(
         self,
@@ -55,7 +60,7 @@ class Encode(keras.layers.Layer):
 
 @keras.saving.register_keras_serializable(package="kfs")
 class Fallback(keras.layers.Layer):
-    """Replaces the outputs of a row that has a gap in every one of `columns`.
+    """It replaces the outputs of a row that has a gap in every one of `columns`.
 
     What it gets in their place is one dense layer of the encoded `inputs`, which may be none.
     """
@@ -96,7 +101,7 @@ class Fallback(keras.layers.Layer):
 
 @keras.saving.register_keras_serializable(package="kfs")
 class Ceiling(keras.layers.Layer):
-    """Gives each output an upper limit of its own."""
+    """It gives each output an upper limit of its own."""
 
     def __init__(self, limits: list[float], **kwargs: Any) -> None:
         super().__init__(**kwargs)

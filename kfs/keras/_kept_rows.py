@@ -1,4 +1,4 @@
-"""The constraint that `LiveInputs` leaves on a kernel. Saved `.keras` files name it."""
+"""Provide the constraint that `LiveInputs` leaves on a kernel. Saved `.keras` files name it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ import tensorflow as tf
 
 @keras.saving.register_keras_serializable(package="kfs")
 class KeptRows(keras.constraints.Constraint):
-    """Holds a kernel's other rows at zero, under any optimizer, and scales its row penalty.
+    """It holds a kernel's other rows at zero, under any optimizer, and scales its row penalty.
 
     `rows` is a mask, and `inner` is the constraint that the kernel had before.
     """
@@ -36,6 +36,6 @@ class KeptRows(keras.constraints.Constraint):
 
 
 def penalty_strength(kernel: Any, dtype: Any) -> tf.Tensor | float:
-    """What the row penalty of a Keras variable is multiplied by."""
+    """Return what the row penalty of a Keras variable is multiplied by."""
     held = getattr(kernel, "constraint", None)
     return tf.cast(held.strength, dtype) if isinstance(held, KeptRows) else 1.0

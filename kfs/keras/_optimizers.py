@@ -1,4 +1,4 @@
-"""Optimizers that take a row penalty's proximal step, so that rows become exactly zero."""
+"""Provide optimizers that take a row penalty's proximal step, so that rows become exactly zero."""
 
 import warnings
 from collections.abc import Sequence
@@ -28,7 +28,8 @@ Slots = list[keras.Variable | None]  # one for each variable
 
 
 class ProximalOptimizer(keras.optimizers.Optimizer):
-    """A gradient step on the loss alone, then the penalty's proximal step at the same step size.
+    """Represent a gradient step on the loss alone, then the penalty's proximal step at the same
+    step size.
 
     A subclass names the rule, and makes the slots for the moments that it keeps.
     """
@@ -99,7 +100,7 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
         raise NotImplementedError
 
     def _build_slots(self, variables: Sequence[keras.Variable]) -> tuple[Slots, Slots]:
-        """Those of the mean gradients and of their squares."""
+        """Return those of the mean gradients and of their squares."""
         raise NotImplementedError
 
     def _proximal(
@@ -130,13 +131,34 @@ class ProximalOptimizer(keras.optimizers.Optimizer):
 
 @keras.saving.register_keras_serializable(package="kfs")
 class ProximalSGD(ProximalOptimizer):
-    """Keras's SGD, except that rows under `L21m2` or `L21` become exactly zero.
+    """Train as Keras's SGD does, except that rows under `L21m2` or `L21` become exactly zero.
 
+    A penalised kernel W becomes  prox(W − rate · gradient of the loss).  In a training loop of
+    your own, add `model.losses` to the loss, as `fit` does.
+
+    Parameters
+    ----------
+    learning_rate : float or schedule, default=0.01
+        The size of a step.
+    momentum : float, default=0.0
+        The memory of the earlier steps.
+    **kwargs : dict
+        The arguments of any Keras optimizer, without `use_ema` and `clipvalue`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import keras
+    >>> from kfs.keras import L21m2, ProximalSGD
+    >>> keras.utils.set_random_seed(0)
+    >>> X = np.random.default_rng(0).normal(size=(300, 10)).astype("float32")
+    >>> y = X[:, 2] - X[:, 7]
+    >>> first = keras.layers.Dense(16, "relu", kernel_regularizer=L21m2(0.05))
+    >>> model = keras.Sequential([keras.Input((10,)), first, keras.layers.Dense(1)])
     >>> model.compile(ProximalSGD(0.1), "mse")
-
-    A penalised kernel W becomes  prox(W − rate · gradient of the loss).  Other arguments are
-    those of any Keras optimizer, without `use_ema` and `clipvalue`. In a training loop of your
-    own, add `model.losses` to the loss, as `fit` does.
+    >>> history = model.fit(X, y, epochs=30, verbose=0)
+    >>> np.flatnonzero(first.kernel.numpy().any(axis=1)).tolist()
+    [2, 7]
     """
 
     def __init__(self, learning_rate: Any = 0.01, momentum: float = 0.0, **kwargs: Any) -> None:
@@ -157,14 +179,39 @@ class ProximalSGD(ProximalOptimizer):
 
 @keras.saving.register_keras_serializable(package="kfs")
 class ProximalAdam(ProximalOptimizer):
-    """Keras's Adam, except that rows under `L21m2` or `L21` become exactly zero.
-
-    >>> model.compile(ProximalAdam(), "sparse_categorical_crossentropy")
+    """Train as Keras's Adam does, except that rows under `L21m2` or `L21` become exactly zero.
 
     A penalised kernel has one second moment for all its entries, because the proximal step is
-    exact only at one step size. Other arguments are those of any Keras optimizer, without
-    `use_ema` and `clipvalue`. In a training loop of your own, add `model.losses` to the loss,
+    exact only at one step size. In a training loop of your own, add `model.losses` to the loss,
     as `fit` does.
+
+    Parameters
+    ----------
+    learning_rate : float or schedule, default=0.003
+        The size of a step.
+    beta_1 : float, default=0.9
+        The memory of the mean gradient.
+    beta_2 : float, default=0.999
+        The memory of the mean squared gradient.
+    epsilon : float, default=1e-7
+        It keeps a division finite.
+    **kwargs : dict
+        The arguments of any Keras optimizer, without `use_ema` and `clipvalue`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import keras
+    >>> from kfs.keras import L21m2, ProximalAdam
+    >>> keras.utils.set_random_seed(0)
+    >>> X = np.random.default_rng(0).normal(size=(300, 10)).astype("float32")
+    >>> y = X[:, 2] - X[:, 7]
+    >>> first = keras.layers.Dense(16, "relu", kernel_regularizer=L21m2(0.05))
+    >>> model = keras.Sequential([keras.Input((10,)), first, keras.layers.Dense(1)])
+    >>> model.compile(ProximalAdam(0.01), "mse")
+    >>> history = model.fit(X, y, epochs=30, verbose=0)
+    >>> np.flatnonzero(first.kernel.numpy().any(axis=1)).tolist()
+    [2, 7]
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The penalties of Zheng's thesis, as Keras regularizers."""
+"""Provide the penalties of Zheng's thesis, as Keras regularizers."""
 
 import math
 from collections import Counter
@@ -17,7 +17,7 @@ FeatureGroups: TypeAlias = Mapping[Any, Iterable[int]] | Iterable[Iterable[int]]
 
 
 class RowGroups(NamedTuple):
-    """How a kernel's rows share norms, as arrays or tensors."""
+    """Describe how a kernel's rows share norms, as arrays or tensors."""
 
     of_row: Any  # counting from 0
     weights: Any  # one a group
@@ -39,7 +39,7 @@ class RowGroups(NamedTuple):
 
 
 class Penalty(keras.regularizers.Regularizer):
-    """A regularizer with a strength, `alpha`."""
+    """Represent a regularizer with a strength, `alpha`."""
 
     def __init__(self, alpha: float) -> None:
         if isinstance(alpha, bool) or not isinstance(alpha, Real) or not 0 <= alpha < math.inf:
@@ -51,11 +51,24 @@ class Penalty(keras.regularizers.Regularizer):
 
     @property
     def alpha(self) -> float:
-        """The strength. It is read-only, because a traced training step would miss a change."""
+        """Return the strength. It is read-only, because a traced training step would miss a
+        change.
+        """
         return self._alpha
 
     def gradient(self, kernel: tf.Tensor) -> tf.Tensor:
-        """The penalty's gradient. At a zero row it is 0."""
+        """Find the penalty's gradient. At a zero row it is 0.
+
+        Parameters
+        ----------
+        kernel : tensor
+            The layer's weights, with a row for each input.
+
+        Returns
+        -------
+        tensor
+            The gradient, in the kernel's shape.
+        """
         with tf.GradientTape() as tape:
             tape.watch(kernel)
             value = self(kernel)
@@ -67,23 +80,48 @@ class Penalty(keras.regularizers.Regularizer):
 
 @keras.saving.register_keras_serializable(package="kfs")
 class Frobenius(Penalty):
-    """Weight decay,  alpha · ½‖W‖_F²,  the same as Keras's `L2(alpha / 2)`.
-
-    >>> keras.layers.Dense(10, "softmax", kernel_regularizer=Frobenius(1e-3))
+    """Decay the weights by  alpha · ½‖W‖_F²,  the same as Keras's `L2(alpha / 2)`.
 
     Put it on the layers behind a row penalty. Without it, the network escapes that penalty by
     shrinking the first kernel and growing the next.
+
+    Parameters
+    ----------
+    alpha : float
+        The strength, 0 or more.
+
+    Examples
+    --------
+    >>> import keras
+    >>> from kfs.keras import Frobenius
+    >>> layer = keras.layers.Dense(10, "softmax", kernel_regularizer=Frobenius(1e-3))
+    >>> float(Frobenius(1.0)([[3.0, 4.0]]))
+    12.5
     """
 
     def __call__(self, kernel: tf.Tensor) -> tf.Tensor:
         return self.alpha / 2 * tf.reduce_sum(tf.square(_in_full_precision(kernel)))
 
     def gradient(self, kernel: tf.Tensor) -> tf.Tensor:
+        """Find the penalty's gradient.
+
+        Parameters
+        ----------
+        kernel : tensor
+            The layer's weights, with a row for each input.
+
+        Returns
+        -------
+        tensor
+            The gradient, in the kernel's shape.
+        """
         return self.alpha * kernel
 
 
 class RowPenalty(Penalty):
-    """A penalty on the norms of a kernel's rows, or groups of rows, with its proximal step."""
+    """Represent a penalty on the norms of a kernel's rows, or groups of rows, with its proximal
+    step.
+    """
 
     _minus_frobenius: ClassVar[bool]
     _traced_groups: RowGroups | None = None
@@ -100,7 +138,20 @@ class RowPenalty(Penalty):
         return self.alpha * penalty_strength(kernel, value.dtype) * value
 
     def proximal(self, kernel: tf.Tensor, step_size: tf.Tensor | float) -> tf.Tensor:
-        """The W that minimises  ½‖W − kernel‖² + step_size · penalty(W)."""
+        """Take the proximal step.
+
+        Parameters
+        ----------
+        kernel : tensor
+            The layer's weights, with a row for each input.
+        step_size : float
+            The size of the gradient step that came before.
+
+        Returns
+        -------
+        tensor
+            The W that minimises  ½‖W − kernel‖² + step_size · penalty(W).
+        """
         kernel = _in_full_precision(kernel)
         squares, groups = self._squared_norms(kernel)
         threshold = self.alpha * tf.convert_to_tensor(step_size, dtype_hint=kernel.dtype)
@@ -116,7 +167,7 @@ class RowPenalty(Penalty):
         return {**super().get_config(), "feature_groups": groups or None}
 
     def _squared_norms(self, kernel: tf.Tensor) -> tuple[tf.Tensor, RowGroups | None]:
-        """Those of the penalised groups, and the groups unless each row is its own."""
+        """Return those of the penalised groups, and the groups unless each row is its own."""
         if len(kernel.shape) < 2 or (self._groups and kernel.shape[-2] is None):
             raise InputError(
                 f"{type(self).__name__} needs a kernel with one row an input, and got shape "
@@ -132,8 +183,10 @@ class RowPenalty(Penalty):
         return squares, groups
 
     def _shrink_factors(self, norms: tf.Tensor, threshold: tf.Tensor, weights: Any) -> tf.Tensor:
-        """What each group is multiplied by, given the norms r. The new norms z minimise
-        ½‖z − r‖² + threshold · (Σ wⱼ zⱼ − ‖z‖),  without the last term for ℓ2,1.
+        """Return what each group is multiplied by, given the norms r.
+
+        The new norms z minimise ½‖z − r‖² + threshold · (Σ wⱼ zⱼ − ‖z‖), without the last term for
+        ℓ2,1.
 
         See Lou and Yan, "Fast L1-L2 Minimization via a Proximal Operator".
         """
@@ -164,11 +217,26 @@ class RowPenalty(Penalty):
 
 @keras.saving.register_keras_serializable(package="kfs")
 class L21(RowPenalty):
-    """The group lasso,  alpha · ‖W‖₂,₁:  the sum of the Euclidean norms of the kernel's rows.
+    """Apply the group lasso,  alpha · ‖W‖₂,₁,  which sums the norms of the kernel's rows.
 
-    >>> keras.layers.Dense(120, "relu", kernel_regularizer=L21(1e-2))
+    It is used as `L21m2` is. Unlike there, a large `alpha` makes every row zero.
 
-    It takes `feature_groups` as `L21m2` does. A large `alpha` makes every row zero.
+    Parameters
+    ----------
+    alpha : float
+        The strength, 0 or more.
+    feature_groups : dict or list of lists, default=None
+        Positions of rows that stay or go together. Any other row is its own group. A
+        group's norm is weighted by the square root of its size, so that the smallest weight
+        is 1.
+
+    Examples
+    --------
+    >>> import keras
+    >>> from kfs.keras import L21
+    >>> layer = keras.layers.Dense(120, "relu", kernel_regularizer=L21(1e-2))
+    >>> float(L21(1.0)([[3.0, 0.0], [0.0, 4.0]]))
+    7.0
     """
 
     _minus_frobenius = False
@@ -176,32 +244,46 @@ class L21(RowPenalty):
 
 @keras.saving.register_keras_serializable(package="kfs")
 class L21m2(RowPenalty):
-    """The ℓ2,1-2 penalty,  alpha · (‖W‖₂,₁ − ‖W‖_F).  It never removes the last row.
-
-    >>> keras.layers.Dense(120, "relu", kernel_regularizer=L21m2(1e-2))
-    >>> L21m2(1e-2, feature_groups={"accelerometer": [0, 1, 2], "gyroscope": [3, 4, 5]})
+    """Apply the ℓ2,1-2 penalty,  alpha · (‖W‖₂,₁ − ‖W‖_F),  which drives whole rows to zero.
 
     A row is the weights of one input: a column for Dense, and a channel for a convolution or a
     recurrent layer. Rows become exactly zero with the callback `LiveInputs`, or under
-    `ProximalAdam` or `ProximalSGD`. A stock optimizer alone only makes them small.
+    `ProximalAdam` or `ProximalSGD`. A stock optimizer alone only makes them small. The last row
+    is never removed.
 
-    `feature_groups` maps names to row positions, or is a list of lists of positions. A group
-    stays or goes whole, and an unlisted row is its own group. A group's norm is weighted by
-    the square root of its size, rescaled so that the smallest weight is 1.
+    Parameters
+    ----------
+    alpha : float
+        The strength, 0 or more.
+    feature_groups : dict or list of lists, default=None
+        Positions of rows that stay or go together. Any other row is its own group. A
+        group's norm is weighted by the square root of its size, so that the smallest weight
+        is 1.
+
+    Examples
+    --------
+    >>> import keras
+    >>> from kfs.keras import L21m2
+    >>> layer = keras.layers.Dense(120, "relu", kernel_regularizer=L21m2(1e-2))
+    >>> by_sensor = L21m2(1e-2, feature_groups={"accelerometer": [0, 1, 2], "gyroscope": [3, 4, 5]})
+    >>> float(L21m2(1.0)([[3.0, 0.0], [0.0, 4.0]]))
+    2.0
     """
 
     _minus_frobenius = True
 
 
 def traced(kind: type[Penalty], alpha: tf.Tensor, groups: RowGroups | None) -> Penalty:
-    """A penalty whose strength and groups are tensors, so that one trace serves any values."""
+    """Return a penalty whose strength and groups are tensors, so that one trace serves any
+    values.
+    """
     penalty = kind(0.0)
     penalty._alpha, penalty._traced_groups = alpha, groups
     return penalty
 
 
 def within_a_row(kernel: tf.Tensor) -> int | list[int]:
-    """The axes that one input's weights span. A convolution's row is an input channel."""
+    """Return the axes that one input's weights span. A convolution's row is an input channel."""
     rank = len(kernel.shape)
     return 1 if rank == 2 else [*range(rank - 2), rank - 1]
 
@@ -211,7 +293,7 @@ def row_squares(kernel: tf.Tensor) -> tf.Tensor:
 
 
 def _safe_sqrt(squares: tf.Tensor) -> tf.Tensor:
-    """A square root whose gradient at 0 is 0. Under XLA, one guard alone still gives NaN."""
+    """Return a square root whose gradient at 0 is 0. Under XLA, one guard alone still gives NaN."""
     is_zero = tf.equal(squares, 0)
     return tf.where(is_zero, squares, tf.sqrt(tf.where(is_zero, tf.ones_like(squares), squares)))
 

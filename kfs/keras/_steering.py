@@ -1,4 +1,4 @@
-"""The path's elimination, on a user's model while its own `fit` trains it."""
+"""Provide the path's elimination, on a user's model while its own `fit` trains it."""
 
 from typing import Any, NamedTuple
 
@@ -48,7 +48,7 @@ def _joined(*parts: Any) -> np.ndarray | None:
 
 
 class Steering:
-    """Decides which features stay, and how strong the penalty is. `group_of` counts from 0."""
+    """It decides which features stay, and how strong the penalty is. `group_of` counts from 0."""
 
     def __init__(
         self, structure: Structure, group_of: np.ndarray, k: int, rows: Batch | None
@@ -88,7 +88,7 @@ class Steering:
         self._elimination.shrink(self._elimination.review(trained))
 
     def strengths(self) -> list[float]:
-        """For each kernel, the factor on its penalty that makes the user's alpha moot."""
+        """Return, for each kernel, the factor on its penalty that makes the user's alpha moot."""
         model, kernels = self._structure.original, [each for each, _ in self._structure.kernels]
         if self._rows is None:
             return [1.0] * len(kernels)
@@ -112,7 +112,7 @@ class Steering:
 
     @property
     def _reads_columns(self) -> bool:
-        """Whether each kernel has one row for each feature, in their order."""
+        """Tell whether each kernel has one row for each feature, in their order."""
         structure, features = self._structure, np.arange(self._structure.n_features)
         rows = (structure.lanes.owner[port.lanes] for _, port in structure.kernels)
         return structure.is_table and all(np.array_equal(each, features) for each in rows)

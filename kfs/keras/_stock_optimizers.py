@@ -1,4 +1,4 @@
-"""Adding the proximal step to an optimizer that lacks it, for the length of one `fit`."""
+"""Add the proximal step to an optimizer that lacks it, for the length of one `fit`."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -25,7 +25,7 @@ _MOST_ADAPTIVE_GAIN = 10.0  # over the typical gradient, where Adam has about 1
 
 
 def stock_optimizers(optimizer: Any) -> Iterator[keras.optimizers.Optimizer]:
-    """Those that take the steps, behind any wrapper, and make no zeros on their own."""
+    """Return those that take the steps, behind any wrapper, and make no zeros on their own."""
     if hasattr(optimizer, "inner_optimizer"):
         yield from stock_optimizers(optimizer.inner_optimizer)
     elif hasattr(optimizer, "optimizers"):
@@ -53,7 +53,8 @@ def remove_proximal_steps(model: keras.Model) -> None:
 
 
 class _ProximalApply:
-    """The optimizer's own `apply`, except that a penalised kernel takes a proximal gradient step.
+    """Represent the optimizer's own `apply`, except that a penalised kernel takes a proximal
+    gradient step.
 
     The optimizer still sets that step's size: how far it would lately have moved the kernel, over
     the gradient. Its own direction won't do, as the proximal step is exact only at one step size.

@@ -1,4 +1,5 @@
-"""The one training step, as pure functions: a gradient step on the loss, then the proximal step.
+"""Provide the one training step, as pure functions: a gradient step on the loss, then the proximal
+step.
 
     m ← β₁ m + (1 − β₁) g          v ← β₂ v + (1 − β₂) g²          η = rate / (√v̂ + ε)
     W ← prox(W − η m̂, η)
@@ -36,7 +37,7 @@ class Adam(NamedTuple):
     def gain(
         self, squares: tf.Tensor, squared_gradients: tf.Tensor, count: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The new v at step `count`, from 1, and what to multiply the rate by."""
+        """Return the new v at step `count`, from 1, and what to multiply the rate by."""
         squares = moving_average(squares, squared_gradients, self.beta_2)
         return squares, 1 / (tf.sqrt(squares / total_weight(self.beta_2, count)) + self.epsilon)
 
@@ -62,7 +63,7 @@ def take_step(
     proximals: Sequence[Proximal | None] = (),
     squared_gradients: tf.Tensor | None = None,
 ) -> tuple[tuple[tf.Tensor, ...], Moments]:
-    """The new weights and moments.
+    """Return the new weights and moments.
 
     `squared_gradients` is g², stacked as `moments.squares` is. Each entry along the first axis
     broadcasts against its weight, and `rates` against the stack.
@@ -94,8 +95,9 @@ def mean_squares(gradients: Sequence[tf.Tensor]) -> tf.Tensor:
 def reviving_proximal(
     penalty: RowPenalty, kernel: tf.Tensor, slow_gradient: tf.Tensor, share: tf.Tensor | float
 ) -> Proximal:
-    """The step of `share` times the penalty, for small batches: a row that is zero in `kernel`
-    comes back only if its `slow_gradient` outweighs the penalty."""
+    """Return the step of `share` times the penalty, for small batches: a row that is zero in
+    `kernel` comes back only if its `slow_gradient` outweighs the penalty.
+    """
     is_zero = tf.reduce_all(tf.equal(kernel, 0), within_a_row(kernel), keepdims=True)
 
     def proximal(moved: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
@@ -109,5 +111,5 @@ def moving_average(old: tf.Tensor, new: tf.Tensor, memory: float) -> tf.Tensor:
 
 
 def total_weight(memory: float, count: tf.Tensor) -> tf.Tensor:
-    """What a moving average of `count` values is divided by, for having started at zero."""
+    """Return what a moving average of `count` values is divided by, for having started at zero."""
     return 1 - memory**count

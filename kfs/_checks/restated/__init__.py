@@ -1,4 +1,4 @@
-"""Columns that restate the target, as against measurements that predict it well."""
+"""Provide columns that restate the target, as against measurements that predict it well."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ MOST_ROWS, ROWS_FOR_A_CUT = 1000, 5000
 
 
 def restating_columns(data: Dataset) -> dict[int, str]:
-    """Why each such column is no measurement. Nothing, if that would leave no column."""
+    """Say why each such column is no measurement. Nothing, if that would leave no column."""
     if data.n_rows < FEWEST_ROWS or not data.target.values.size:
         return {}
     rows = _rows_of_each_class(data)
@@ -30,7 +30,9 @@ def restating_columns(data: Dataset) -> dict[int, str]:
 
 
 def restates(data: Dataset, name: str, column: Annotation) -> bool:
-    """Of a column from beside the table, which may also be the score that a class was cut from."""
+    """Return, of a column from beside the table, which may also be the score that a class was cut
+    from.
+    """
     rows = _rows_of_each_class(data)
     x, is_text = column.values[rows], column.kind == "category"
     if _restating(data, rows, Suspects(x[:, None], [name], {name: ()} if is_text else {})):

@@ -1,4 +1,4 @@
-"""Other codings of a class, its factors, and what only some classes have."""
+"""Provide other codings of a class, its factors, and what only some classes have."""
 
 from collections.abc import Iterator
 
@@ -44,7 +44,9 @@ def restating_classes(
 
 
 def _is_associated(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """A quick screen: the class explains much of the column, or of its distance from the middle."""
+    """Return a quick screen: the class explains much of the column, or of its distance from the
+    middle.
+    """
     centred, classes = ranks(x) - 0.5, (y[:, None] == np.arange(y.max() + 1)).astype("f4")
     found = np.zeros(x.shape[1], bool)
     for z in (centred, np.abs(centred) - np.abs(centred).mean(axis=0)):
@@ -54,7 +56,7 @@ def _is_associated(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _crossed(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The number of rows with each value in each class."""
+    """Return the number of rows with each value in each class."""
     (distinct, row), (seen, column) = (np.unique(v, return_inverse=True) for v in (values, classes))
     table = np.zeros((len(distinct), len(seen)), int)
     np.add.at(table, (row, column), 1)
@@ -62,14 +64,14 @@ def _crossed(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def _is_coding(table: np.ndarray, slips: float, least_evidence: float) -> bool:
-    """One value for each class."""
+    """Return one value for each class."""
     wrong = table.sum() - min(table.max(axis=0).sum(), table.max(axis=1).sum())
     minority = table.sum() - table.sum(axis=0).max()
     return bool(wrong <= slips * minority and _evidence(table, len(table)) > least_evidence)
 
 
 def _splits_alike(table: np.ndarray, least_evidence: float) -> bool:
-    """Whether one class is just some of the values, or one value just some of the classes."""
+    """Tell whether one class is just some of the values, or one value just some of the classes."""
     for counts in (table, table.T):
         sizes = counts.sum(axis=1)
         is_inside = 2 * counts > sizes[:, None]
@@ -84,7 +86,9 @@ def _splits_alike(table: np.ndarray, least_evidence: float) -> bool:
 
 
 def _evidence(table: np.ndarray, n_choices: int) -> float:
-    """The log likelihood ratio against independence, less a bit for each value's choice of side."""
+    """Return the log likelihood ratio against independence, less a bit for each value's choice of
+    side.
+    """
     expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
     is_filled = table > 0
     return table[is_filled] @ np.log(table[is_filled] / expected[is_filled]) - n_choices * np.log(2)

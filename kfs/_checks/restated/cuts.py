@@ -1,4 +1,4 @@
-"""The number that the classes were cut from, as against a marker that happens to part them.
+"""Provide the number that the classes were cut from, as against a marker that happens to part them.
 
 A cut goes through the thick of the values, so rows crowd up to it from both sides. A marker that
 parts the classes has a lull between them, or a heap on one side.
@@ -26,7 +26,7 @@ def may_be_cut(x: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def is_cut_from(classes: np.ndarray, x: np.ndarray) -> bool:
-    """Whether the classes are ranges of `x` that meet. The rows must be a fair sample."""
+    """Tell whether the classes are ranges of `x` that meet. The rows must be a fair sample."""
     classes, x = classes[~np.isnan(x)], x[~np.isnan(x)]
     if len(distinct := np.unique(x)) < 2:
         return False

@@ -1,4 +1,6 @@
-"""A number in other units, logged, rounded or binned. Each rises with it, and never falls."""
+"""Provide a number in other units, logged, rounded or binned. Each rises with it, and never
+falls.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -38,7 +40,7 @@ def restating_numbers(
 
 
 def _medians(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """An order for levels that have none of their own."""
+    """Return an order for levels that have none of their own."""
     return pd.Series(values).groupby(levels).transform("median").to_numpy()
 
 
@@ -65,7 +67,7 @@ def _is_rescaled(x: np.ndarray, y: np.ndarray, fewest: float) -> bool:
 
 
 def _rises_with(x: np.ndarray, y: np.ndarray, fewest: float, slips: float) -> bool:
-    """Whether `x` never falls as `y` rises, once a few slips are left out."""
+    """Tell whether `x` never falls as `y` rises, once a few slips are left out."""
     x = x[np.lexsort((x, y))]
     if not len(x) or np.count_nonzero(x[1:] < x[:-1]) > slips * len(x):  # each fall needs a slip
         return False
@@ -78,7 +80,9 @@ def _rises_with(x: np.ndarray, y: np.ndarray, fewest: float, slips: float) -> bo
 
 
 def _cuts_at_lulls(bins: np.ndarray, y: np.ndarray) -> bool:
-    """Whether `y` is thin where the bin changes: then the bin moves `y`, and isn't cut from it."""
+    """Tell whether `y` is thin where the bin changes: then the bin moves `y`, and isn't cut from
+    it.
+    """
     ordered, counts = np.sort(y), np.unique(bins, return_counts=True)[1]
     widths = np.minimum(counts[:-1], counts[1:]) // 4
     edges, widths = np.cumsum(counts)[:-1][widths > 1], widths[widths > 1]

@@ -1,4 +1,4 @@
-"""Some rows of the candidate columns, and what kind of column each is."""
+"""Provide some rows of the candidate columns, and what kind of column each is."""
 
 import re
 from collections import Counter
@@ -28,7 +28,7 @@ class Suspects:
 
     @property
     def least_evidence(self) -> float:
-        """A log likelihood ratio. Among many columns, one would fit a few rows by chance."""
+        """Return a log likelihood ratio. Among many columns, one would fit a few rows by chance."""
         return float(np.log(len(self.names))) + 6
 
     def is_named_like(self, at: int, target: str) -> bool:
@@ -36,7 +36,7 @@ class Suspects:
         return names_outcomes(name) or (len(target) > 2 and words(target) in words(name).split())
 
     def has_peers(self, at: int, target: str) -> bool:
-        """Whether it is one of many columns of its kind, and so a measurement like them."""
+        """Tell whether it is one of many columns of its kind, and so a measurement like them."""
         if self.is_named_like(at, target):
             return False
         if self.is_text[at]:
@@ -46,17 +46,21 @@ class Suspects:
         return bool(self.is_whole[at] and n_peers >= max(MANY_PEERS, len(self.names) / 2))
 
     def is_one_of_many(self, at: int, target: str) -> bool:
-        """Whether it is named or counted like many others, and so is a measurement like them."""
+        """Tell whether it is named or counted like many others, and so is a measurement
+        like them.
+        """
         return self.has_namesakes(at) or (self.is_assay and self.has_peers(at, target))
 
     @cached_property
     def is_assay(self) -> bool:
-        """Whether nearly all of many columns are of one kind, so that 0 means "not detected"."""
+        """Tell whether nearly all of many columns are of one kind, so that 0 means "not
+        detected".
+        """
         shares = np.mean(self.is_whole), np.mean(~self.is_whole & ~self.is_text)
         return len(self.names) >= 3 * MANY_PEERS and max(shares) > 0.85
 
     def has_namesakes(self, at: int) -> bool:
-        """As `rs7` has among `rs1` to `rs500`."""
+        """Tell whether it has a numbered name, as `rs7` has among `rs1` to `rs500`."""
         return self._stems[_stem(self.names[at])] >= MANY_PEERS
 
     @cached_property

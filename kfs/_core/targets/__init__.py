@@ -1,4 +1,7 @@
-"""The kinds of target. A new kind is a subclass of `Target` in a file of its own, listed here."""
+"""Provide the kinds of target.
+
+A new kind is a subclass of `Target` in a file of its own, listed here.
+"""
 
 from kfs._core.targets.base import Label, Target, Weights
 from kfs._core.targets.classification import Classification

@@ -1,4 +1,4 @@
-"""What the rest of kfs asks of a target. The defaults suit a row of numbers."""
+"""Describe what the rest of kfs asks of a target. The defaults suit a row of numbers."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ _NUMPY = SimpleNamespace(**vars(np), sigmoid=expit, softmax=partial(softmax, axi
 
 
 class Encoded(NamedTuple):
-    """What a network is trained toward, with NaN for a gap. `scale` and `offset` undo it."""
+    """Hold what a network is trained toward, with NaN for a gap. `scale` and `offset` undo it."""
 
     y: np.ndarray
     scale: np.ndarray | float = 1.0
@@ -34,7 +34,7 @@ class Encoded(NamedTuple):
 
 
 class Stacking(NamedTuple):
-    """What is expected of the final model's two parts, before held-out rows have their say."""
+    """Hold what is expected of the final model's two parts, before held-out rows have their say."""
 
     unit: float  # turns a least-squares fit to `as_numbers` into outputs before the head
     usual: tuple[float, float]  # the weights of the networks and of the linear path
@@ -42,7 +42,7 @@ class Stacking(NamedTuple):
 
 
 class ScorerView(NamedTuple):
-    """Some rows as a scikit-learn scorer expects them."""
+    """Represent some rows as a scikit-learn scorer expects them."""
 
     truth: np.ndarray
     prediction: np.ndarray
@@ -51,7 +51,7 @@ class ScorerView(NamedTuple):
 
 
 def known_mean(values: np.ndarray, weights: Weights = None) -> np.ndarray:
-    """Of each column, without its gaps. It is 0 if there is nothing else."""
+    """Return, of each column, without its gaps. It is 0 if there is nothing else."""
     weights = np.ones(len(values)) if weights is None else weights.astype(float)
     known = ~np.isnan(values)
     return weights @ np.where(known, values, 0) / (weights @ known).clip(1e-300)
@@ -62,7 +62,7 @@ def without_gaps(ops: Any, gradient: Any, y: Any) -> Any:
 
 
 def by_target(metric: MetricFunction) -> MetricFunction:
-    """From a metric of one target, the mean over several, each on the rows that have it."""
+    """Return, from a metric of one target, the mean over several, each on the rows that have it."""
 
     def mean(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
         weights, scores = np.ones(len(y)) if weights is None else weights, []
@@ -77,7 +77,9 @@ def by_target(metric: MetricFunction) -> MetricFunction:
 
 @dataclass(frozen=True)
 class Target:
-    """What is to be predicted, with one entry of `values` a row. NaN is a gap among several."""
+    """Hold what is to be predicted, with one entry of `values` a row. NaN is a gap among
+    several.
+    """
 
     values: np.ndarray
     names: tuple[str, ...]
@@ -103,17 +105,17 @@ class Target:
 
     @property
     def network_width(self) -> int:
-        """How many outputs a network is trained to give."""
+        """Return how many outputs a network is trained to give."""
         return self.n_outputs
 
     @property
     def grades(self) -> tuple[int, ...]:
-        """If the classes are ordered, their positions from the lowest up."""
+        """Return if the classes are ordered, their positions from the lowest up."""
         return ()
 
     @property
     def freedom(self) -> int:
-        """How many of the outputs can vary on their own."""
+        """Return how many of the outputs can vary on their own."""
         return self.network_width
 
     def describe(self) -> str:
@@ -125,11 +127,11 @@ class Target:
     # Families
 
     def family_notes(self, row_names: Sequence[object] | np.ndarray) -> list[str]:
-        """What was chosen and why. `row_names` has every row's number or id."""
+        """Return what was chosen and why. `row_names` has every row's number or id."""
         return []
 
     def is_usable(self, rows: np.ndarray) -> np.ndarray:
-        """A mask of the rows that have something to learn from."""
+        """Return a mask of the rows that have something to learn from."""
         return np.ones(len(rows), bool)
 
     # Encoding and loss
@@ -139,19 +141,19 @@ class Target:
         return Encoded(self.values[rows].astype("f4"))
 
     def as_numbers(self, y: np.ndarray) -> np.ndarray:
-        """Encoded rows as columns that a least-squares fit can use. A gap gets the mean."""
+        """Return encoded rows as columns that a least-squares fit can use. A gap gets the mean."""
         return np.where(np.isnan(y), known_mean(y).astype(y.dtype), y) if np.isnan(y).any() else y
 
     def robust_weights(self, residuals: np.ndarray) -> np.ndarray:
-        """The rows' weights with which least squares takes a step toward this loss."""
+        """Return the rows' weights with which least squares takes a step toward this loss."""
         return np.ones(len(residuals))
 
     def residual(self, y: np.ndarray, outputs: Callable[[], np.ndarray]) -> float:
-        """The typical size of the gradient that one of these rows sends back."""
+        """Return the typical size of the gradient that one of these rows sends back."""
         return recipe.CLASS_RESIDUAL
 
     def weight_decay(self, n_rows: int) -> float:
-        """That of the final model."""
+        """Return the final model's weight decay."""
         if self.is_least_squares:
             return recipe.NUMBER_DECAY / n_rows
         return (1 + min(recipe.FEW_ROWS / n_rows, recipe.MOST_CLASS_DECAY - 1)) / n_rows
@@ -164,24 +166,26 @@ class Target:
         return Stacking(0.5 / variance, (1, 0))
 
     def shrinkage(self, repeats: float) -> float:
-        """The factor on the outputs, if only this share of their correlation holds in new rows."""
+        """Return the factor on the outputs, if only this share of their correlation holds in new
+        rows.
+        """
         return max(repeats, recipe.LEAST_SHRINKAGE) ** recipe.SHRINKAGE_POWER
 
     def constant_output(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The best outputs, before the head, for a model that reads nothing."""
+        """Return the best outputs, before the head, for a model that reads nothing."""
         return known_mean(y, weights)
 
     def bias_step(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """What to add to these outputs so that their predictions average nearer to `y`."""
+        """Return what to add to these outputs so that their predictions average nearer to `y`."""
         return np.zeros(1)
 
     def loss(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
-        """The weighted sum of the rows' losses, for outputs before the head."""
+        """Return the weighted sum of the rows' losses, for outputs before the head."""
         return (weights @ np.where(np.isnan(y), 0, np.square(outputs - y))).sum() / 2
 
     @classmethod
     def output_gradient(cls, ops: Any, outputs: Any, y: Any, weights: Any) -> Any:
-        """The gradient of `loss` at the outputs, for the compiled loop.
+        """Return the gradient of `loss` at the outputs, for the compiled loop.
 
         `ops` is `keras.ops`, and `weights` a column. All may have a leading axis of models.
         """
@@ -204,7 +208,7 @@ class Target:
         weights: np.ndarray,
         shrinkage: float = 1.0,
     ) -> tuple[np.ndarray | float, np.ndarray | float]:
-        """The scale and offset that turn a network's outputs into what the head takes.
+        """Return the scale and offset that turn a network's outputs into what the head takes.
 
         `outputs` are its own for `rows`, and their slopes have been multiplied by `shrinkage`.
         """
@@ -216,12 +220,14 @@ class Target:
 
     @staticmethod
     def decide(outputs: np.ndarray) -> np.ndarray:
-        """From the head's outputs to predictions in the form of `values`."""
+        """Go from the head's outputs to predictions in the form of `values`."""
         return outputs
 
     @property
     def share_losses(self) -> Mapping[str, Sequence[LossFunction]]:
-        """For each metric that is a share explained, each target's loss that it is a share of."""
+        """Return, for each metric that is a share explained, each target's loss that it is a share
+        of.
+        """
         return {}
 
     def for_scorer(self, rows: np.ndarray, outputs: np.ndarray, by_name: bool) -> ScorerView:
@@ -234,18 +240,18 @@ class Target:
 
     @property
     def ranking_metric(self) -> str:
-        """The one measure that the verdict names."""
+        """Return the one measure that the verdict names."""
         return "roc_auc" if "roc_auc" in self.metrics else self.reported[0]
 
     @property
     def headline(self) -> tuple[str, ...]:
-        """The metrics that lead a summary, before the main one."""
+        """Return the metrics that lead a summary, before the main one."""
         return ()
 
     # Folds
 
     def strata(self, rows: np.ndarray) -> np.ndarray:
-        """What every fold should have its share of."""
+        """Return what every fold should have its share of."""
         return np.zeros(len(rows), int)
 
     def shortage(self, least: int) -> str:

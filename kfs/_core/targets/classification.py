@@ -1,4 +1,4 @@
-"""One class a row: `values` holds positions in `classes`."""
+"""Provide one class a row: `values` holds positions in `classes`."""
 
 import re
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ def balanced_accuracy(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> f
 
 
 def mean_auc(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
-    """One against the rest, over the classes or labels that these rows can tell apart.
+    """Return one against the rest, over the classes or labels that these rows can tell apart.
 
     By Mann and Whitney's U, as scikit-learn's input checks would be most of a bootstrap's time.
     """
@@ -84,7 +84,7 @@ class Classification(Target):
 
     @property
     def likely_positive(self) -> int:
-        """The class that doesn't read as a control, else the rarer one, else the later."""
+        """Return the class that doesn't read as a control, else the rarer one, else the later."""
         is_control = [bool(_CONTROL.fullmatch(str(label))) for label in self.classes]
         return min(reversed(range(self.n_outputs)), key=lambda c: (is_control[c], self.counts[c]))
 

@@ -1,4 +1,7 @@
-"""Numbers that aren't gaussian. Each family has its view of the values, its loss and its metric."""
+"""Provide numbers that aren't gaussian.
+
+Each family has its view of the values, its loss and its metric.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,7 +28,9 @@ FAR = 3.0  # in robust standard deviations of the target
 
 
 def robust_spread(values: np.ndarray) -> np.ndarray:
-    """Each column's standard deviation if it is normal, unmoved by a tenth of wild values."""
+    """Return each column's standard deviation if it is normal, unmoved by a tenth of wild
+    values.
+    """
     distances = np.abs(values - np.nanmedian(values, axis=0))
     spread = np.nanquantile(distances, 0.8, axis=0) / 1.2816
     return np.where(spread > 0, spread, np.nanmax(distances, axis=0))
@@ -43,7 +48,7 @@ def robust_loss(every: np.ndarray) -> LossFunction:
 
 
 def log_squared_error(every: np.ndarray) -> LossFunction:
-    """The squared error of the logarithms, up to a common factor.
+    """Return the squared error of the logarithms, up to a common factor.
 
     A prediction is a mean, which lies above the typical value. So the factor may be as large as
     the target's own mean is over its geometric mean, and a wrong scale still counts.
@@ -99,7 +104,7 @@ class _Family(Regression):
 
     @cached_property
     def _own_scales(self) -> list[np.ndarray]:
-        """A bounded sample of each target's values, since a loss is made for every score."""
+        """Return a bounded sample of each target's values, since a loss is made for every score."""
         known = (np.sort(y[~np.isnan(y)]) for y in self.inliers.T)
         return [y[:: len(y) // 2000 + 1] for y in known]
 
@@ -111,7 +116,7 @@ class _Family(Regression):
 
 @dataclass(frozen=True)
 class Robust(_Family):
-    """Huber's loss."""
+    """Represent Huber's loss."""
 
     family = "robust"
     treatment = "far values can't outweigh the rest"
@@ -146,7 +151,7 @@ class Robust(_Family):
 
 @dataclass(frozen=True)
 class Positive(_Family):
-    """Least squares on the logarithms. A zero counts as half the smallest other value."""
+    """Represent least squares on the logarithms. A zero counts as half the smallest other value."""
 
     family, link = "positive", "log"
     treatment = "it is modelled by its logarithm, and predicted in its own units"
@@ -164,7 +169,7 @@ class Positive(_Family):
         weights: np.ndarray,
         shrinkage: float = 1.0,
     ) -> tuple[np.ndarray | float, np.ndarray | float]:
-        """Duan's smearing, so that the prediction is the mean and not the median."""
+        """Return Duan's smearing, so that the prediction is the mean and not the median."""
         residuals = self._logarithms(rows) - outputs * encoded.scale
         shares = weights[:, None] * ~np.isnan(residuals) + 1e-30
         residuals = np.where(np.isnan(residuals), encoded.offset, residuals)
@@ -178,7 +183,7 @@ class Positive(_Family):
 
 @dataclass(frozen=True)
 class Count(_Family):
-    """A log link, and the negative binomial loss whose dispersion is the mean count.
+    """Represent a log link, and the negative binomial loss whose dispersion is the mean count.
 
     Like Poisson's it aims at the mean, but a few large counts can't outweigh the rest.
     """
@@ -190,7 +195,7 @@ class Count(_Family):
     reported = (proper_metric, "r2")
 
     def encode(self, rows: np.ndarray) -> Encoded:
-        """As multiples of the mean."""
+        """Encode the counts as multiples of the mean."""
         values = self.inliers[rows]
         mean = known_mean(values).clip(0.1 / len(values))
         return Encoded((values / mean).astype("f4"), 1.0, np.log(mean), 2 * self._largest(rows))

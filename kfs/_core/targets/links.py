@@ -1,4 +1,4 @@
-"""A family's head, in place of its task's: an activation, and perhaps a fixed layer."""
+"""Provide a family's head, in place of its task's: an activation, and perhaps a fixed layer."""
 
 from typing import Literal, TypeAlias
 
@@ -11,7 +11,9 @@ ACTIVATIONS = {"log": "exponential", "cumulative_logit": "sigmoid"}  # by Keras'
 
 
 def grade_layer(grades: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel and bias that turn the chances of passing each grade into those of the classes."""
+    """Return the kernel and bias that turn the chances of passing each grade into those of the
+    classes.
+    """
     steps = np.eye(len(grades))[list(grades)]
     return np.diff(steps, axis=0), steps[0]
 

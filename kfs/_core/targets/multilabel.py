@@ -1,4 +1,4 @@
-"""Several labels a row, each 0 or 1, or NaN for a gap."""
+"""Provide several labels a row, each 0 or 1, or NaN for a gap."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -16,7 +16,7 @@ def log_likelihood(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> floa
 
 
 def accuracy(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
-    """The share of the rows in which every known label is right."""
+    """Return the share of the rows in which every known label is right."""
     is_gap = np.isnan(y)
     weights = ~is_gap.all(axis=1) * (1.0 if weights is None else weights)
     is_right = ((y == (outputs > 0.5)) | is_gap).all(axis=1)

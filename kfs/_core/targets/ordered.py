@@ -1,4 +1,4 @@
-"""Grades: classes with an order, which one score passes through in turn."""
+"""Provide grades: classes with an order, which one score passes through in turn."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class Ordered(Classification):
         return 1
 
     def levels(self, rows: np.ndarray) -> np.ndarray:
-        """Each row's grade, from 0."""
+        """Return each row's grade, from 0."""
         return np.argsort(self.order)[self.values[rows]]
 
     def family_notes(self, row_names: Sequence[object] | np.ndarray) -> list[str]:
@@ -86,7 +86,9 @@ class Ordered(Classification):
         return np.full(len(biases), slope), biases
 
     def thresholds(self, scores: np.ndarray, levels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The biases with which the chances of passing each grade average to the frequencies."""
+        """Return the biases with which the chances of passing each grade average to the
+        frequencies.
+        """
         counts = np.bincount(levels, weights, self.n_outputs).clip(0.1)
         passing = 1 - np.cumsum(counts)[:-1] / counts.sum()
         biases, step = np.zeros(len(passing)), np.abs(scores).max() + 20
@@ -120,7 +122,7 @@ class Ordered(Classification):
 
 
 def normal_scores(levels: np.ndarray) -> np.ndarray:
-    """The mean of a normal score within each row's grade, scaled to a variance of 1."""
+    """Return the mean of a normal score within each row's grade, scaled to a variance of 1."""
     counts = np.bincount(levels)
     density = np.exp(-np.square(ndtri(np.r_[0, np.cumsum(counts)] / len(levels))) / 2)
     scores = (-np.diff(density) / counts.clip(1))[levels]
@@ -130,7 +132,9 @@ def normal_scores(levels: np.ndarray) -> np.ndarray:
 def proportional_odds(
     x: np.ndarray, levels: np.ndarray, weights: np.ndarray, penalty: float
 ) -> np.ndarray:
-    """The slopes of a cumulative logit model. statsmodels' takes neither weights nor a penalty."""
+    """Return the slopes of a cumulative logit model. statsmodels' takes neither weights nor a
+    penalty.
+    """
     levels, n_slopes = np.unique(levels, return_inverse=True)[1], x.shape[1]
     shares = np.cumsum(np.bincount(levels, weights))[:-1] / weights.sum(dtype=float)
     if not (len(shares) and n_slopes):

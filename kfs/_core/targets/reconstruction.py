@@ -1,4 +1,4 @@
-"""No target: the table's own columns are predicted."""
+"""Provide no target: the table's own columns are predicted."""
 
 from dataclasses import dataclass
 from typing import ClassVar

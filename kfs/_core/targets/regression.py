@@ -1,4 +1,6 @@
-"""One or several numbers a row. This is the gaussian family, and the others derive from it."""
+"""Provide one or several numbers a row. This is the gaussian family, and the others derive
+from it.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -60,7 +62,7 @@ def refuse_constant(target: Target, source: str) -> None:
 
 
 def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and standard deviation, without its gaps."""
+    """Return each column's mean and standard deviation, without its gaps."""
     unit = np.ldexp(1.0, np.frexp(np.abs(np.nan_to_num(values)).max(axis=0))[1] - 1)
     mean = known_mean(values / unit)
     return mean * unit, np.sqrt(known_mean(np.square(values / unit - mean))) * unit
@@ -130,7 +132,7 @@ class Regression(Target):
 
 
 def standardised(values: np.ndarray, typical: np.ndarray | None = None) -> Encoded:
-    """By the mean and spread of `typical`, which by default are the values themselves."""
+    """Scale by the mean and spread of `typical`, which by default are the values themselves."""
     mean, spread = moments(values if typical is None else typical)
     return Encoded(((values - mean) / np.where(spread > 0, spread, 1)).astype("f4"), spread, mean)
 

@@ -1,4 +1,4 @@
-"""A censored time to an event: a row of `values` is the event, 0 or 1, then the time."""
+"""Provide a censored time to an event: a row of `values` is the event, 0 or 1, then the time."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +15,9 @@ LEAST_SHRINKAGE = 0.25
 
 
 def concordance(event: np.ndarray, time: np.ndarray, risk: np.ndarray, weights: Weights) -> float:
-    """Harrell's C: of the pairs whose order is known, the share that the risks order rightly."""
+    """Return Harrell's C: of the pairs whose order is known, the share that the risks order
+    rightly.
+    """
     weights = np.ones(len(risk)) if weights is None else weights
     # A row censored at some time outlived the events at that time.
     when = 2 * np.unique(time, return_inverse=True)[1] + (event == 0)
@@ -41,7 +43,10 @@ def concordance(event: np.ndarray, time: np.ndarray, risk: np.ndarray, weights: 
 
 
 class EfronTies:
-    """Each event's risk set. The l-th of m tied events, from 0, sees l / m of them already gone."""
+    """Represent each event's risk set.
+
+    The l-th of m tied events, from 0, sees l / m of them already gone.
+    """
 
     def __init__(self, y: np.ndarray) -> None:
         """`y` has a column of events and one of the times' ranks."""
@@ -52,14 +57,14 @@ class EfronTies:
         self._gone = (np.arange(len(when)) - np.searchsorted(when, when)) / np.bincount(when)[when]
 
     def risk_set_sums(self, values: np.ndarray) -> np.ndarray:
-        """For each event, the sum of the rows' values."""
+        """Return, for each event, the sum of the rows' values."""
         at_risk = np.cumsum(np.bincount(self._rank, values)[::-1])[::-1]
         return (
             at_risk[self.when] - self._gone * np.bincount(self.when, values[self.events])[self.when]
         )
 
     def exposures(self, values: np.ndarray) -> np.ndarray:
-        """For each row, the sum of the values of the events at which it was at risk."""
+        """Return, for each row, the sum of the values of the events at which it was at risk."""
         whole, gone = (
             np.bincount(self.when, each, self._rank.max() + 1)
             for each in (values, self._gone * values)
@@ -116,7 +121,7 @@ class Survival(Target):
         return Encoded(np.c_[event, np.unique(time, return_inverse=True)[1]].astype("f4"))
 
     def as_numbers(self, y: np.ndarray) -> np.ndarray:
-        """Martingale residuals: observed less expected events, when all risks are equal."""
+        """Return martingale residuals: observed less expected events, when all risks are equal."""
         return -cox_loss(np.zeros(len(y)), y, np.ones(len(y)))[1][:, None]
 
     def residual(self, y: np.ndarray, outputs: Callable[[], np.ndarray]) -> float:
@@ -143,7 +148,9 @@ class Survival(Target):
 
     @classmethod
     def output_gradient(cls, ops: Any, outputs: Any, y: Any, weights: Any) -> Any:
-        """That of `cox_loss` among these rows, from a matrix of pairs, as they aren't sorted."""
+        """Find the gradient of `cox_loss` among these rows, from a matrix of pairs, as they aren't
+        sorted.
+        """
         event, time = y[..., :1] * ops.cast(weights > 0, outputs.dtype), y[..., 1:]
         others_event, others_time = (ops.swapaxes(column, -1, -2) for column in (event, time))
         at_risk = ops.cast(others_time >= time, outputs.dtype)

@@ -1,1 +1,1 @@
-"""The columns to select from, or those that a model reads, as a matrix."""
+"""Provide the columns to select from, or those that a model reads, as a matrix."""

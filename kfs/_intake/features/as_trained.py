@@ -1,4 +1,4 @@
-"""Opening a file for a model: with the flags of its training, and its columns found."""
+"""Open a file for a model: with the flags of its training, and its columns found."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -30,7 +30,7 @@ class Opened(NamedTuple):
         return codings(self.card.features, self.card.categories, self.card.reader)
 
     def inputs(self, X: Any, model: ModelCard) -> Any:
-        """From the columns that were read to those of the model."""
+        """Go from the columns that were read to those of the model."""
         is_summed = model.counts and TOTAL not in self.card.features
         return totals.with_total(X, model, self.card) if is_summed else X
 

@@ -1,4 +1,4 @@
-"""Putting a few dense columns into a dense, sparse or streamed matrix."""
+"""Put a few dense columns into a dense, sparse or streamed matrix."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from kfs._core.matrix import dense_blocks
 
 
 def inserted(X: Any, columns: Mapping[int, np.ndarray], has_codes: bool = False) -> Any:
-    """`X` with each of `columns` at its position in the result.
+    """Return `X` with each of `columns` at its position in the result.
 
     Training takes a sparse matrix for numbers, so one that gains codes of categories is streamed.
     """

@@ -1,4 +1,4 @@
-"""Deciding which columns of a training table are features, and how each is coded."""
+"""Decide which columns of a training table are features, and how each is coded."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -129,7 +129,7 @@ def add_covariates(found: Features, labelled: Labelled, categorical: Sequence[st
 
 
 def describe_covariates(labelled: Labelled) -> dict[str, list[str]]:
-    """What finding them in another file needs.
+    """Return what finding them in another file needs.
 
     A gene may be named like a covariate, as with the status of TP53, and must never stand for it.
     """

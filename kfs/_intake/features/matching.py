@@ -1,4 +1,4 @@
-"""Finding a model's columns in another file: by name, or by position when it has no header."""
+"""Find a model's columns in another file: by name, or by position when it has no header."""
 
 from collections.abc import Mapping, Sequence
 from itertools import compress
@@ -15,7 +15,7 @@ from kfs._intake.tables.table import ABSENT, Table
 
 
 def describe_layout(table: Table, features: Sequence[int], targets: set[int]) -> dict[str, Any]:
-    """What `find_columns` needs to know about the training file."""
+    """Return what `find_columns` needs to know about the training file."""
     width = table.n_candidates
     return {
         "width": width,
@@ -26,7 +26,7 @@ def describe_layout(table: Table, features: Sequence[int], targets: set[int]) ->
 
 
 def blank_names(names: Sequence[str], n_gaps: np.ndarray, n_rows: int) -> tuple[str, ...]:
-    """The columns that are as good as absent. In a few rows, a gap in each may be chance."""
+    """Return the columns that are as good as absent. In a few rows, a gap in each may be chance."""
     return tuple(compress(names, n_gaps == n_rows)) if n_rows >= ENOUGH_ROWS else ()
 
 
@@ -39,7 +39,7 @@ def find_columns(
     notes: list[str],
     may_lack: bool = False,
 ) -> list[int]:
-    """Where `names` are in `table`. In training they stood at `positions` among `n_columns`.
+    """Return where `names` are in `table`. In training they stood at `positions` among `n_columns`.
 
     With `may_lack`, some of them may be `ABSENT`.
     """
@@ -63,7 +63,7 @@ def find_columns(
 def find_inputs(
     roles: Roles, card: ModelCard, notes: list[str], may_lack: bool
 ) -> tuple[list[int], dict[int, Place]]:
-    """Like `find_columns`, where covariates may be in a labels file or `obs` instead.
+    """Work like `find_columns`, where covariates may be in a labels file or `obs` instead.
 
     Those come apart, by their positions among the card's features.
     """
@@ -98,7 +98,7 @@ def find_inputs(
 def by_name(
     names: Sequence[str], positions: Sequence[int], n_columns: int, present: Sequence[str]
 ) -> tuple[list[int], list[str]]:
-    """Where `names` are among `present`, or `ABSENT`, and the matches that weren't exact."""
+    """Return where `names` are among `present`, or `ABSENT`, and the matches that weren't exact."""
     names, present = list(map(cells.to_text, names)), list(map(cells.to_text, present))
     # pandas heads unnamed columns 0, 1, 2. A header that counts from 1 would be one off.
     is_unnamed = names == [f"x{position}" for position in positions]

@@ -1,4 +1,4 @@
-"""Columns whose coding is known, as a dense, sparse or streamed matrix."""
+"""Provide columns whose coding is known, as a dense, sparse or streamed matrix."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ Unseen: TypeAlias = dict[str, dict[str, None]]  # by column, the levels that bec
 
 @dataclass(frozen=True)
 class ParquetStream:
-    """The `Stream` of a large Parquet table."""
+    """Represent the `Stream` of a large Parquet table."""
 
     table: ParquetTable
     positions: np.ndarray  # ABSENT for a column that the file lacks
@@ -54,7 +54,7 @@ def read_matrix(
     keep: np.ndarray,
     unseen: Unseen,
 ) -> tuple[Matrix, np.ndarray]:
-    """The kept rows, and how many gaps each column has. An `ABSENT` one has only gaps."""
+    """Return the kept rows, and how many gaps each column has. An `ABSENT` one has only gaps."""
     if not (isinstance(table, ParquetTable) and table.is_streamed(len(positions))):
         is_present = np.not_equal(positions, ABSENT)
         positions, coded = list(compress(positions, is_present)), list(compress(coded, is_present))
@@ -81,7 +81,7 @@ def encode(
 def encode_columns(
     columns: Mapping[int, Column], coded: Sequence[Coding], unseen: Unseen
 ) -> dict[int, np.ndarray]:
-    """Each column by the coding at its key."""
+    """Return each column by the coding at its key."""
     encoded = {}
     for index, column in columns.items():
         encoded[index], new = coded[index].apply(column)
@@ -93,7 +93,7 @@ def encode_columns(
 def plain_numbers(
     table: Table, positions: Sequence[int], is_coded: np.ndarray
 ) -> tuple[np.ndarray | sparse.csr_array, list[int]]:
-    """The fast path's matrix, and which of its columns are left to read as a `Column`."""
+    """Return the fast path's matrix, and which of its columns are left to read as a `Column`."""
     X, is_text = table.numbers(positions)
     values = X if isinstance(X, np.ndarray) else X.data
     if gaps := gap_numbers(table.na, values.dtype):
@@ -107,7 +107,7 @@ def plain_numbers(
 
 
 def widened(X: Any, is_present: np.ndarray) -> Any:
-    """With empty columns in place of the absent ones."""
+    """Put empty columns in place of the absent ones."""
     if is_present.all():
         return X
     shape = X.shape[0], len(is_present)

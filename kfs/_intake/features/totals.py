@@ -1,4 +1,4 @@
-"""The row totals that a model of counts needs, worked out from all the columns."""
+"""Provide the row totals that a model of counts needs, worked out from all the columns."""
 
 from dataclasses import replace
 from typing import Any
@@ -13,14 +13,14 @@ from kfs._intake.features.inserting import inserted
 
 
 def summing(card: ModelCard) -> ModelCard:
-    """The card to read rows by when they lack the total: its columns stand in for it."""
+    """Return the card to read rows by when they lack the total: its columns stand in for it."""
     own = dict(zip(card.features[:-1], card.positions[:-1], strict=True))
     columns = sorted((own | card.counts).items(), key=lambda column: column[1])
     return replace(card, features=[n for n, _ in columns], positions=[at for _, at in columns])
 
 
 def with_total(X: Any, card: ModelCard, summed: ModelCard) -> Any:
-    """From rows of `summed`'s features, dense or sparse, to the model's inputs."""
+    """Go from rows of `summed`'s features, dense or sparse, to the model's inputs."""
     is_count = np.array([name in card.counts for name in summed.features])
     if sparse.issparse(X):
         counts = sparse.csr_array((np.nan_to_num(X.data), X.indices, X.indptr), X.shape)

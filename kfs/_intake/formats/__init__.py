@@ -1,1 +1,1 @@
-"""From the bytes of a file to a `Table`. A new format is a module here, listed in `opening`."""
+"""Go from the bytes of a file to a `Table`. A new format is a module here, listed in `opening`."""

@@ -1,4 +1,4 @@
-"""Weka's ARFF. liac-arff reads the rows; it knows no dates, and is strict about spaces."""
+"""Provide Weka's ARFF. liac-arff reads the rows; it knows no dates, and is strict about spaces."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -48,7 +48,7 @@ def read_arff(path: Path, options: ReadOptions) -> Table:
 
 @dataclass
 class _Lines:
-    """The file's lines, with the header spelled as liac-arff wants it."""
+    """Represent the file's lines, with the header spelled as liac-arff wants it."""
 
     source: str
     file: Iterable[str]

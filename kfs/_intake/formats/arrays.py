@@ -1,4 +1,4 @@
-"""NumPy files, and the rule that finds features and labels among a file's named arrays."""
+"""Provide NumPy files, and the rule that finds features and labels among a file's named arrays."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -53,7 +53,9 @@ def read_npz(path: Path, options: ReadOptions) -> Table:
 
 
 def read_unflattened(path: Path, names: Sequence[str] | None) -> np.ndarray | dict[str, np.ndarray]:
-    """The features in their own shape or, given the `names` of a model's inputs, those arrays."""
+    """Return the features in their own shape or, given the `names` of a model's inputs, those
+    arrays.
+    """
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     if path.suffix.lower() not in ((".npz",) if names else (".npy", ".npz")):
@@ -142,7 +144,7 @@ def _features_key(source: str, arrays: Mapping[str, Any], keys: list[str]) -> st
 
 
 def _row_arrays(source: str, name: str, array: Any, shape: tuple[int, ...]) -> dict[str, Any]:
-    """An array with one entry a row, as one column, or as `y0, y1, …` if it has several."""
+    """Return an array with one entry a row, as one column, or as `y0, y1, …` if it has several."""
     array = _native(np.atleast_1d(array.toarray() if sparse.issparse(array) else array))
     if len(array) != shape[0] and array.shape[-1] == shape[0]:
         array = array.T

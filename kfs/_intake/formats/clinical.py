@@ -1,4 +1,7 @@
-"""SPSS, Stata and SAS files, with their value labels. Their declared missing values are gaps."""
+"""Provide SPSS, Stata and SAS files, with their value labels.
+
+Their declared missing values are gaps.
+"""
 
 import codecs
 import re

@@ -1,4 +1,4 @@
-"""From a file's bytes, packed or not, to text."""
+"""Go from a file's bytes, packed or not, to text."""
 
 import bz2
 import gzip
@@ -31,7 +31,7 @@ def open_bytes(path: Path) -> IO[bytes]:
 
 
 def unpacker(path: Path) -> Any:
-    """The function that opens this file if it is packed, or None."""
+    """Return the function that opens this file if it is packed, or None."""
     with path.open("rb") as file:
         start = file.read(3)
     return _UNPACKERS.get(start, _UNPACKERS.get(start[:2]))

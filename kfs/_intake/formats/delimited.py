@@ -1,4 +1,4 @@
-"""CSV, TSV and whitespace tables, plain or compressed."""
+"""Provide CSV, TSV and whitespace tables, plain or compressed."""
 
 import csv
 import re
@@ -86,7 +86,7 @@ def _separator(top: list[str], options: ReadOptions, path: Path) -> str:
 
 
 def _fit(lines: list[str], separator: str, path: Path, names: set[str]) -> float:
-    """The share of rows with the usual number of fields, plus 1 if a header has these names.
+    """Return the share of rows with the usual number of fields, plus 1 if a header has these names.
 
     `csv.Sniffer` gives up on a title or on aligned columns, and can't be told the names.
     """

@@ -1,4 +1,4 @@
-"""Workbooks: .xlsx, .xlsm, .xlsb, .xls and .ods."""
+"""Provide workbooks: .xlsx, .xlsm, .xlsb, .xls and .ods."""
 
 import re
 from collections.abc import Collection, Iterator

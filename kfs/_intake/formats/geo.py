@@ -1,4 +1,6 @@
-"""A GEO series matrix: a table with probes in rows, below `!` lines that describe the samples."""
+"""Provide a GEO series matrix: a table with probes in rows, below `!` lines that describe the
+samples.
+"""
 
 import csv
 import re

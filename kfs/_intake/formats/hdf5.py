@@ -1,4 +1,6 @@
-"""AnnData's .h5ad and 10x Genomics' .h5, and the size check that they share with MATLAB v7.3."""
+"""Provide AnnData's .h5ad and 10x Genomics' .h5, and the size check that they share with MATLAB
+v7.3.
+"""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -60,7 +62,9 @@ def read_hdf5(path: Path, options: ReadOptions) -> Table:
 
 
 def _read_parts(path: Path, layer: str) -> tuple[Any, Any, Any]:
-    """The matrix, `obs` and `var`, without loading the other layers where that can be done."""
+    """Return the matrix, `obs` and `var`, without loading the other layers where that can
+    be done.
+    """
     try:
         from anndata.io import read_elem, read_h5ad
     except ImportError:

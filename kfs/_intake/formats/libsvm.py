@@ -1,4 +1,4 @@
-"""LIBSVM text: `label index:value index:value …`."""
+"""Provide LIBSVM text: `label index:value index:value …`."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Matrix Market with its files of names, which is also what a 10x Genomics folder holds."""
+"""Provide Matrix Market with its files of names, which is also what a 10x Genomics folder holds."""
 
 import re
 from pathlib import Path
@@ -53,7 +53,9 @@ def read_market(path: Path, options: ReadOptions) -> Table:
 
 
 def _beside(matrix: Path, options: ReadOptions, *kinds: str) -> list[list[str]]:
-    """The columns of a file such as `S1_genes.tsv` beside `S1_matrix.mtx`, if there is one."""
+    """Return the columns of a file such as `S1_genes.tsv` beside `S1_matrix.mtx`, if there
+    is one.
+    """
     prefix = re.sub(r"(matrix)?\.mtx(\.gz)?$", "", matrix.name)
     starts = dict.fromkeys([prefix, f"{prefix}_", f"{prefix}.", ""])
     for name in (f"{s}{kind}.tsv{end}" for s in starts for kind in kinds for end in ("", ".gz")):

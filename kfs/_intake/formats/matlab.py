@@ -1,4 +1,4 @@
-"""MATLAB files: SciPy reads them up to v7, and h5py reads v7.3."""
+"""Provide MATLAB files: SciPy reads them up to v7, and h5py reads v7.3."""
 
 import math
 from collections import UserDict
@@ -21,7 +21,7 @@ _OBJECTS = ("None", "")  # SciPy's names for an object, and for the store of the
 
 
 class _Variables(UserDict[str, Any]):
-    """Arrays of either version, converted when they are asked for."""
+    """Represent arrays of either version, converted when they are asked for."""
 
     def __getitem__(self, key: str) -> Any:
         if (array := _array(self.data[key])) is None:
@@ -48,7 +48,7 @@ def read_mat(path: Path, options: ReadOptions) -> Table:
 
 
 def _load(path: Path) -> tuple[dict[str, Any], bool]:
-    """The variables of a file up to v7, and whether it has objects besides."""
+    """Return the variables of a file up to v7, and whether it has objects besides."""
     from scipy.io.matlab import loadmat, matfile_version, varmats_from_mat, whosmat
 
     with path.open("rb") as file:
@@ -63,7 +63,7 @@ def _load(path: Path) -> tuple[dict[str, Any], bool]:
 
 
 def _array(item: Any) -> Any:
-    """An array from SciPy or h5py, with text as strings. None for a struct or an object."""
+    """Return an array from SciPy or h5py, with text as strings. None for a struct or an object."""
     if not hasattr(item, "attrs"):
         if item.dtype == object:
             return np.array([cell.item() if cell.size else "" for cell in item.ravel()], object)

@@ -1,4 +1,4 @@
-"""Telling a file's format by its content, and handing it to the right reader."""
+"""Tell a file's format by its content, and hand it to the right reader."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -73,7 +73,7 @@ def read_table(path: Path, options: ReadOptions) -> Table:
 
 
 def read_in_blocks(path: Path, options: ReadOptions) -> Iterator[Table]:
-    """Like `read_table`, but text comes in blocks of rows, and so may have any length."""
+    """Work like `read_table`, but text comes in blocks of rows, and so may have any length."""
     if _find_format(path) == "text" and not options.transpose:
         with limits.refusing_damage(path.name, "text"):
             for block in delimited.text_blocks(path, options):

@@ -1,4 +1,4 @@
-"""Parquet, one file or a folder of them, read a few columns and rows at a time."""
+"""Provide Parquet, one file or a folder of them, read a few columns and rows at a time."""
 
 import re
 import tempfile
@@ -32,7 +32,7 @@ _FORMAT = ds.ParquetFileFormat()
 
 @dataclass(kw_only=True, eq=False)
 class ParquetTable(Table):
-    """Holds no open file, so it can be pickled and shared between threads."""
+    """It holds no open file, so it can be pickled and shared between threads."""
 
     files: list[ds.ParquetFileFragment]
     schema: pa.Schema
@@ -52,7 +52,7 @@ class ParquetTable(Table):
             raise InputError(f"{self.source} is damaged, or changed while it was being read.")
 
     def in_memory(self, positions: Sequence[int], n_rows: float = np.inf) -> ArrowTable:
-        """These columns of all rows, or of at least the first `n_rows`."""
+        """Return these columns of all rows, or of at least the first `n_rows`."""
         blocks, n_bytes = [], 0
         for block in self.batches(positions):
             blocks.append(block.data)

@@ -1,1 +1,1 @@
-"""The columns with a job other than being a feature, in the data or in a labels file."""
+"""Provide the columns with a job other than being a feature, in the data or in a labels file."""

@@ -1,4 +1,5 @@
-"""Columns that are no features and have no role, for the checks on subjects, drift and batches.
+"""Provide columns that are no features and have no role, for the checks on subjects, drift and
+batches.
 
 Nobody asked for them, so nothing in them is refused.
 """
@@ -16,7 +17,9 @@ _MOST_STREAMED_IDS = 250_000  # in a longer file, only those that repeat are hel
 
 
 def annotate(column: Column, reason: str | None) -> Annotation | None:
-    """A column that was set aside for this reason or, without one, that only describes the rows."""
+    """Return a column that was set aside for this reason or, without one, that only describes the
+    rows.
+    """
     if len(column.counts) < 2:
         return None
     reason = reason or ids.why_no_measurement(column)

@@ -1,4 +1,4 @@
-"""Finding what a tool adds to its table of measurements for its own records."""
+"""Find what a tool adds to its table of measurements for its own records."""
 
 import re
 from collections.abc import Sequence

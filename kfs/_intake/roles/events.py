@@ -1,4 +1,4 @@
-"""Reading which rows of a survival table had the event."""
+"""Read which rows of a survival table had the event."""
 
 import re
 import shlex
@@ -17,7 +17,9 @@ _NEGATION = re.compile(r"\b(no|not|non|without)\b|free")
 def marked_events(
     column: Column, value: str, censored: str | None, notes: list[str], may_lack: bool
 ) -> np.ndarray:
-    """1 where the column has `value`, 0 where it has `censored`, and else NaN. Each may be a list.
+    """Return 1 where the column has `value`, 0 where it has `censored`, and else NaN.
+
+    Each may be a list.
 
     A model's own values `may_lack` rows in another file.
     """
@@ -68,7 +70,10 @@ def refuse_reversed(column: Column) -> None:
 
 
 def advice(column: Column) -> str:
-    """For a column that isn't coded 0 and 1. The likely value is offered, and never assumed."""
+    """Advise on a column that isn't coded 0 and 1.
+
+    The likely value is offered, and never assumed.
+    """
     levels = sorted(column.counts)
     likely = [
         text

@@ -1,4 +1,4 @@
-"""Finding the columns that name, count or date the rows."""
+"""Find the columns that name, count or date the rows."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -45,7 +45,9 @@ def holds_ids(column: Column) -> bool:
 
 
 def find_id(table: Table, taken: Collection[int]) -> int | None:
-    """The format's row names, else a column named like ids, else unique text near the start."""
+    """Return the format's row names, else a column named like ids, else unique text near
+    the start.
+    """
     if table.row_names is not None and table.row_names not in taken:
         return table.row_names
     if table.is_matrix:
@@ -64,7 +66,7 @@ def find_id(table: Table, taken: Collection[int]) -> int | None:
 
 
 def why_no_measurement(column: Column) -> str | None:
-    """Why a column on its own would be set aside, by its name or by its values."""
+    """Say why a column on its own would be set aside, by its name or by its values."""
     if holds_ids(column):
         return ID
     if not column.is_numeric:
@@ -75,7 +77,7 @@ def why_no_measurement(column: Column) -> str | None:
 
 
 def numeric_reasons(names: Sequence[str], X: np.ndarray) -> dict[int, str]:
-    """Numbers that aren't measurements: row counters, and dates as serial numbers."""
+    """Return numbers that aren't measurements: row counters, and dates as serial numbers."""
     with np.errstate(invalid="ignore", over="ignore"):
         reasons = dict.fromkeys(row_counters(X), ROW_COUNTER)
     for index, name in enumerate(names):

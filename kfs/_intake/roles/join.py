@@ -1,4 +1,4 @@
-"""Matching the rows of a labels file to the rows of the data."""
+"""Match the rows of a labels file to the rows of the data."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Join(NamedTuple):
 
 @dataclass(frozen=True)
 class _Key:
-    """A column that may join the files."""
+    """Represent a column that may join the files."""
 
     position: int
     column: Column
@@ -117,7 +117,7 @@ def join_labels(
 
 
 def _own_id(labels: Table, taken: Collection[int]) -> int | None:
-    """The labels file's id column, by its looks alone."""
+    """Return the labels file's id column, by its looks alone."""
     if len(labels.names) == 1:
         return None
     first = labels.column(0)
@@ -129,7 +129,7 @@ def _own_id(labels: Table, taken: Collection[int]) -> int | None:
 def _keys(
     roles: Roles, labels: Table, data_id: int | None, label_id: int | None, flagged: int | None
 ) -> tuple[_Keys, _Keys]:
-    """The columns of the data, and those of the labels file, that could join them."""
+    """Return the columns of the data, and those of the labels file, that could join them."""
     data, is_both_named = roles.data, roles.data.named and labels.named
     found = find_names(labels.names, data.names) if is_both_named else [None] * len(labels.names)
     searched = _searched(labels, roles.not_ids(labels), [label_id]) if found[1:] else []
@@ -163,13 +163,13 @@ def _is_nearly_unique(column: Column) -> bool:
 
 
 def possible_ids(labels: Table) -> tuple[str, ...]:
-    """The values of every column that differs in each row."""
+    """Return the values of every column that differs in each row."""
     columns = map(labels.column, describing(labels))
     return tuple(text for column in columns if column.is_unique for text in column.counts)
 
 
 def describing(labels: Table) -> range:
-    """All the columns or, of a matrix with annotations, only those."""
+    """Return all the columns or, of a matrix with annotations, only those."""
     return range(labels.n_candidates, len(labels.names)) or range(len(labels.names))
 
 
@@ -191,7 +191,9 @@ def _by_id(
 def _mismatches(
     data: Table, our: Column, labels: Table, their: Column
 ) -> tuple[list[str], list[str], str]:
-    """The ids that are only in the data, those only in the labels file, and both in words."""
+    """Return the ids that are only in the data, those only in the labels file, and both in
+    words.
+    """
     ours, theirs = pd.Index(our.ids()), pd.Index(their.ids())
     only = list(ours.difference(theirs, sort=False)), list(theirs.difference(ours, sort=False))
     pairs = zip((data, labels), only, strict=True)

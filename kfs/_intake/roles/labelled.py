@@ -1,4 +1,4 @@
-"""Giving each row of the data its target, from the same file or from a labels file."""
+"""Give each row of the data its target, from the same file or from a labels file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from kfs._intake.tables.table import Table
 
 @dataclass(frozen=True)
 class Labelled:
-    """The data file with its target. Rows that have none are left out."""
+    """Represent the data file with its target. Rows that have none are left out."""
 
     roles: Roles
     target: Target
@@ -36,7 +36,10 @@ class Labelled:
     def groups(
         self, pattern: str | None, known: Sequence[str] = ()
     ) -> tuple[np.ndarray | None, tuple[str, ...]]:
-        """Each row's position among the subjects, and those. They start with the `known` ones."""
+        """Return each row's position among the subjects, and those.
+
+        They start with the `known` ones.
+        """
         place = self.roles.group or (self.id if pattern else None)
         if pattern and place in (None, *self.roles.targets):
             raise InputError("--group-pattern needs a column to apply to. Name it with --group.")
@@ -123,7 +126,7 @@ def _weightless(roles: Roles, label_rows: np.ndarray, notes: list[str]) -> np.nd
 
 
 def _summary_rows(table: Table, data_id: int | None, notes: list[str]) -> np.ndarray:
-    """Those at the end that their ids give away, in a table that wasn't read row by row."""
+    """Return those at the end that their ids give away, in a table that wasn't read row by row."""
     is_summary = np.zeros(table.n_rows, dtype=bool)
     if data_id is not None and not table.is_streamed(table.n_candidates):
         names = table.column(data_id).texts().tolist()

@@ -1,4 +1,4 @@
-"""Finding the columns that the user named, in the data or in the labels file."""
+"""Find the columns that the user named, in the data or in the labels file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +13,7 @@ from kfs._intake.tables.table import Table
 
 @dataclass(frozen=True)
 class Place:
-    """A column of one of the files."""
+    """Represent a column of one of the files."""
 
     table: Table
     position: int
@@ -28,7 +28,7 @@ class Place:
 
 @dataclass
 class Roles:
-    """The columns with a job other than being a feature."""
+    """Represent the columns with a job other than being a feature."""
 
     data: Table
     labels: Table | None
@@ -58,7 +58,7 @@ class Roles:
         raise unknown_column(flag, name, self.tables)
 
     def is_candidate(self, place: Place) -> bool:
-        """False for a column that only describes the rows, in the labels file or `obs`."""
+        """Return False for a column that only describes the rows, in the labels file or `obs`."""
         return place.table is self.data and place.position < self.data.n_candidates
 
     def split(self, given: Sequence[str]) -> list[str]:
@@ -70,7 +70,7 @@ class Roles:
         return [name for name in dict.fromkeys(names) if name]
 
     def in_data(self, flag: str, given: Sequence[str]) -> set[int]:
-        """Where these columns are in the data file. They may be in the labels file only."""
+        """Return where these columns are in the data file. They may be in the labels file only."""
         found = set()
         for name in self.split(given):
             if (position := self.data.find(name)) is not None:
@@ -80,7 +80,9 @@ class Roles:
         return found
 
     def not_ids(self, table: Table) -> set[int]:
-        """The columns of this table whose job rules out being its id. A group may be the id."""
+        """Return the columns of this table whose job rules out being its id. A group may be
+        the id.
+        """
         places = [*self.targets, *self.covariates, self.site, self.time, self.weight]
         return {place.position for place in places if place and place.table is table}
 

@@ -1,4 +1,4 @@
-"""What else is known about each row: its subject, its time and its weight."""
+"""Describe what else is known about each row: its subject, its time and its weight."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _SPREADSHEET_1970 = 25_569
 def read_groups(
     column: Column, pattern: str | None, known: Sequence[str] = ()
 ) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Each row's position among the subjects, and those. They start with the `known` ones.
+    """Return each row's position among the subjects, and those. They start with the `known` ones.
 
     `pattern` takes the subject from part of each value.
     """
@@ -45,7 +45,7 @@ def read_weights(column: Column) -> np.ndarray:
 
 
 def read_time(column: Column) -> np.ndarray:
-    """Numbers that order the rows; dates become seconds from the first."""
+    """Return numbers that order the rows; dates become seconds from the first."""
     if column.values.dtype.kind not in "mM" and (column.is_numeric or column.is_meant_as_numbers()):
         time = column.numbers()
     else:
@@ -60,7 +60,7 @@ def read_time(column: Column) -> np.ndarray:
 
 
 def rough_seconds(column: Column) -> np.ndarray:
-    """Dates in seconds, with NaN for what isn't one."""
+    """Return dates in seconds, with NaN for what isn't one."""
     if column.values.dtype.kind in "mM" or not column.is_numeric:
         # Of two readings, the wrong one spreads a few days over the months.
         return min(_date_readings(column), key=lambda t: np.fmax.reduce(t) - np.fmin.reduce(t))
@@ -72,7 +72,9 @@ def rough_seconds(column: Column) -> np.ndarray:
 
 
 def _date_readings(column: Column) -> list[np.ndarray]:
-    """In seconds. There are two when either the day or the month could come first."""
+    """Read the dates in seconds. There are two when either the day or the month could come
+    first.
+    """
     if column.values.dtype.kind in "mM":
         return [_seconds(column.values)]
     codes, texts = column.distinct

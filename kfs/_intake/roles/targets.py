@@ -1,4 +1,4 @@
-"""Reading what is to be predicted, and guessing the task."""
+"""Read what is to be predicted, and guess the task."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ _YES_NO = {"yes": 1, "no": 0}
 
 
 def guess_kind(columns: Sequence[Column], notes: list[str]) -> type[Target]:
-    """What the spelling of the cells settles, and else the guess from their values."""
+    """Return what the spelling of the cells settles, and else the guess from their values."""
     if len(columns) > 1:
         return Multilabel if all(map(_is_yes_no, columns)) else Regression
     (column,) = columns
@@ -48,7 +48,7 @@ def guess_kind(columns: Sequence[Column], notes: list[str]) -> type[Target]:
 
 
 def is_survival(event: Column, duration: Column) -> bool:
-    """Whether two targets look like an event, and the time to it."""
+    """Tell whether two targets look like an event, and the time to it."""
     is_span = duration.values.dtype.kind == "m"
     is_time = is_span or (duration.is_numeric and not (duration.rough_numbers() < 0).any())
     return _is_yes_no(event) and is_time and not _is_yes_no(duration)
@@ -73,7 +73,7 @@ def read_target(
 def read_survival(
     columns: Sequence[Column], value: str | None, options: ReadOptions, notes: list[str]
 ) -> tuple[Target, np.ndarray]:
-    """Like `read_target`, for an event, whose `value` marks it, and a duration."""
+    """Work like `read_target`, for an event, whose `value` marks it, and a duration."""
     if len(columns) != 2:
         raise InputError("y must have two fields or columns: the event (0 or 1), then the time.")
     event, duration = columns
@@ -98,7 +98,7 @@ def read_survival(
 
 
 def missing_codes(columns: Sequence[Column], notes: list[str]) -> list[str]:
-    """Codes such as -99, which nobody declared."""
+    """Return codes such as -99, which nobody declared."""
     found = []
     for column in columns:
         if column.is_numeric and (code := guess.missing_code(column.rough_numbers())) is not None:
@@ -192,7 +192,7 @@ def _one_hot_classes(columns: Sequence[Column]) -> tuple[Target, np.ndarray]:
 
 
 def _flags(column: Column) -> list[float | None]:
-    """For each different text: 0, 1, NaN for a gap, or None for anything else."""
+    """Return, for each different text: 0, 1, NaN for a gap, or None for anything else."""
     return [
         number
         if number is not None and (number in (0, 1) or np.isnan(number))

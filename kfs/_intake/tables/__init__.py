@@ -1,1 +1,1 @@
-"""Named columns of cells, and finding them in the rows that people lay out."""
+"""Provide named columns of cells, and finding them in the rows that people lay out."""

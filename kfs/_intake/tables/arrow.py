@@ -1,4 +1,4 @@
-"""Tables of typed Arrow columns, as Parquet gives them."""
+"""Provide tables of typed Arrow columns, as Parquet gives them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ def to_series(column: pa.Array | pa.ChunkedArray) -> pd.Series:
 
 
 def as_grid(table: ArrowTable) -> Grid:
-    """The same table as text, with its row names first, so that it can be transposed."""
+    """Return the same table as text, with its row names first, so that it can be transposed."""
     order = sorted(range(len(table.names)), key=lambda position: position != table.row_names)
     texts = [table.data.column(at).cast(pa.large_string()).combine_chunks() for at in order]
     index = np.arange(len(order) * table.n_rows).reshape(len(order), table.n_rows).T.ravel()

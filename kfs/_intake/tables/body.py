@@ -1,4 +1,4 @@
-"""Telling the rows of data below a header from empty rows, remarks and footnotes."""
+"""Tell the rows of data below a header from empty rows, remarks and footnotes."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -39,7 +39,7 @@ def without_footer(rows: Iterable[Row], footer: list[Row]) -> Iterator[Row]:
 
 
 def _is_note(row: list[str], n_fields: int, n_filled: int, is_apart: bool) -> bool:
-    """A sentence or a heading that doesn't fill the columns as the rows above do."""
+    """Return a sentence or a heading that doesn't fill the columns as the rows above do."""
     if n_filled < 2 or (len(row) == n_fields and len(row) - row.count("") > 2):
         return False
     first, *others = (cell for cell in map(str.strip, row) if cell)
@@ -54,7 +54,7 @@ def _is_note(row: list[str], n_fields: int, n_filled: int, is_apart: bool) -> bo
 def data_rows(
     place: str, rows: Iterable[Row], layout: Layout, keeps_empty: bool, notes: list[str]
 ) -> Iterator[Row]:
-    """The table's own fields of each row. `place` is like `a.csv, line`."""
+    """Return the table's own fields of each row. `place` is like `a.csv, line`."""
     start, stop = layout.start, layout.stop
     footer: list[Row] = []
     blanks: list[int] = []

@@ -1,4 +1,4 @@
-"""Tables whose cells arrive as text, from a delimited file or a workbook."""
+"""Provide tables whose cells arrive as text, from a delimited file or a workbook."""
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,7 +27,7 @@ _T = TypeVar("_T")
 
 @dataclass(kw_only=True, eq=False)
 class Grid(Table):
-    """Every cell as typed, row after row in one Arrow array."""
+    """Represent every cell as typed, row after row in one Arrow array."""
 
     cells: pa.Array
     lines: np.ndarray

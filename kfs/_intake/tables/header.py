@@ -1,4 +1,4 @@
-"""Finding the table among rows of text: its header, its width and its decimal mark."""
+"""Find the table among rows of text: its header, its width and its decimal mark."""
 
 import re
 from collections import Counter
@@ -79,7 +79,7 @@ def find_layout(
 
 
 class _Body:
-    """The rows below a would-be header, and which of their columns are numbers."""
+    """Represent the rows below a would-be header, and which of their columns are numbers."""
 
     def __init__(self, rows: list[list[str]], width: int) -> None:
         self.width = width
@@ -95,7 +95,7 @@ class _Body:
                 self.texts[position] = Counter(column)
 
     def over_numbers(self, row: list[str]) -> list[str]:
-        """The row's filled cells in the columns of numbers."""
+        """Return the row's filled cells in the columns of numbers."""
         found = [row[position] for position in self.numeric if position < len(row)]
         return [cell for cell in found if cell not in cells.NUMBER_GAPS]
 
@@ -103,7 +103,7 @@ class _Body:
         return [(row[at], seen) for at, seen in self.texts.items() if at < len(row) and row[at]]
 
     def is_heading(self, row: list[str]) -> bool:
-        """True for a further row of names or units, and False for data however bad."""
+        """Return True for a further row of names or units, and False for data however bad."""
         words = self.over_numbers(row)
         if any(map(cells.looks_like_number, words)):
             return False
@@ -117,14 +117,14 @@ class _Body:
 
 
 def _resembles(cell: str, column: Counter[str]) -> bool:
-    """True when a cell is numbered like others in its column, as S1 is like S2."""
+    """Return True when a cell is numbered like others in its column, as S1 is like S2."""
     pattern = re.sub(r"\d+", "0", cell)
     alike = (other != cell and re.sub(r"\d+", "0", other) == pattern for other in column)
     return cells.looks_like_date(cell) or any(alike)
 
 
 def _count_titles(rows: list[Row], width: int, keys: set[str]) -> int:
-    """How many rows at the top are titles, comments or export details."""
+    """Return how many rows at the top are titles, comments or export details."""
     usual = max(sum(map(bool, row.cells)) for row in rows)
     for index, row in enumerate(rows[:-1]):
         filled = [cell for cell in row.cells if cell]
@@ -206,7 +206,7 @@ def _is_header(source: str, first: Row, body: _Body, keys: set[str]) -> bool:
 
 
 def _are_column_numbers(row: list[str], keys: set[str]) -> bool:
-    """True for `1, 4` when `x1` and `x4` are expected, as pandas heads unnamed columns."""
+    """Return True for `1, 4` when `x1` and `x4` are expected, as pandas heads unnamed columns."""
     if not (keys and all(map(str.isdecimal, row)) and keys <= {f"x{cell}" for cell in row}):
         return False
     return all(int(before) < int(after) for before, after in pairwise(row))

@@ -1,4 +1,6 @@
-"""The largest input that kfs holds in memory. Parquet streams, so its length has no limit."""
+"""Provide the largest input that kfs holds in memory. Parquet streams, so its length has no
+limit.
+"""
 
 import errno
 from collections.abc import Iterator, Sequence

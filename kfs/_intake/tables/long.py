@@ -1,4 +1,6 @@
-"""The long layout, with a row for each sample and assay, as Olink and many instruments write."""
+"""Provide the long layout, with a row for each sample and assay, as Olink and many instruments
+write.
+"""
 
 import re
 from collections.abc import Callable, Collection
@@ -33,7 +35,7 @@ _FEWEST_ASSAYS = 3
 
 
 class Long(NamedTuple):
-    """Positions of columns."""
+    """Represent positions of columns."""
 
     sample: int
     name: int
@@ -43,7 +45,9 @@ class Long(NamedTuple):
 def in_wide_layout(
     table: Table, options: ReadOptions, labels_have: Callable[[], Collection[str]]
 ) -> Table:
-    """The table with a row for each sample. `labels_have` gives the ids of the labels file."""
+    """Return the table with a row for each sample. `labels_have` gives the ids of the
+    labels file.
+    """
     if options.long:
         return _pivoted(table, _named(table, options.long), options)
     trained = [table.find(name) for name in options.trained.get("long", ())]
@@ -126,7 +130,9 @@ def _both(table: Table, first: int, second: int) -> str:
 
 
 def _one_for_each(groups: np.ndarray, column: Column) -> tuple[np.ndarray, np.ndarray]:
-    """A row of each group, with a value if any has one, and the rows that have another value."""
+    """Return a row of each group, with a value if any has one, and the rows that have another
+    value.
+    """
     codes, texts = column.distinct
     is_filled = np.array([text not in cells.TEXT_GAPS for text in texts])[codes]
     codes = pd.factorize(np.array(list(map(cells.loose, texts)), dtype=object))[0][codes]

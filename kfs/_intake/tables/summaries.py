@@ -1,4 +1,6 @@
-"""Rows of means, deviations and totals, which people put under a table or a group of its rows."""
+"""Provide rows of means, deviations and totals, which people put under a table or a group of its
+rows.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,7 +25,7 @@ _MOST_ROWS = 100
 
 
 def n_last_summaries(names: Sequence[str]) -> int:
-    """How many of the last rows sum up the others, by the names of all."""
+    """Return how many of the last rows sum up the others, by the names of all."""
     last = list(takewhile(_WORD.fullmatch, reversed(names)))
     return len(last) if _is_clear(last) and len(set(names)) > len(names) / 2 else 0
 

@@ -1,4 +1,6 @@
-"""What every format's reader returns: named columns, parsed only when they are asked for."""
+"""Describe what every format's reader returns: named columns, parsed only when they are
+asked for.
+"""
 
 import re
 from abc import ABC, abstractmethod
@@ -49,7 +51,10 @@ class Table(ABC):
 
     @property
     def n_candidates(self) -> int:
-        """How many columns, from the first, may be features. The rest only describe the rows."""
+        """Return how many columns, from the first, may be features.
+
+        The rest only describe the rows.
+        """
         return len(self.names)
 
     @property
@@ -58,16 +63,17 @@ class Table(ABC):
         return False
 
     def is_streamed(self, n_columns: int) -> bool:
-        """True if so many of its columns are left on disk."""
+        """Return True if so many of its columns are left on disk."""
         return False
 
     @abstractmethod
     def values(self, position: int) -> pd.Series:
-        """One column as it is stored."""
+        """Return one column as it is stored."""
 
     @abstractmethod
     def numbers(self, positions: Sequence[int]) -> tuple[np.ndarray | sparse.csr_array, np.ndarray]:
-        """These columns as a new float matrix, and a mask of those that weren't plain numbers.
+        """Return these columns as a new float matrix, and a mask of those that weren't plain
+        numbers.
 
         This is the fast path. The masked columns are left for `column` to read.
         """
@@ -80,7 +86,7 @@ class Table(ABC):
         return Column(name, self.values(position), self.place, self.decimal, self.na)
 
     def sample(self, position: int) -> Column:
-        """Enough of a column to tell what it is: all of it, unless it may outgrow memory."""
+        """Return enough of a column to tell what it is: all of it, unless it may outgrow memory."""
         return self.column(position)
 
     def head(self, position: int, n_rows: int) -> Column:
@@ -92,7 +98,7 @@ class Table(ABC):
 
 @dataclass(kw_only=True, eq=False)
 class ArrayTable(Table):
-    """A numeric matrix, followed by `extras`: labels, ids and other notes on its rows."""
+    """Represent a numeric matrix, followed by `extras`: labels, ids and other notes on its rows."""
 
     matrix: np.ndarray | sparse.csr_array
     extras: list[pd.Series]
@@ -159,7 +165,9 @@ def checked_sparse(matrix: Any) -> sparse.csr_array:
 def _used_columns(
     matrix: sparse.csr_array, wanted: Sequence[str]
 ) -> tuple[sparse.csr_array, list[str]]:
-    """Those with a value and those `wanted`, since each column costs memory and time later."""
+    """Return those with a value and those `wanted`, since each column costs memory and time
+    later.
+    """
     asked = [int(name[1:]) for name in wanted if re.fullmatch(r"x\d{1,9}", name)]
     used = np.union1d(matrix.indices, np.array(asked, dtype=np.int64))
     parts = matrix.data, np.searchsorted(used, matrix.indices), matrix.indptr
@@ -167,5 +175,5 @@ def _used_columns(
 
 
 def id_heading(names: Sequence[str]) -> str:
-    """A name for a column of ids that came without one."""
+    """Return a name for a column of ids that came without one."""
     return "row" if "id" in names else "id"

@@ -1,4 +1,6 @@
-"""Tables with features in rows, such as genes, and perhaps annotations before the samples."""
+"""Provide tables with features in rows, such as genes, and perhaps annotations before the
+samples.
+"""
 
 import re
 from dataclasses import replace
@@ -58,7 +60,9 @@ def transposed(grid: Grid, options: ReadOptions) -> Grid:
 
 
 def _annotations(grid: Grid, positions: list[int], samples: tuple[str, ...]) -> list[str]:
-    """Columns of text among those of numbers, and those such as `Length` that name no sample."""
+    """Return columns of text among those of numbers, and those such as `Length` that name no
+    sample.
+    """
     if not grid.named:
         return []
     known = set(map(bare_id, samples))

@@ -1,1 +1,1 @@
-"""The models without a target, which rebuild all the columns from a few."""
+"""Provide the models without a target, which rebuild all the columns from a few."""

@@ -1,4 +1,4 @@
-"""What the columns share: the leading principal components of a sample of the rows."""
+"""Describe what the columns share: the leading principal components of a sample of the rows."""
 
 from dataclasses import dataclass, replace
 
@@ -23,7 +23,7 @@ class Components:
 def find_components(
     training: TrainingSet, count: int, rng: np.random.Generator
 ) -> tuple[Components, np.ndarray]:
-    """The components, and the centred sample that they come from."""
+    """Return the components, and the centred sample that they come from."""
     rows = _sample(training, replace(training.schema, clip=np.inf), rng)
     x = rows.x
     # A column whose variance lies in a few rows counts for less, and its outliers are cut.
@@ -45,7 +45,7 @@ def find_components(
 def plain_axes(
     training: TrainingSet, scale: Schema, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Those of an ordinary PCA of the columns on this scale, as components × columns."""
+    """Return those of an ordinary PCA of the columns on this scale, as components × columns."""
     rows = _sample(training, scale, rng)
     return _principal_axes(
         np.multiply(rows.x, np.sqrt(rows.weights)[:, None], out=rows.x), count, rng

@@ -1,4 +1,4 @@
-"""The model that rebuilds every column: a ridge for each, and a network where it helps."""
+"""Provide the model that rebuilds every column: a ridge for each, and a network where it helps."""
 
 from dataclasses import replace
 
@@ -108,7 +108,7 @@ def _spreads(schema: Schema) -> np.ndarray:
 
 
 def _regression(x: np.ndarray, y: np.ndarray, sample: TrainingSet) -> TrainingSet:
-    """A training set that takes `x` and `y` as they are."""
+    """Return a training set that takes `x` and `y` as they are."""
     columns = np.arange(x.shape[1])
     same = Schema(columns, 0 * columns + NUMERIC, 0.0 * columns, 0.0 * columns + 1, np.inf)
     data = Dataset(x, tuple(map(str, columns)), Regression(y, ()), groups=sample.subjects)

@@ -1,4 +1,6 @@
-"""How far rebuilt rows are from the true ones, with every column in its standard deviations."""
+"""Work out how far rebuilt rows are from the true ones, with every column in its standard
+deviations.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -14,7 +16,7 @@ Rebuild: TypeAlias = Callable[[np.ndarray], np.ndarray]  # from raw rows, to row
 
 
 class Misses(NamedTuple):
-    """Sums of squares: first of a model's misses, and then of the training means'."""
+    """Represent sums of squares: first of a model's misses, and then of the training means'."""
 
     by_row: np.ndarray  # rows × 2
     by_column: np.ndarray  # 2 × columns

@@ -1,4 +1,6 @@
-"""A ridge regression of the components on some groups of columns, and what others would add."""
+"""Provide a ridge regression of the components on some groups of columns, and what others would
+add.
+"""
 
 import numpy as np
 
@@ -21,7 +23,7 @@ class ComponentRegression:
         self._covariances: dict[int, np.ndarray] = {}
 
     def gains(self, taken: np.ndarray) -> np.ndarray:
-        """The variance that each group would explain beyond those in the mask `taken`."""
+        """Return the variance that each group would explain beyond those in the mask `taken`."""
         columns, covariances, precision = self._fitted(taken)
         weights = precision.astype("f4") @ covariances
         pull = self._pull - weights.T @ self._pull[columns]
@@ -37,7 +39,9 @@ class ComponentRegression:
         return np.bincount(self._group_of, gains * is_new)
 
     def strengths(self, taken: np.ndarray) -> np.ndarray:
-        """For each of their columns, the root of its share of what only its group explains."""
+        """Return, for each of their columns, the root of its share of what only its group
+        explains.
+        """
         columns, _, precision = self._fitted(taken)
         kernel = precision @ self._pull[columns]
         losses = np.vecdot(kernel, kernel) / precision.diagonal() + self._own[columns] ** 2
@@ -45,7 +49,9 @@ class ComponentRegression:
         return np.sqrt(np.bincount(groups, losses)[groups] / np.bincount(groups)[groups])
 
     def _fitted(self, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Their columns, the covariances of those with all, and the inverse among themselves."""
+        """Return their columns, the covariances of those with all, and the inverse among
+        themselves.
+        """
         x, columns = self._x, np.flatnonzero(taken[self._group_of])
         if new := [column for column in columns.tolist() if column not in self._covariances]:
             self._covariances.update(zip(new, x[:, new].T / len(x) @ x, strict=True))

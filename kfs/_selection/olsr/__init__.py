@@ -1,4 +1,6 @@
-"""The linear selector: orthogonal least squares with optimal scaling (Zhang, Nie and Li, 2017)."""
+"""Provide the linear selector: orthogonal least squares with optimal scaling (Zhang, Nie and Li,
+2017).
+"""
 
 from kfs._selection.olsr.ranking import OrthogonalFit, column_importance, rank_columns
 

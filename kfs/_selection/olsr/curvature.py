@@ -1,4 +1,6 @@
-"""A cheap estimate of the objective's curvature, which lets the default solver take long steps."""
+"""Provide a cheap estimate of the objective's curvature, which lets the default solver take long
+steps.
+"""
 
 from collections.abc import Callable
 
@@ -12,7 +14,7 @@ DIAGONAL_FLOOR = 1e-3  # keeps the estimate invertible without a penalty
 
 
 class Curvature:
-    """Takes XᵀX for SᵀS plus a diagonal, where the sketch S holds X's strongest directions."""
+    """It takes XᵀX for SᵀS plus a diagonal, where the sketch S holds X's strongest directions."""
 
     def __init__(self, problem: LeastSquares) -> None:
         X, squares = problem.X, problem.column_squares

@@ -1,4 +1,5 @@
-"""The default solver: L-BFGS on orthonormal matrices, with row norms smoothed less and less.
+"""Provide the default solver: L-BFGS on orthonormal matrices, with row norms smoothed less and
+less.
 
 SciPy's L-BFGS takes neither the constraint nor a preconditioner, and the speed comes from those.
 """
@@ -117,12 +118,12 @@ def _evaluate(problem: LeastSquares, W: np.ndarray, smoothing: float) -> Point:
 
 
 def _tangent(W: np.ndarray, direction: np.ndarray) -> np.ndarray:
-    """The part of a direction that keeps W orthonormal, to first order."""
+    """Return the part of a direction that keeps W orthonormal, to first order."""
     overlap = W.T @ direction
     return direction - W @ ((overlap + overlap.T) / 2)
 
 
 def _retract(moved: np.ndarray) -> np.ndarray:
-    """The polar factor without an SVD, which is accurate for W plus a short tangent step."""
+    """Return the polar factor without an SVD, which is accurate for W plus a short tangent step."""
     squares, axes = np.linalg.eigh(moved.T @ moved)
     return moved @ ((axes / np.sqrt(squares)) @ axes.T)

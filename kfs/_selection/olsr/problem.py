@@ -1,4 +1,6 @@
-"""The objective  ‖γ X W − Y‖² + α ‖W‖₂,₁  over WᵀW = I and the scale γ, for centred X and Y."""
+"""Provide the objective ‖γ X W − Y‖² + α ‖W‖₂,₁ over WᵀW = I and the scale γ, for centred X
+and Y.
+"""
 
 from typing import NamedTuple
 
@@ -6,7 +8,7 @@ import numpy as np
 
 
 class Loss(NamedTuple):
-    """The squared error at some W, with the best scale for that W."""
+    """Represent the squared error at some W, with the best scale for that W."""
 
     value: float
     scale: float
@@ -14,7 +16,7 @@ class Loss(NamedTuple):
 
 
 class LeastSquares:
-    """Holds AW = XᵀXW in its cheaper form: XᵀX on tall data, and two products with X on wide."""
+    """It holds AW = XᵀXW in its cheaper form: XᵀX on tall data, and two products with X on wide."""
 
     def __init__(self, X: np.ndarray, Y: np.ndarray, alpha: float, fit_scale: bool) -> None:
         self.X, self.Y, self.alpha, self.fit_scale = X, Y, alpha, fit_scale
@@ -24,7 +26,7 @@ class LeastSquares:
         self._gram = X.T @ X if X.shape[0] >= X.shape[1] else None
 
     def loss(self, W: np.ndarray) -> Loss:
-        """The squared error of any W, orthonormal or not."""
+        """Return the squared error of any W, orthonormal or not."""
         match = float(np.vdot(W, self.cross))
         if self._gram is None:
             projected = self.X @ W
@@ -42,7 +44,7 @@ class LeastSquares:
         return self.loss(W).value + self.alpha * float(row_norms(W).sum())
 
     def start(self) -> np.ndarray:
-        """The orthonormal matrix nearest to XᵀY."""
+        """Return the orthonormal matrix nearest to XᵀY."""
         # One-hot targets leave XᵀY a rank short. A fixed nudge fills that direction, which
         # rounding errors would otherwise choose.
         nudge = np.random.default_rng(0).standard_normal(self.cross.shape)
@@ -56,7 +58,7 @@ class LeastSquares:
 
 
 def polar(matrix: np.ndarray) -> np.ndarray:
-    """The nearest matrix with orthonormal columns."""
+    """Return the nearest matrix with orthonormal columns."""
     left, _, right = np.linalg.svd(matrix, full_matrices=False)
     return left @ right
 

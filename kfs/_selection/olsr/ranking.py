@@ -1,4 +1,4 @@
-"""From a table and its targets to one importance a column."""
+"""Go from a table and its targets to one importance a column."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,9 @@ MAX_ITER = 300
 
 @dataclass(frozen=True)
 class OrthogonalFit:
-    """The fitted model  Y ≈ scale · X · components + intercept,  and the columns' order by it."""
+    """Represent the fitted model Y ≈ scale · X · components + intercept, and the columns' order by
+    it.
+    """
 
     components: np.ndarray  # zero rows for constant columns and copies
     scale: float
@@ -38,7 +40,7 @@ def column_importance(
     weights: np.ndarray | None = None,
     **options: Any,
 ) -> np.ndarray:
-    """One non-negative score a column, higher for better. Y is one-hot, or numbers, n × m.
+    """Return one non-negative score a column, higher for better. Y is one-hot, or numbers, n × m.
 
     `options` are those of `rank_columns`.
     """
@@ -107,7 +109,7 @@ def rank_columns(
 
 
 def automatic_alpha(targets: np.ndarray, n_columns: int) -> float:
-    """σ² √n (√c + √(2 log d)), for targets of mean variance σ².
+    """Return σ² √n (√c + √(2 log d)), for targets of mean variance σ².
 
     This is the group lasso's usual threshold, the pull of the luckiest of d noise columns, times
     σ for the size of γW. The units of X don't enter, because γ absorbs them.

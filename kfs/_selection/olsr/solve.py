@@ -1,4 +1,4 @@
-"""One loop and one stopping rule for every solver."""
+"""Provide one loop and one stopping rule for every solver."""
 
 from copy import copy
 from dataclasses import dataclass

@@ -1,1 +1,1 @@
-"""From a user's model to an ONNX file or a C header."""
+"""Go from a user's model to an ONNX file or a C header."""

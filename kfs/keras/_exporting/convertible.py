@@ -1,4 +1,4 @@
-"""Finding out ahead of a long training whether its result can be exported."""
+"""Find out ahead of a long training whether its result can be exported."""
 
 import tempfile
 from pathlib import Path
@@ -18,8 +18,10 @@ _CONVERTIBLE = kinds.DISCRETE | {"Dense", "Embedding", "LayerNormalization", "Re
 
 
 def onnx_obstacle(structure: Structure) -> str | None:
-    """Why the model can't be written as ONNX. Converting takes seconds, so it is tried only for
-    layers that aren't known to convert."""
+    """Say why the model can't be written as ONNX.
+
+    Converting takes seconds, so it is tried only for layers that aren't known to convert.
+    """
     steps, origin = structure.graph.steps, structure.origin
     is_known = all(map(_is_known, steps))
     if is_known and not any(kinds.kind(step.op) in kinds.DISCRETE for step in steps):

@@ -1,4 +1,4 @@
-"""Reading a plain stack of Dense layers as a program for the C header."""
+"""Read a plain stack of Dense layers as a program for the C header."""
 
 import keras
 import numpy as np
@@ -54,7 +54,7 @@ def as_program(model: keras.Model) -> Program:
 
 
 def _scaling(step: Step) -> tuple[np.ndarray, np.ndarray] | None:
-    """The mean and gain of a layer that computes (x − mean) · gain."""
+    """Return the mean and gain of a layer that computes (x − mean) · gain."""
     layer, kind = step.op, kinds.kind(step.op)
     if kind == "Rescaling":
         return _from_line(np.ravel(layer.scale), np.ravel(layer.offset))
@@ -75,7 +75,7 @@ def _from_line(slope: np.ndarray, offset: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _activation(step: Step) -> tuple[str, float]:
-    """Its name, and the slope below zero of a leaky one."""
+    """Return its name, and the slope below zero of a leaky one."""
     layer, kind = step.op, kinds.kind(step.op)
     if kind in ("Activation", "Dense"):
         for name in ACTIVATIONS:

@@ -1,4 +1,4 @@
-"""From a user's own Keras model to a compact, verified ONNX file or C header."""
+"""Go from a user's own Keras model to a compact, verified ONNX file or C header."""
 
 import threading
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ _one_at_a_time = threading.Lock()  # Keras's names and Python's warning filters 
 
 @dataclass(frozen=True)
 class ExportSummary:
-    """What `export` wrote."""
+    """Hold what `export` wrote."""
 
     kept: tuple[int, ...]  # ascending positions among `n_inputs`
     features: tuple[str, ...]  # their names
@@ -49,18 +49,45 @@ def export(
     int8: bool = False,
     overwrite: bool = False,
 ) -> ExportSummary:
-    """Prune `model` and write it as an ONNX file, or as a C header if `path` ends in `.h`.
-
-    >>> summary = export(model, "panel.onnx", feature_names=table.columns)
-    >>> summary.features
-    ('glucose', 'age')
+    """Prune `model`, and write it as an ONNX file or a C header.
 
     The file reads only the features that were kept. It is compared with `model` first, and a
     failed export leaves `path` as it was.
 
-    `feature_names` names all of the model's features. By default they are those that `select`
-    knew, those of named inputs, or `x0`, `x1` and so on. `classes` names the columns of a
-    classifier's output. `threshold` is that of `prune`. `int8` stores a header's weights in 8 bits.
+    Parameters
+    ----------
+    model : keras.Model
+        A Sequential or Functional model.
+    path : str or Path
+        The file to write. A name that ends in .h gives a C header.
+    feature_names : list of str, default=None
+        The names of all the model's features. None takes those that `select` knew, those of
+        named inputs, or `x0`, `x1` and so on.
+    classes : list, default=None
+        The labels of a classifier's outputs.
+    threshold : float, default=0.0
+        Features whose rows have up to this Euclidean norm go too. That changes the outputs,
+        and a warning says by how much.
+    int8 : bool, default=False
+        Store a header's weights in 8 bits.
+    overwrite : bool, default=False
+        Replace a file that isn't an unchanged export.
+
+    Returns
+    -------
+    ExportSummary
+        The `features` that the file reads, its number of parameters, and its `difference`
+        from Keras.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import keras
+    >>> from kfs.keras import export
+    >>> model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
+    >>> model.layers[0].set_weights([np.array([[2.0], [0.0], [-1.0]]), np.zeros(1)])
+    >>> export(model, "panel.onnx", feature_names=["glucose", "height", "age"]).features
+    ('glucose', 'age')
     """
     to = Destination(Path(path), overwrite, int8=int8)
     with _one_at_a_time:

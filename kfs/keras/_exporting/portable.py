@@ -1,4 +1,6 @@
-"""A copy of a model in float32, with stand-ins for the layers that tf2onnx can't convert."""
+"""Provide a copy of a model in float32, with stand-ins for the layers that tf2onnx can't
+convert.
+"""
 
 import itertools
 import math
@@ -47,7 +49,7 @@ def portable(model: keras.Model, is_named: bool) -> keras.Model:
 
 
 def _codes(step: Step, inputs: list[Any], n_codes: dict[Value, int]) -> Any:
-    """The int64 codes that a preprocessing layer would encode, or None for another layer."""
+    """Return the int64 codes that a preprocessing layer would encode, or None for another layer."""
     layer, name = step.op, kind(step.op)
     if name in ("Hashing", "TextVectorization"):
         raise _refusal(step, "has no counterpart")

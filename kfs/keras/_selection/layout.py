@@ -1,4 +1,4 @@
-"""Arranging the rows of a kernel by lane."""
+"""Arrange the rows of a kernel by lane."""
 
 import math
 
@@ -21,7 +21,7 @@ class Layout:
         self.n_weights = np.bincount(lanes[lanes != NO_LANE], minlength=n_lanes) * self._length
 
     def by_lane(self, rows: np.ndarray) -> np.ndarray:
-        """With a last row for `NO_LANE`."""
+        """Add a last row for `NO_LANE`."""
         arranged = np.zeros((self._n_lanes + 1, self.width // self._length, self._length))
         arranged[self._lanes, self._turn] = rows
         return arranged.reshape(self._n_lanes + 1, -1)

@@ -1,4 +1,4 @@
-"""The result of `selection_path`."""
+"""Provide the result of `selection_path`."""
 
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
@@ -20,13 +20,49 @@ _PANELS_A_ROW = 3
 
 
 class SelectionPath:
-    """How a model's held-out scores fall as it loses features, and the model at each size.
+    """A path has a model's held-out scores as it loses features, and the model at each size.
 
-    Attributes:
-        scores: a frame with a row for each size that was trained: `n_features`, the held-out
-            `loss` without regularizers, and the model's metrics.
-        given: the same scores of the model that was passed in.
-        smallest_as_good: the size that `"auto"` takes.
+    Get one from `selection_path`, which passes all the parameters.
+
+    Parameters
+    ----------
+    ranking : Order
+        The features, the most useful first.
+    fits : dict
+        The trained model of each size.
+    smallest_as_good : int
+        The size that "auto" takes.
+    given : HeldOutScore
+        The scores of the model that was passed in.
+    given_is_fair : bool
+        Whether that model never saw the held-out rows.
+
+    Attributes
+    ----------
+    scores : DataFrame
+        A row for each size that was trained: `n_features`, the held-out `loss` without
+        regularizers, and the model's metrics.
+    given : Series
+        The same scores of the model that was passed in.
+    smallest_as_good : int
+        The size that "auto" takes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import keras
+    >>> from kfs.keras import selection_path
+    >>> keras.utils.set_random_seed(0)
+    >>> X = np.random.default_rng(0).normal(size=(300, 4)).astype("float32")
+    >>> y = X[:, 2] - X[:, 3]
+    >>> first = keras.layers.Dense(16, "relu")
+    >>> model = keras.Sequential([keras.Input((4,)), first, keras.layers.Dense(1)])
+    >>> model.compile(keras.optimizers.Adam(0.01), "mse")
+    >>> history = model.fit(X, y, epochs=5, verbose=0)
+    >>> path = selection_path(model, X, y, verbose=0)
+    >>> compact, kept = path.at(2)
+    >>> kept.tolist()
+    [2, 3]
     """
 
     def __init__(
@@ -45,10 +81,22 @@ class SelectionPath:
         self.smallest_as_good = smallest_as_good
 
     def at(self, k: int | Literal["auto"]) -> tuple[keras.Model, np.ndarray]:
-        """The compact model with k features, and their ascending positions. Nothing is trained.
+        """Take the model of one size, without training.
 
         A size that `scores` lacks is cut from the next larger one, whose dropped features are
         replaced by what the others predict of them.
+
+        Parameters
+        ----------
+        k : int or "auto"
+            The number of features.
+
+        Returns
+        -------
+        compact : keras.Model
+            The smaller model. It is uncompiled, plain Keras, and loads without kfs.
+        kept : ndarray
+            The ascending positions of its features.
         """
         size = self.smallest_as_good if isinstance(k, str) and k == "auto" else k
         if not is_count(size, max(self._fits)) or int(size) < min(self._fits):
@@ -61,7 +109,13 @@ class SelectionPath:
         return fit.bench.compact(kept, fit.state), kept
 
     def plot(self) -> "Figure":
-        """The loss and each metric against the number of features, in a pyplot figure."""
+        """Draw the loss and each metric against the number of features.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A pyplot figure.
+        """
         from matplotlib import pyplot, ticker
 
         names = [name for name, value in self.given.items() if isinstance(value, Real)]

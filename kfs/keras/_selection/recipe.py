@@ -1,4 +1,4 @@
-"""The constants of `select`, whose loss and weights may be in any units.
+"""Provide the constants of `select`, whose loss and weights may be in any units.
 
 `tools/bench_keras.py arena` shows their worth.
 """

@@ -1,4 +1,4 @@
-"""Standardising the inputs of a model that works on them before any kernel does.
+"""Standardise the inputs of a model that works on them before any kernel does.
 
 A kernel's rows can make up for a column's units, and `Standardized` does that. A gate, a product
 or a LayerNormalization in front of the kernel can't, so such a model would select by scale.
@@ -22,8 +22,11 @@ _MORE_EVEN = 0.5  # the fall in the spread of the log slopes that is worth a lay
 
 
 def rescaled(structure: Structure, rows: Rows) -> keras.Model | None:
-    """A copy that starts with a Rescaling layer and must be trained afresh, if that makes the
-    outputs depend more evenly on the features. A model may already scale them in its own way."""
+    """Return a copy that starts with a Rescaling layer and must be trained afresh, if that makes
+    the outputs depend more evenly on the features.
+
+    A model may already scale them in its own way.
+    """
     graph, model = structure.graph, structure.model
     merges = [
         s for s in graph.steps if kinds.is_merge(s) and s.outputs[0] in structure.lanes.of_value
@@ -61,7 +64,7 @@ def rescaled(structure: Structure, rows: Rows) -> keras.Model | None:
 
 
 def _slopes(model: keras.Model, x: np.ndarray) -> np.ndarray:
-    """For each feature, the typical slope of a random mix of the outputs."""
+    """Return, for each feature, the typical slope of a random mix of the outputs."""
     inputs, rng = tf.constant(x, model.inputs[0].dtype), np.random.default_rng(0)
     with tf.GradientTape() as tape:
         tape.watch(inputs)
@@ -77,6 +80,6 @@ def _slopes(model: keras.Model, x: np.ndarray) -> np.ndarray:
 
 
 def _unevenness(slopes: np.ndarray) -> float:
-    """Infinite where the outputs are NaN, or saturated."""
+    """Return infinite where the outputs are NaN, or saturated."""
     is_usable = np.isfinite(slopes).all() and slopes.any()
     return float(np.log(slopes + 1e-9 * slopes.max()).std()) if is_usable else np.inf

@@ -1,4 +1,4 @@
-"""The user's data, checked, split and served as batches."""
+"""Provide the user's data, checked, split and served as batches."""
 
 import copy
 from collections import Counter
@@ -25,7 +25,7 @@ Batch = dict[str, Any]  # "x" has an array for each input; "y"; and perhaps "wei
 
 
 class Rows:
-    """Holds arrays as they are, and of a large `tf.data.Dataset` only a part at a time."""
+    """It holds arrays as they are, and of a large `tf.data.Dataset` only a part at a time."""
 
     def __init__(
         self, model: keras.Model, X: Any, y: Any, sample_weight: Any, rng: np.random.Generator
@@ -66,7 +66,7 @@ class Rows:
 
     @property
     def n_at_once(self) -> int:
-        """So many rows can pass through a model together without filling the memory."""
+        """Return so many rows can pass through a model together without filling the memory."""
         return int(np.clip(2**22 // self.bytes_a_row, BATCH_SIZE, 4096))
 
     def take(self, positions: np.ndarray) -> Batch:
@@ -80,21 +80,23 @@ class Rows:
         return map(self.take, np.array_split(np.arange(len(self)), -(-len(self) // self.n_at_once)))
 
     def part(self, positions: np.ndarray) -> "Rows":
-        """These of the rows, without a copy of their values."""
+        """Return these of the rows, without a copy of their values."""
         part = copy.copy(self)
         part._positions = self._positions[positions]
         return part
 
     def spread(self, most: int) -> "Rows":
-        """Evenly spaced rows."""
+        """Return evenly spaced rows."""
         return self.part(np.arange(0, len(self), -(-len(self) // most)))
 
     def holds(self, whole: "Rows", positions: np.ndarray) -> np.ndarray:
-        """A mask of the positions in `whole` whose rows are also among these."""
+        """Return a mask of the positions in `whole` whose rows are also among these."""
         return np.isin(whole._positions[positions], self._positions)
 
     def split(self, positions: np.ndarray) -> tuple["Rows", "Rows"]:
-        """The other rows, and these. A stream no longer brings these, nor overwrites them."""
+        """Return the other rows, and these. A stream no longer brings these, nor overwrites
+        them.
+        """
         held_out = self.part(positions)
         if self.is_streamed:
             self._withheld += _hashes(held_out.everything())
@@ -107,7 +109,9 @@ class Rows:
 
     @staticmethod
     def with_columns(parts: Iterable["Rows"], columns: np.ndarray) -> list["Rows"]:
-        """Each with only these columns of its one input. Those that shared a pool still do."""
+        """Return each with only these columns of its one input. Those that shared a pool
+        still do.
+        """
         pools, narrowed = dict[int, Batch](), [copy.copy(each) for each in parts]
         for rows in narrowed:
             if id(rows._pool) not in pools:
@@ -118,7 +122,7 @@ class Rows:
         return narrowed
 
     def draw(self, *shape: int) -> Batch:
-        """Random rows. A stream first moves on by as many."""
+        """Return random rows. A stream first moves on by as many."""
         wanted = min(int(np.prod(shape)), len(self))
         while self._stream is not None and wanted > 0:
             batch = next(self._stream)
@@ -196,7 +200,7 @@ class Rows:
         return {"x": x, "y": one_a_row("y", y), **weights}
 
     def _by_input(self, X: Any) -> tuple[list[str], list[Any]]:
-        """For each of the model's inputs, what to call its part of X, and that part."""
+        """Return, for each of the model's inputs, what to call its part of X, and that part."""
         names = input_names(self._model)
         if hasattr(X, "to_pandas"):  # polars, Arrow
             X = X.to_pandas()
@@ -219,7 +223,9 @@ class Rows:
         return [f"X[{at}]" for at in range(len(names))], list(X if is_list else np.transpose(X))
 
     def _is_a_row(self, X: Any) -> bool:
-        """Whether X's columns are those of the only input, even if one has that input's name."""
+        """Tell whether X's columns are those of the only input, even if one has that
+        input's name.
+        """
         return len(X.keys()) > 1 and self._model.inputs[0].shape[1:] == (len(X.keys()),)
 
 

@@ -1,4 +1,6 @@
-"""A model's loss and metrics on held-out rows, and the smallest size that scores well enough."""
+"""Provide a model's loss and metrics on held-out rows, and the smallest size that scores well
+enough.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -31,7 +33,7 @@ def called(model: keras.Model, x: list[np.ndarray]) -> Any:
 
 
 def data_loss(model: keras.Model, batch: Batch, outputs: Any) -> tf.Tensor:
-    """The compiled loss of outputs that were just computed, without the regularizers."""
+    """Return the compiled loss of outputs that were just computed, without the regularizers."""
     loss = model.compute_loss(None, batch["y"], outputs, batch.get("weights"))
     return loss - sum(tf.cast(tf.reduce_sum(each), loss.dtype) for each in model.losses)
 
@@ -69,7 +71,7 @@ def given_score(model: keras.Model, rows: Rows) -> HeldOutScore:
 
 
 def constant_loss(model: keras.Model, rows: Rows) -> float:
-    """The loss of always giving the model's mean output."""
+    """Return the loss of always giving the model's mean output."""
 
     def mean(values: tf.Tensor) -> tf.Tensor:
         return tf.broadcast_to(tf.reduce_mean(values, axis=0), values.shape)
@@ -84,7 +86,7 @@ def constant_loss(model: keras.Model, rows: Rows) -> float:
 def smallest_as_good(
     scores: Mapping[int, HeldOutScore], full: HeldOutScore, constant: float
 ) -> int:
-    """The smallest size within one standard error of the full model, or else the best size.
+    """Return the smallest size within one standard error of the full model, or else the best size.
 
     The error is bounded, or with few rows any size would pass, and with many none.
     """

@@ -1,4 +1,4 @@
-"""Ranking a model's features, and training and scoring it on the best so many."""
+"""Rank a model's features, and train and score it on the best so many."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -96,7 +96,7 @@ class SizeSearch:
     def fits(
         self, ranking: Order, sizes: Iterable[int], say: Callable[[str], None] | None = None
     ) -> dict[int, Refitted]:
-        """For each size, the model that does best on the held-out rows."""
+        """Return, for each size, the model that does best on the held-out rows."""
         fits = {}
         for size in sorted(sizes, reverse=True):
             kept = ranking.kept(size)
@@ -112,7 +112,7 @@ class SizeSearch:
         return fits
 
     def on_everything(self, ranking: Order, fits: dict[int, Refitted]) -> dict[int, Refitted]:
-        """The same trainings with the held-out rows too. The scores stay those of `fits`."""
+        """Return the same trainings with the held-out rows too. The scores stay those of `fits`."""
         repeated = {}
         for size in sorted(fits, reverse=True):
             bench = self._bench_for(kept := ranking.kept(size))

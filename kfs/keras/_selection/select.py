@@ -1,4 +1,4 @@
-"""`select` and `selection_path`."""
+"""Provide `select` and `selection_path`."""
 
 import sys
 import warnings
@@ -38,36 +38,68 @@ def select(
     random_state: int | None = 0,
     verbose: int | Literal["auto"] = "auto",
 ) -> tuple[keras.Model, np.ndarray]:
-    """Train a copy of a trained, compiled model down to exactly that many features.
-
-    >>> compact, kept = select(model, X, y, 10)
-    >>> compact.predict(X[..., kept])
+    """Train a copy of a model down to a few of its features.
 
     The features are the model's inputs if it has several, and else the columns or channels of its
     input's last axis. The copy trains on the model's own loss under the ℓ2,1-2 penalty, loses
     its least useful features a few at a time, and is refitted for as long as its loss on held-out
-    rows falls. `model` is left as it was.
+    rows falls.
 
-    Args:
-        X: an array, a DataFrame, a dict or list with a part for each input, or a
-            `tf.data.Dataset` of batches, with `y=None`.
-        n_features_to_select: a group counts as one. "auto" takes the fewest that are as good as
-            all. Under `max_cost` it may be left out.
-        validation_data: `(X, y)`, `(X, y, sample_weight)` or a dataset, of rows that `model`
-            wasn't trained on. By default a fifth of X is held out.
-        class_weight: as for `fit`, or "balanced". By default, the weights that the model's own
-            outputs show it was trained with. `{}` weighs all classes alike.
-        feature_names: by default those of X's columns, or of the model's inputs.
-        feature_groups: names mapped to the features that stay or go together.
-        keep: features or groups that must stay.
-        feature_costs: the cost of every feature or group.
-        max_cost: the most that the kept ones may cost.
-        verbose: whether to print progress, and the scores before and after. "auto" does so in a
-            terminal or a notebook.
+    Parameters
+    ----------
+    model : keras.Model
+        A trained and compiled model, which is left as it was.
+    X : array, DataFrame, dict, list or tf.data.Dataset
+        The rows, as for `fit`. A dataset has batches with their targets.
+    y : array, default=None
+        The targets, as for `fit`.
+    n_features_to_select : int or "auto", default=None
+        A group counts as one. "auto" takes the fewest that are as good as all. Under
+        `max_cost` it may be left out.
+    validation_data : tuple or tf.data.Dataset, default=None
+        Rows that `model` wasn't trained on. None holds out a fifth of X.
+    class_weight : dict or "balanced", default=None
+        None takes the weights that the model's outputs show it was trained with. An empty
+        dict weighs all classes alike.
+    sample_weight : array, default=None
+        A weight for each row.
+    feature_names : list of str, default=None
+        None takes those of X's columns, or of the model's inputs.
+    feature_groups : dict, default=None
+        Names, each with the features that stay or go together.
+    keep : list, default=None
+        Features or groups that must stay.
+    feature_costs : dict, default=None
+        The cost of every feature or group.
+    max_cost : float, default=None
+        The most that the kept ones may cost.
+    random_state : int, default=0
+        The same seed gives the same result.
+    verbose : int or "auto", default="auto"
+        Print progress and scores. "auto" does so in a terminal or a notebook.
 
-    Returns:
-        The compact model, which is uncompiled, plain Keras and loads without kfs; and the
-        ascending positions of its features.
+    Returns
+    -------
+    compact : keras.Model
+        The smaller model. It is uncompiled, plain Keras, and loads without kfs.
+    kept : ndarray
+        The ascending positions of its features.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import keras
+    >>> from kfs.keras import select
+    >>> keras.utils.set_random_seed(0)
+    >>> X = np.random.default_rng(0).normal(size=(300, 10)).astype("float32")
+    >>> y = X[:, 2] - X[:, 7]
+    >>> first = keras.layers.Dense(16, "relu")
+    >>> model = keras.Sequential([keras.Input((10,)), first, keras.layers.Dense(1)])
+    >>> model.compile(keras.optimizers.Adam(0.01), "mse")
+    >>> history = model.fit(X, y, epochs=5, verbose=0)
+    >>> compact, kept = select(model, X, y, 2, verbose=0)
+    >>> kept.tolist(), compact(X[:, kept]).shape.as_list()
+    ([2, 7], [300, 1])
     """
     is_auto, say = _is_auto(n_features_to_select), _printer(verbose)
     task = prepared(
@@ -117,11 +149,58 @@ def selection_path(
 ) -> SelectionPath:
     """Do what `select` does for many sizes at once, to see what each feature is worth.
 
-    >>> path = selection_path(model, X, y)
-    >>> path.plot()
-    >>> compact, kept = path.at(5)
+    Parameters
+    ----------
+    model : keras.Model
+        A trained and compiled model, which is left as it was.
+    X : array, DataFrame, dict, list or tf.data.Dataset
+        The rows, as for `fit`. A dataset has batches with their targets.
+    y : array, default=None
+        The targets, as for `fit`.
+    n_features_to_select : int, default=None
+        A size to train besides the usual ones.
+    validation_data : tuple or tf.data.Dataset, default=None
+        Rows that `model` wasn't trained on. None holds out a fifth of X.
+    class_weight : dict or "balanced", default=None
+        None takes the weights that the model's outputs show it was trained with. An empty
+        dict weighs all classes alike.
+    sample_weight : array, default=None
+        A weight for each row.
+    feature_names : list of str, default=None
+        None takes those of X's columns, or of the model's inputs.
+    feature_groups : dict, default=None
+        Names, each with the features that stay or go together.
+    keep : list, default=None
+        Features or groups that must stay.
+    feature_costs : dict, default=None
+        The cost of every feature or group.
+    max_cost : float, default=None
+        The most that the kept ones may cost.
+    random_state : int, default=0
+        The same seed gives the same result.
+    verbose : int or "auto", default="auto"
+        Print progress and scores. "auto" does so in a terminal or a notebook.
 
-    The arguments are `select`'s. `n_features_to_select` is a size to train besides the usual ones.
+    Returns
+    -------
+    SelectionPath
+        The scores at each size, and the models.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import keras
+    >>> from kfs.keras import selection_path
+    >>> keras.utils.set_random_seed(0)
+    >>> X = np.random.default_rng(0).normal(size=(300, 4)).astype("float32")
+    >>> y = X[:, 2] - X[:, 3]
+    >>> first = keras.layers.Dense(16, "relu")
+    >>> model = keras.Sequential([keras.Input((4,)), first, keras.layers.Dense(1)])
+    >>> model.compile(keras.optimizers.Adam(0.01), "mse")
+    >>> history = model.fit(X, y, epochs=5, verbose=0)
+    >>> path = selection_path(model, X, y, verbose=0)
+    >>> path.scores.n_features.tolist()
+    [1, 2, 3, 4]
     """
     say = _printer(verbose)
     task = prepared(
@@ -148,7 +227,9 @@ def selection_path(
 
 
 def _every_size(task: Task, say: Say) -> tuple[Order, dict[int, Refitted], int]:
-    """The fits within the budget, and the smallest size that is as good as the full model."""
+    """Return the fits within the budget, and the smallest size that is as good as the full
+    model.
+    """
     ranking = task.search.rank(None, to_the_end=True, say=say)
     full, fewest = len(ranking.order), max(int(ranking.groups.required.sum()), 1)
     usual = {*range(1, _EVERY_SIZE_UP_TO + 1), *CURVE_SIZES, fewest}

@@ -1,4 +1,4 @@
-"""A copy of a model for fine-tuning, whose ports read standardised lanes, and the way back.
+"""Provide a copy of a model for fine-tuning, whose ports read standardised lanes, and the way back.
 
 Only on such lanes does a row's norm say how much its feature matters.
 """
@@ -60,21 +60,21 @@ class Standardized:
 
     @property
     def variables(self) -> list[keras.Variable]:
-        """What is trained: the blocks, and whatever the user didn't freeze."""
+        """Return what is trained: the blocks, and whatever the user didn't freeze."""
         shifts = [layer.beta for layer in self._normalizers if layer.center]
         every = [*(block for block, _ in self.blocks), *self.model.trainable_weights, *shifts]
         return list({id(variable): variable for variable in every}.values())
 
     @property
     def mixing_variables(self) -> list[keras.Variable]:
-        """Those that are trained, from the ports on."""
+        """Return those that are trained, from the ports on."""
         layers = (self._copies[step.op] for step in self._mixed)
         behind = {id(each) for layer in layers for each in getattr(layer, "weights", [])}
         return [variable for variable in self.variables if id(variable) in behind]
 
     @property
     def last_dense_layers(self) -> dict[int, keras.layers.Dense]:
-        """By the position of the output that each gives."""
+        """Return the layers by the position of the output that each gives."""
         graph = self.structure.graph
         return {
             graph.outputs.index(step.outputs[0]): self._copies[step.op]
@@ -84,11 +84,11 @@ class Standardized:
 
     @property
     def kernels(self) -> list[tuple[keras.Variable, keras.Variable | None]]:
-        """Those of all ports, with their biases."""
+        """Return those of all ports, with their biases."""
         return [pair for port in self.structure.ports for pair in self._kernels(port)]
 
     def __call__(self, x: list[Any], training: bool, watch: AtPort | None = None) -> Any:
-        """The outputs. `watch` sees each port's standardised lanes on their way in."""
+        """Return the outputs. `watch` sees each port's standardised lanes on their way in."""
 
         def at_port(port: Port, tensor: tf.Tensor) -> tf.Tensor:
             dtype = tf.float64 if tensor.dtype == tf.float64 else tf.float32
@@ -116,7 +116,9 @@ class Standardized:
                 layer.trainable = False
 
     def weights(self) -> dict[Any, list[np.ndarray]]:
-        """For each of the user's layers, what the copy has learnt, back in the user's units."""
+        """Return, for each of the user's layers, what the copy has learnt, back in the user's
+        units.
+        """
         state = self.model.get_weights()
         for port in self.structure.ports:
             for kernel, bias in self._kernels(port):
@@ -129,7 +131,7 @@ class Standardized:
 
     @property
     def centres(self) -> dict[Port, np.ndarray]:
-        """The centres that are in no bias: see `cut`."""
+        """Return the centres that are in no bias: see `cut`."""
         ports = (port for port in self._centre if not (port.has_rows and _absorbs_a_shift(port)))
         return {port: self._centre[port] for port in ports}
 
@@ -171,7 +173,9 @@ class Standardized:
         self.model.compile(optimizer=None, loss=compiled.loss, loss_weights=loss_weights)
 
     def _measure(self, rows: Rows, order: np.ndarray, rng: np.random.Generator) -> None:
-        """Each port's centre and scale over all rows, and a sample of the standardised lanes."""
+        """Return each port's centre and scale over all rows, and a sample of the standardised
+        lanes.
+        """
         moments = {port: _Moments() for port in self.structure.ports}
         at_once = rows.n_at_once
         for first in range(0, len(rows), at_once):
@@ -238,7 +242,7 @@ class Standardized:
 
 
 class _Moments:
-    """Those of each entry of a tensor's last axis, taken a batch at a time."""
+    """Represent those of each entry of a tensor's last axis, taken a batch at a time."""
 
     def __init__(self) -> None:
         self.sample: list[np.ndarray] = []
@@ -274,7 +278,7 @@ class _Moments:
 
 
 class _Rescaled(keras.constraints.Constraint):
-    """A constraint on a kernel, applied to its counterpart for standardised lanes."""
+    """Represent a constraint on a kernel, applied to its counterpart for standardised lanes."""
 
     def __init__(self, constraint: keras.constraints.Constraint, scale: np.ndarray) -> None:
         self.constraint, self.scale = constraint, scale

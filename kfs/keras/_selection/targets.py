@@ -1,4 +1,4 @@
-"""What y holds, and the weights of its classes."""
+"""Describe what y holds, and the weights of its classes."""
 
 from collections.abc import Mapping
 from numbers import Real
@@ -21,7 +21,9 @@ _FLOOR = 1e-7  # of a probability, as in Keras's losses
 
 
 def as_matrix(model: keras.Model, y: Any) -> np.ndarray | None:
-    """y as a row of numbers an example, with classes one-hot, or None if y is anything else."""
+    """Return y as a row of numbers an example, with classes one-hot, or None if y is
+    anything else.
+    """
     if (columns := _columns(model, y)) is None:
         return None
     width = model.outputs[0].shape[-1]
@@ -31,14 +33,16 @@ def as_matrix(model: keras.Model, y: Any) -> np.ndarray | None:
 
 
 def strata(model: keras.Model, y: Any) -> np.ndarray:
-    """Values by which to sort the rows, so that a sample at even steps is typical of y."""
+    """Return values by which to sort the rows, so that a sample at even steps is typical of y."""
     first = tree.flatten(y)[0]
     return _classes(y) if are_classes(as_matrix(model, y)) else first.reshape(len(first), -1)[:, 0]
 
 
 def class_weights(model: keras.Model, given: Any, rows: Rows) -> dict[int, float]:
-    """Those that were given, or else those that the model was trained with. They are scaled to
-    a mean of 1 over the rows."""
+    """Return those that were given, or else those that the model was trained with.
+
+    They are scaled to a mean of 1 over the rows.
+    """
     if given is None:
         weights = _trained_with(model, rows.spread(_MOST_ROWS))
     else:
@@ -54,14 +58,14 @@ def class_weights(model: keras.Model, given: Any, rows: Rows) -> dict[int, float
 
 
 def weighted(weights: Mapping[int, float], batch: Batch) -> Batch:
-    """The batch with its rows' weights multiplied by those of their classes."""
+    """Return the batch with its rows' weights multiplied by those of their classes."""
     classes, places = np.unique(_classes(batch["y"]), return_inverse=True)
     factors = np.array([weights.get(each, 1.0) for each in classes.tolist()], "f4")[places]
     return batch | {"weights": factors * row_weights(batch)}
 
 
 def row_weights(batch: Batch) -> np.ndarray:
-    """Those of a model with one output."""
+    """Return those of a model with one output."""
     (weights,) = tree.flatten(batch.get("weights", np.ones(len(batch["x"][0]))))
     return weights.ravel().astype("f4")
 
@@ -73,7 +77,7 @@ def _columns(model: keras.Model, y: Any) -> np.ndarray | None:
 
 
 def _classes(y: Any) -> np.ndarray:
-    """As `fit` reads them for `class_weight`."""
+    """Read the classes as `fit` reads them for `class_weight`."""
     (values,) = tree.flatten(y)
     columns = values.reshape(len(values), -1)
     return columns.argmax(axis=1) if columns.shape[1] > 1 else columns[:, 0].round().astype(int)
@@ -110,7 +114,7 @@ def _checked(model: keras.Model, given: Any, y: Any) -> dict[int, float]:
 
 
 def _trained_with(model: keras.Model, rows: Rows) -> dict[int, float]:
-    """The class weights under which no shift of a logit would lower the model's loss.
+    """Return the class weights under which no shift of a logit would lower the model's loss.
 
     Training leaves the output's bias where the classes' weighted gradients cancel. So a model
     that predicts a rare class more often than it occurs tells by how much that class counted.
@@ -137,7 +141,7 @@ def _trained_with(model: keras.Model, rows: Rows) -> dict[int, float]:
 
 
 def _logit_gradients(model: keras.Model, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's logits, and its own loss's gradient with respect to them."""
+    """Return each row's logits, and its own loss's gradient with respect to them."""
     outputs = np.asarray(tree.flatten(called(model, batch["x"]))[0], "f4")
     logits, activation = outputs, tf.identity
     if ((outputs >= 0) & (outputs <= 1)).all():
@@ -154,7 +158,7 @@ def _logit_gradients(model: keras.Model, batch: Batch) -> tuple[np.ndarray, np.n
 
 
 def _tells_apart(logits: np.ndarray, members: np.ndarray) -> bool:
-    """Whether the model beats chance. An untrained one has no operating point to keep."""
+    """Tell whether the model beats chance. An untrained one has no operating point to keep."""
     scores = (
         logits - logits.mean(axis=1, keepdims=True) if logits.shape[1] > 1 else logits * [-1, 1]
     )

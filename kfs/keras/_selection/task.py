@@ -1,4 +1,4 @@
-"""The arguments of `select` and `selection_path`, checked and made ready for the search."""
+"""Provide the arguments of `select` and `selection_path`, checked and made ready for the search."""
 
 import warnings
 from collections.abc import Iterable

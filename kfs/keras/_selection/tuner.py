@@ -1,4 +1,4 @@
-"""Training steps for a model whose loss and weights may be in any units."""
+"""Train steps for a model whose loss and weights may be in any units."""
 
 import math
 from functools import cached_property
@@ -36,7 +36,7 @@ State = list[np.ndarray]  # the weights, and last the gates
 
 
 class Tuner:
-    """The `Learner` for a user's model. One trace serves every stretch: lanes are masked.
+    """Represent the `Learner` for a user's model. One trace serves every stretch: lanes are masked.
 
     Elimination sees one kernel, in which a lane's rows from all blocks stand side by side.
     """
@@ -137,11 +137,11 @@ class Tuner:
         self._net.calibrate(self.rows.spread(self.rows.n_at_once).everything()["x"])
 
     def loss(self) -> float:
-        """The loss on up to a few thousand of the training rows."""
+        """Return the loss on up to a few thousand of the training rows."""
         return mean_loss(self.evaluate, self.rows.spread(self.rows.n_at_once))
 
     def evaluate(self, batch: Batch) -> tuple[tf.Tensor, Any]:
-        """The loss without regularizers, and the outputs."""
+        """Return the loss without regularizers, and the outputs."""
         return self._compiled_evaluation(tree.map_structure(tf.constant, batch))
 
     @cached_property
@@ -194,7 +194,10 @@ class Tuner:
             )
 
     def _noisiness(self) -> float:
-        """As the estimators have it: 1 for classes, and for numbers thrice the residuals' share."""
+        """Measure the noise as the estimators do: 1 for classes, and for numbers thrice the
+        residuals'
+        share.
+        """
         rows = self.rows.spread(self.rows.n_at_once)
         y = as_matrix(self._net.model, rows.y)
         if y is None or are_classes(y):
@@ -205,7 +208,7 @@ class Tuner:
         return min(1.0, 3 * math.sqrt(max(1 - explained, 0)))
 
     def _is_live(self) -> np.ndarray:
-        """For each lane, and last for `NO_LANE`."""
+        """Return, for each lane, and last for `NO_LANE`."""
         lanes = self._net.structure.lanes
         return lanes.staying(lanes.owner[self._live])
 
@@ -224,7 +227,9 @@ class Tuner:
         return alpha * float(scales.min()), groups
 
     def _side_by_side(self, *, pulls: bool = False) -> np.ndarray:
-        """A row a lane: its weights, each block's in units of their own, or their gradients."""
+        """Return a row a lane: its weights, each block's in units of their own, or their
+        gradients.
+        """
         blocks = (block for block, _ in self._net.blocks)
         each = zip(blocks, self._layout, self._typical_weights(), self._moments.means, strict=False)
         parts = [
@@ -234,7 +239,9 @@ class Tuner:
         return np.hstack(parts)[:-1]
 
     def _slopes(self) -> np.ndarray:
-        """For each lane, how a random mix of the outputs moves with it, on a sample of rows."""
+        """Return, for each lane, how a random mix of the outputs moves with it, on a sample of
+        rows.
+        """
         seen: dict[Port, tf.Tensor] = {}
         with tf.GradientTape() as tape:
 
@@ -318,8 +325,11 @@ class Tuner:
     def _moved(
         self, gradients: list[tf.Tensor], masks: list[tf.Tensor], rates: tf.Tensor, kept: tf.Tensor
     ) -> tuple[tf.Tensor, ...]:
-        """The variables after the gradient step. The blocks come first, with `masks` of their
-        live rows, and each kernel keeps its share in `kept`."""
+        """Return the variables after the gradient step.
+
+        The blocks come first, with `masks` of their live rows, and each kernel keeps its share in
+        `kept`.
+        """
         weights = [
             tf.cast(variable.value, tf.float32) * share
             if variable.ndim > 1
@@ -366,5 +376,5 @@ def _reopened(gates: tf.Tensor, is_live: tf.Tensor) -> tf.Tensor:
 
 
 def _open_spec(part: Any) -> tf.TensorSpec:
-    """For any length of the first axis."""
+    """Describe the tensor for any length of the first axis."""
     return tf.TensorSpec([None, *part.shape[1:]], tf.constant(part).dtype)

@@ -1,4 +1,6 @@
-"""A trainable copy of a model: where its training starts, where it stops, and what comes of it."""
+"""Provide a trainable copy of a model: where its training starts, where it stops, and what comes of
+it.
+"""
 
 import math
 from collections import deque
@@ -31,7 +33,7 @@ class Split(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """How a refit went, so that it can be repeated on more rows."""
+    """Describe how a refit went, so that it can be repeated on more rows."""
 
     afresh: bool  # from new weights, and not from the user's
     decay: float = 0.0
@@ -66,7 +68,7 @@ class Workbench:
         self._given = self.tuner.state()
 
     def narrowed(self, kept: np.ndarray) -> "Workbench":
-        """One that is quicker for these features, or this one."""
+        """Return one that is quicker for these features, or this one."""
         structure, n_dropped = self.net.structure, len(self.features) - len(kept)
         is_plain = structure.is_table and not (structure.is_named or self.net.centres)
         is_worth_it = n_dropped >= max(_WORTH_CUTTING, 2 * len(kept))
@@ -111,7 +113,7 @@ class Workbench:
         tuner.restart(trained)
 
     def refit_afresh(self, kept: np.ndarray) -> Refit:
-        """From new weights, plain or regularised."""
+        """Return, from new weights, plain or regularised."""
         plain = self.refit_until_best(kept, Plan(afresh=True))
         root = math.sqrt(len(self.split.training))
         if self.tuner.takes_noise:
@@ -155,7 +157,9 @@ class Workbench:
         return int(np.clip(steps, *recipe.REFIT_STEPS))
 
     def _refit(self, kept: np.ndarray, rows: Rows, plan: Plan) -> Iterator[tuple[int, State]]:
-        """After ever more steps at a falling rate, their number and the weights to check."""
+        """Train for ever more steps at a falling rate, and yield their number and the weights to
+        check.
+        """
         self.start(kept, rows, plan.afresh)
         if not plan.afresh:
             yield 0, self.tuner.state()

@@ -1,1 +1,1 @@
-"""Reading a model's graph, and building a copy with fewer inputs or units."""
+"""Read a model's graph, and building a copy with fewer inputs or units."""

@@ -1,4 +1,4 @@
-"""Building the model that takes only some of another's features."""
+"""Build the model that takes only some of another's features."""
 
 import math
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ def cut(
     weights: Mapping[Any, list[np.ndarray]] | None = None,
     centres: Mapping[Port, np.ndarray] | None = None,
 ) -> keras.Model:
-    """A copy on the features `kept`, which remembers its `origin`.
+    """Return a copy on the features `kept`, which remembers its `origin`.
 
     Layers take their `weights` from there if they are listed. A port that can't do with fewer
     lanes gets its `centres` in place of those that went. Any other has them subtracted.
@@ -106,7 +106,9 @@ class _Cutter:
         return self._copier.call(step, tensors)
 
     def _refill(self, port: Port, tensor: Any) -> Any:
-        """The port's tensor at its old width, by way of a frozen Dense layer of zeros and ones."""
+        """Return the port's tensor at its old width, by way of a frozen Dense layer of zeros and
+        ones.
+        """
         mask, shape = self._masks[port.value], port.value.shape[1:]
         bias = np.where(mask | port.has_rows, 0, self._centres.get(port, 0))
         if tensor is not None:

@@ -1,4 +1,4 @@
-"""A Sequential or Functional model as a list of steps, which can be read and run again."""
+"""Provide a Sequential or Functional model as a list of steps, which can be read and run again."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -11,7 +11,7 @@ from keras import tree
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """A tensor that passes between steps."""
+    """Represent a tensor that passes between steps."""
 
     shape: tuple[Any, ...]
     dtype: str
@@ -24,7 +24,7 @@ class Value:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One call of a layer, or of an operation such as `+`."""
+    """Represent one call of a layer, or of an operation such as `+`."""
 
     op: Any
     args: tuple[Any, ...]  # with a Value in each tensor's place
@@ -52,7 +52,10 @@ Call = Callable[[Step, dict[Value, Any]], Any]
 
 
 class Graph:
-    """The steps of `model` in running order. An inner model is one step, unless it is `opened`."""
+    """Represent the steps of `model` in running order.
+
+    An inner model is one step, unless it is `opened`.
+    """
 
     def __init__(self, model: keras.Model, opened: Collection[keras.Model] = ()) -> None:
         self.model, self._opened = model, opened
@@ -72,7 +75,7 @@ class Graph:
                 self.readers[value].append(step)
 
     def run(self, inputs: Mapping[Value, Any], call: Call) -> list[Any]:
-        """The outputs, when `call` performs each step. A tensor that is left out is None."""
+        """Return the outputs, when `call` performs each step. A tensor that is left out is None."""
         tensors = dict(inputs)
         for step in self.steps:
             result = call(step, {value: tensors.get(value) for value in step.inputs})
@@ -80,7 +83,9 @@ class Graph:
         return [tensors[value] for value in self.outputs]
 
     def chain(self, value: Value) -> Iterator[Step]:
-        """The steps behind `value`, for as long as each is the only reader and reads only that."""
+        """Return the steps behind `value`, for as long as each is the only reader and reads only
+        that.
+        """
         while len(self.readers[value]) == 1 and value not in self.outputs:
             (step,) = self.readers[value]
             if len(step.inputs) > 1 or len(step.outputs) > 1 or self.n_calls[step.op] > 1:
@@ -93,7 +98,7 @@ class Graph:
         return len(self.inputs) == 1 and len(list(self.chain(self.inputs[0]))) == len(self.steps)
 
     def downstream(self, steps: Collection[Step]) -> list[Step]:
-        """These steps, and all that depend on them."""
+        """Return these steps, and all that depend on them."""
         reached: set[Value] = set()
         for step in self.steps:
             if step in steps or reached.intersection(step.inputs):
@@ -132,19 +137,19 @@ class Graph:
 
 
 def has_graph(op: object) -> bool:
-    """Whether this is a built Sequential or Functional model."""
+    """Tell whether this is a built Sequential or Functional model."""
     is_model = isinstance(op, keras.Sequential | keras.Function) and hasattr(op, "layers")
     return is_model and bool(getattr(op, "inputs", None))
 
 
 def all_layers(model: keras.Model) -> Iterator[keras.Layer]:
-    """The layers of `model` and of the models inside it."""
+    """Return the layers of `model` and of the models inside it."""
     for layer in model.layers:
         yield from all_layers(layer) if has_graph(layer) else [layer]
 
 
 def _own_keywords(node: Any) -> dict[str, Any]:
-    """Those that the user passed. Keras passes masks on by itself, and will do so again."""
+    """Return those that the user passed. Keras passes masks on by itself, and will do so again."""
     automatic = {id(getattr(tensor, "_keras_mask", None)) for tensor in node.input_tensors}
     automatic.add(id(None))
     return {

@@ -1,4 +1,4 @@
-"""What each of Keras's layers does to the entries of its input's last axis."""
+"""Describe what each of Keras's layers does to the entries of its input's last axis."""
 
 from typing import Any
 
@@ -38,7 +38,10 @@ _ELEMENTWISE_ACTIVATIONS = [
 
 
 def kind(op: object) -> str | None:
-    """The name of one of Keras's own classes. A user's subclass may do anything, and has none."""
+    """Return the name of one of Keras's own classes.
+
+    A user's subclass may do anything, and has none.
+    """
     return type(op).__name__ if type(op).__module__.startswith("keras.") else None
 
 
@@ -60,7 +63,7 @@ def is_flatten(step: Step) -> bool:
 
 
 def keeps_channels(step: Step) -> bool:
-    """Whether each channel of the output comes from the same channel of the input alone."""
+    """Tell whether each channel of the output comes from the same channel of the input alone."""
     op = step.op
     if kind(op) in ("Normalization", "Rescaling"):
         settings = (op.mean, op.variance) if kind(op) == "Normalization" else (op.scale, op.offset)
@@ -75,7 +78,7 @@ def is_concatenation(step: Step) -> bool:
 
 
 def is_merge(step: Step) -> bool:
-    """Whether it combines tensors, and perhaps single numbers, entry by entry."""
+    """Tell whether it combines tensors, and perhaps single numbers, entry by entry."""
     operands = keras.tree.flatten(step.args)
     return kind(step.op) in _MERGES and all(
         isinstance(operand, Value) or np.ndim(operand) == 0 for operand in operands
@@ -83,13 +86,13 @@ def is_merge(step: Step) -> bool:
 
 
 def has_units(op: Any) -> bool:
-    """Whether each output channel is a column of the kernel, and can go without the others."""
+    """Tell whether each output channel is a column of the kernel, and can go without the others."""
     is_plain = kind(op) == "Dense" or (kind(op) in _CONVOLUTIONS and bool(input_kernels(op)))
     return is_plain and op.activation in _ELEMENTWISE_ACTIVATIONS
 
 
 def input_kernels(op: Any) -> list[tuple[keras.Variable, keras.Variable | None]]:
-    """The kernels through which alone a layer reads its input, each with its bias.
+    """Return the kernels through which alone a layer reads its input, each with its bias.
 
     In all of them, the last axis but one runs over the input's channels.
     """
@@ -97,7 +100,7 @@ def input_kernels(op: Any) -> list[tuple[keras.Variable, keras.Variable | None]]
 
 
 def kernel_owners(op: Any) -> list[keras.Layer]:
-    """The layers, or recurrent cells, that hold the `input_kernels`."""
+    """Return the layers, or recurrent cells, that hold the `input_kernels`."""
     if kind(op) == "Bidirectional":
         return kernel_owners(op.forward_layer) + kernel_owners(op.backward_layer)
     if kind(op) == "TimeDistributed":
@@ -118,7 +121,7 @@ def is_padded(op: Any) -> bool:
 
 
 def as_rows(kernel: np.ndarray) -> np.ndarray:
-    """A kernel as a matrix with one row for each input channel."""
+    """Return a kernel as a matrix with one row for each input channel."""
     return np.moveaxis(kernel, -2, 0).reshape(kernel.shape[-2], -1)
 
 

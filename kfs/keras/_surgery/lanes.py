@@ -1,4 +1,4 @@
-"""Following each feature from the model's inputs to the layers that mix it with others.
+"""Follow each feature from the model's inputs to the layers that mix it with others.
 
 A *lane* is an entry of a tensor's last axis, for as long as it stays apart from the other
 entries: through scaling and pooling, `Concatenate`, and the sums and products of residual and
@@ -20,7 +20,7 @@ NO_LANE = -1  # an entry that belongs to no feature, such as a hidden unit
 
 @dataclass(frozen=True, eq=False)
 class Port:
-    """A place where a step reads lanes and mixes them."""
+    """Represent a place where a step reads lanes and mixes them."""
 
     step: Step
     value: Value
@@ -29,7 +29,10 @@ class Port:
 
 
 class Lanes:
-    """The lanes of a graph, and their ports. Without `merging`, sums and products are ports."""
+    """Represent the lanes of a graph, and their ports.
+
+    Without `merging`, sums and products are ports.
+    """
 
     def __init__(self, graph: Graph, is_named: bool, merging: bool) -> None:
         self._graph, self._merging = graph, merging
@@ -75,7 +78,7 @@ class Lanes:
         self.needs = sparse.csr_array((np.ones(pairs.shape[1]), tuple(pairs)), shape)
 
     def among(self, values: list[Value]) -> np.ndarray:
-        """The lanes that pass through any of these."""
+        """Return the lanes that pass through any of these."""
         found = [self.of_value[value] for value in values if value in self.of_value]
         return np.setdiff1d(np.concatenate([[NO_LANE], *found]), NO_LANE)
 
@@ -83,7 +86,7 @@ class Lanes:
         return np.unique(self.needs[self.among(values)].indices)
 
     def staying(self, kept: np.ndarray) -> np.ndarray:
-        """A mask of the lanes that need only the features `kept`, and True for `NO_LANE`."""
+        """Return a mask of the lanes that need only the features `kept`, and True for `NO_LANE`."""
         is_dropped = ~np.isin(np.arange(self.n_features), kept)
         return np.append(self.needs @ is_dropped == 0, True)
 
@@ -141,7 +144,9 @@ class Lanes:
         return is_alone and bool(kinds.input_kernels(step.op))
 
     def _resolve(self) -> tuple[np.ndarray, np.ndarray, bool]:
-        """Each entry's lane, which lanes were joined to others, and whether all of those can go."""
+        """Return each entry's lane, which lanes were joined to others, and whether all of those can
+        go.
+        """
         joins, sources = np.hstack(self._joins), np.array(list(self._sources), int)
         edges = sparse.coo_array((np.ones(joins.shape[1]), tuple(joins)), (self._n_entries,) * 2)
         n_parts, part = connected_components(edges, directed=False)

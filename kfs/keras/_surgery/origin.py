@@ -1,4 +1,4 @@
-"""Where a compact model's inputs stood in the model that it was cut from.
+"""Describe where a compact model's inputs stood in the model that it was cut from.
 
 It is spelled out in the model's name, as in `net.columns_of_20.3_glucose.11_age`, because that is
 all that Keras saves of a plain model besides its layers.
@@ -46,5 +46,5 @@ class Origin:
 
 
 def _escaped(name: str) -> str:
-    """As in a URL, but with the few characters that TensorFlow allows in a name."""
+    """Escape the name as in a URL, but with the few characters that TensorFlow allows in a name."""
     return re.sub(rb"\W", lambda byte: b"-%02X" % ord(byte[0]), name.encode()).decode()

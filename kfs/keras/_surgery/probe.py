@@ -1,4 +1,4 @@
-"""Comparing a model with its copy when there is no data at hand."""
+"""Compare a model with its copy when there is no data at hand."""
 
 import keras
 import numpy as np
@@ -13,7 +13,9 @@ _ANY_LENGTH = 32  # for an axis whose size is left open
 
 
 def probe_rows(structure: Structure) -> list[np.ndarray]:
-    """Random rows for each input of `structure.model`, drawn to suit the layers that read it."""
+    """Return random rows for each input of `structure.model`, drawn to suit the layers that read
+    it.
+    """
     graph, rng = structure.graph, np.random.default_rng(0)
     largest = max(np.prod(_shape(value)) for value in graph.inputs)
     n_rows = int(np.clip(_PROBE_VALUES // largest, 4, _PROBE_ROWS))
@@ -22,7 +24,7 @@ def probe_rows(structure: Structure) -> list[np.ndarray]:
 
 
 def only(structure: Structure, rows: list[np.ndarray], kept: np.ndarray) -> list[np.ndarray]:
-    """The part of these rows that a compact model reads."""
+    """Return the part of these rows that a compact model reads."""
     return [rows[at] for at in kept] if structure.is_named else [rows[0][..., kept]]
 
 
@@ -31,7 +33,7 @@ def in_float32(model: keras.Model) -> keras.Model:
 
 
 def without_half_precision(model: keras.Model) -> keras.Model:
-    """`model`, or a float32 copy where its 16-bit rounding would hide a real difference."""
+    """Return `model`, or a float32 copy where its 16-bit rounding would hide a real difference."""
     types = [str(layer.compute_dtype) for layer in all_layers(model)]
     types += [each.dtype for layer in all_layers(model) for each in layer.weights]
     types += [each.dtype for each in model.inputs]
@@ -39,7 +41,7 @@ def without_half_precision(model: keras.Model) -> keras.Model:
 
 
 def _draw(graph: Graph, value: Value, n_rows: int, rng: np.random.Generator) -> np.ndarray:
-    """Known codes, or numbers that reach the first kernel at about mean 0 and variance 1."""
+    """Return known codes, or numbers that reach the first kernel at about mean 0 and variance 1."""
     shape = (n_rows, *_shape(value))
     if not graph.readers[value]:
         return rng.normal(size=shape)

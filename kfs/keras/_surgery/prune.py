@@ -1,4 +1,4 @@
-"""Removing the inputs whose rows are zero, and dead hidden units."""
+"""Remove the inputs whose rows are zero, and dead hidden units."""
 
 import warnings
 from numbers import Real
@@ -25,17 +25,36 @@ _THE_LINE = "callbacks=[kfs.keras.LiveInputs(n_features_to_select=k)]"
 
 
 def prune(model: keras.Model, *, threshold: float = 0.0) -> tuple[keras.Model, np.ndarray]:
-    """Return a smaller copy of `model` with the same outputs, and the features that it kept.
-
-    >>> compact, kept = prune(model)
-    >>> compact.predict(X[..., kept])  # equals model.predict(X)
+    """Make a smaller copy of `model` with the same outputs.
 
     A column, channel or named input goes when its rows are zero in every kernel that reads it. A
-    hidden unit between Dense layers goes when nothing reaches it or nothing reads it. `compact`
-    is uncompiled, plain Keras, and loads without kfs. `kept` holds ascending positions.
+    hidden unit between Dense layers goes when nothing reaches it or nothing reads it.
 
-    With a `threshold`, features whose rows have up to that Euclidean norm go too. That changes
-    the outputs, and a warning says by how much.
+    Parameters
+    ----------
+    model : keras.Model
+        A Sequential or Functional model, which is left as it was.
+    threshold : float, default=0.0
+        Features whose rows have up to this Euclidean norm go too. That changes the outputs,
+        and a warning says by how much.
+
+    Returns
+    -------
+    compact : keras.Model
+        The smaller model. It is uncompiled, plain Keras, and loads without kfs.
+    kept : ndarray
+        The ascending positions of its features.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import keras
+    >>> from kfs.keras import prune
+    >>> model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
+    >>> model.layers[0].set_weights([np.array([[2.0], [0.0], [-1.0]]), np.zeros(1)])
+    >>> compact, kept = prune(model)
+    >>> kept.tolist(), compact.input_shape
+    ([0, 2], (None, 2))
     """
     structure = Structure(model)
     if np.isinf(structure.norms()).all():
@@ -86,7 +105,7 @@ def warn_about(
 
 
 def collapse(structure: Structure, compact: keras.Model, kept: np.ndarray) -> str | None:
-    """What to say if the penalty has left a model that ignores its inputs."""
+    """Return what to say if the penalty has left a model that ignores its inputs."""
     if not any(row_penalty(kernel) for kernel, _ in structure.kernels):
         return None  # its outputs may be flat only because the random rows don't suit it
     rows, exact = only(structure, probe_rows(structure), kept), without_half_precision(compact)
@@ -116,7 +135,9 @@ def _is_flat(outputs: np.ndarray) -> bool:
 
 
 def _logits(original: keras.Model, compact: keras.Model, outputs: np.ndarray) -> np.ndarray | None:
-    """Those of a classifier. Other outputs have units, so no size of theirs counts as small."""
+    """Return those of a classifier. Other outputs have units, so no size of theirs counts
+    as small.
+    """
     if getattr(getattr(original, "loss", None), "from_logits", False):
         return outputs
     last = compact.layers[-1]

@@ -1,4 +1,4 @@
-"""Copying a model with some layers changed, as plain Keras."""
+"""Copy a model with some layers changed, as plain Keras."""
 
 import warnings
 from collections.abc import Callable, Mapping
@@ -22,7 +22,7 @@ Pick = Callable[[Any], np.ndarray]
 
 @dataclass(frozen=True)
 class Edit:
-    """How a layer's copy differs from it."""
+    """Describe how a layer's copy differs from it."""
 
     config: dict[str, Any] = field(default_factory=dict)
     weights: list[np.ndarray] | None = None  # None keeps the layer's own
@@ -30,7 +30,7 @@ class Edit:
 
 
 class Copier:
-    """Makes an uncompiled copy that shares nothing with a model and needs nothing from kfs."""
+    """It makes an uncompiled copy that shares nothing with a model and needs nothing from kfs."""
 
     def __init__(
         self, edits: Mapping[Any, Edit], *, in_float32: bool = False, input_type: str | None = None
@@ -110,12 +110,14 @@ def computes_in_floats(op: object) -> bool:
 
 
 def narrowed(layer: Any, kept: np.ndarray, weights: list[np.ndarray] | None = None) -> Edit:
-    """The edit that leaves a layer which keeps channels apart only those in the mask `kept`."""
+    """Return the edit that leaves a layer which keeps channels apart only those in the mask
+    `kept`.
+    """
     return _picked(layer, lambda each: np.broadcast_to(np.ravel(each), kept.shape)[kept], weights)
 
 
 def flattened(layer: Any, shape: tuple[Any, ...]) -> Edit:
-    """The edit that makes an elementwise layer take flat rows in place of this shape."""
+    """Return the edit that makes an elementwise layer take flat rows in place of this shape."""
     return _picked(layer, lambda values: np.broadcast_to(values, (1, *shape[1:])).ravel())
 
 
@@ -135,7 +137,7 @@ def _picked(layer: Any, pick: Pick, weights: list[np.ndarray] | None = None) -> 
 
 
 def default_initializers(layer: keras.Layer) -> dict[str, Any]:
-    """A resized layer can't use an initializer that holds an array of the old shape."""
+    """Return a resized layer can't use an initializer that holds an array of the old shape."""
     if kind(layer) == "BatchNormalization":
         defaults = layers.BatchNormalization().get_config()
         return {key: value for key, value in defaults.items() if key.endswith("_initializer")}
@@ -144,7 +146,9 @@ def default_initializers(layer: keras.Layer) -> dict[str, Any]:
 
 
 def statistics(layer: keras.Layer) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance of a Normalization or BatchNormalization layer, as they broadcast."""
+    """Return the mean and variance of a Normalization or BatchNormalization layer, as they
+    broadcast.
+    """
     if isinstance(layer, layers.BatchNormalization):
         return layer.moving_mean.numpy(), layer.moving_variance.numpy()
     # `mean` and `variance` have the right shape, but may be rounded to 16 bits.
@@ -161,7 +165,7 @@ def _set_weights(layer: keras.Layer, weights: list[np.ndarray]) -> None:
 
 
 def _arranged(graph: Graph, inputs: Mapping[Value, Any]) -> Any:
-    """The inputs that are left, in the dictionary or list that the model was built on."""
+    """Return the inputs that are left, in the dictionary or list that the model was built on."""
     given = None if isinstance(graph.model, keras.Sequential) else graph.model.input
     if not tree.is_nested(given):
         return next(iter(inputs.values()))

@@ -1,4 +1,4 @@
-"""What a model's features are, and where it can lose them."""
+"""Describe what a model's features are, and where it can lose them."""
 
 import math
 from itertools import takewhile
@@ -44,17 +44,17 @@ class Structure:
 
     @property
     def is_table(self) -> bool:
-        """Whether every lane has one value an example, and not a sequence or an image."""
+        """Tell whether every lane has one value an example, and not a sequence or an image."""
         return all(len(port.value.shape) == 2 for port in self.ports)
 
     @property
     def rigid_ports(self) -> list[Port]:
-        """Those of layers that can't do with fewer lanes."""
+        """Return those of layers that can't do with fewer lanes."""
         return [port for port in self.ports if not port.has_rows]
 
     @property
     def readers(self) -> list[tuple[keras.Layer, Port]]:
-        """The user's own layers, or recurrent cells, whose `kernel` has rows for lanes."""
+        """Return the user's own layers, or recurrent cells, whose `kernel` has rows for lanes."""
         ops = ((self._originals.get(p.step.op, p.step.op), p) for p in self.ports if p.has_rows)
         return [(layer, port) for op, port in ops for layer in kinds.kernel_owners(op)]
 
@@ -63,8 +63,10 @@ class Structure:
         return [(layer.kernel, port) for layer, port in self.readers]
 
     def norms(self) -> np.ndarray:
-        """For each feature, that of its rows in all kernels. It is infinite for a feature that
-        also reaches the outputs in another way."""
+        """Return, for each feature, that of its rows in all kernels.
+
+        It is infinite for a feature that also reaches the outputs in another way.
+        """
         squares = np.zeros(len(self.lanes.owner))
         for kernel, port in self.kernels:
             rows = np.square(kinds.as_rows(kernel.numpy().astype(float))).sum(axis=1)
@@ -76,7 +78,7 @@ class Structure:
         return norms
 
     def obstacle(self) -> str:
-        """Why some features have an infinite norm."""
+        """Say why some features have an infinite norm."""
         for step in (port.step for port in self.rigid_ports):
             if self.graph.n_calls[step.op] > 1:
                 return f"layer {step.op.name!r} is used more than once"
@@ -106,7 +108,9 @@ def _traced(model: keras.Model, is_named: bool) -> tuple[Graph, Lanes]:
 
 
 def _on_flat_input(model: keras.Model) -> tuple[keras.Model, dict[Any, Any]]:
-    """The model, or a copy that takes flat rows; and the layer that each copied one stands for."""
+    """Return the model, or a copy that takes flat rows; and the layer that each copied one stands
+    for.
+    """
     graph = Graph(model, [layer for layer in model.layers[:2] if has_graph(layer)])
     (features,) = graph.inputs
     chain = list(graph.chain(features))

@@ -1,4 +1,4 @@
-"""Removing the hidden units between two Dense layers that change no output."""
+"""Remove the hidden units between two Dense layers that change no output."""
 
 from dataclasses import dataclass
 from itertools import takewhile
@@ -20,14 +20,16 @@ TOO_STRONG = (
 
 @dataclass(frozen=True)
 class _Link:
-    """Units that pass, each on its own, from `source` through `between` into `reader` alone."""
+    """Represent units that pass, each on its own, from `source` through `between` into `reader`
+    alone.
+    """
 
     source: Step
     between: list[Step]
     reader: Step
 
     def passed_on(self, sums: np.ndarray) -> np.ndarray:
-        """What reaches the reader when the source's units have these sums."""
+        """Return what reaches the reader when the source's units have these sums."""
         dense, copier = self.source.op, Copier({}, in_float32=True)
         values = dense.activation(keras.ops.convert_to_tensor(sums[None], dense.variable_dtype))
         for step in self.between:
@@ -41,7 +43,7 @@ class _Link:
 
 
 def without_dead_units(model: keras.Model) -> keras.Model:
-    """A copy without the units that nothing reaches or reads, or `model` if it has none."""
+    """Return a copy without the units that nothing reaches or reads, or `model` if it has none."""
     graph = Graph(model)
     links = [link for step in graph.steps if (link := _link_from(graph, step))]
     ends = {step.op for link in links for step in (link.source, link.reader)}
