@@ -7,7 +7,7 @@ export ORT_DISABLE_TELEMETRY := 1
 demo: .venv/ready
 	$(BIN)/kfs-train --example digits -k 20 -o runs/demo --overwrite
 	$(BIN)/kfs-export runs/demo -o runs/demo/digits.onnx
-	$(BIN)/kfs-predict runs/demo/digits.onnx models/format3/sample.csv
+	$(BIN)/kfs-predict runs/demo/digits.onnx models/format4/sample.csv
 
 test: .venv/ready
 	$(BIN)/pytest -n 2 --dist worksteal

@@ -4,6 +4,7 @@ import doctest
 import inspect
 import re
 import shutil
+from pathlib import Path
 
 import nbformat
 import numpy as np
@@ -43,13 +44,31 @@ def test_examples_run(page, workdir):
         patients(300, 0).to_csv("patients.csv", index=False)
         run("kfs-train patients.csv --target outcome -k 3 --cv 2 --model linear -o served")
         run("kfs-export served -o panel.onnx")
-    namespace = {}
+    namespace, printed = {}, ""
     for language, code in EXAMPLE.findall(text(page)):
         if language == "python":
             exec(compile(code, page.name, "exec"), namespace)
         else:
             commands = re.findall(r"^\$ (.*)", code.replace("\\\n", " "), re.MULTILINE)
-            assert [run(command) for command in commands]
+            assert commands
+            printed += "".join(run(command).stdout for command in commands)
+    if page.name == "tutorial.md":  # the mice's table is public, and isn't in the project
+        shown = text(page).partition("## When rows aren't independent")[0]
+        assert_printed(shown, printed + text(Path("runs/panel/features.csv")))
+
+
+def assert_printed(page, printed):
+    """Another processor may round otherwise, so figures need only be close."""
+
+    def parts(line):
+        figures = re.findall(number := r"[+-]?\d+\.?\d*", line)
+        return re.sub(number, "#", line).split(), np.array(figures, float)
+
+    real = [parts(line) for line in printed.splitlines()]
+    for line in "".join(re.findall(r"```text\n(.*?)```", page, re.DOTALL)).splitlines():
+        words, figures = parts(line)
+        alike = (theirs for others, theirs in real if others == words)
+        assert any(np.allclose(figures, each, rtol=0.05, atol=0.02) for each in alike), line
 
 
 @pytest.mark.parametrize("name", [*kfs.__all__, *kfs.keras.__all__])

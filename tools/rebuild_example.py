@@ -24,6 +24,7 @@ def finished_run() -> None:
     measure(["kfs-export", "run", "-o", "digits.onnx"])
     measure(["kfs-predict", "digits.onnx", "sample.csv", "-o", "predictions.csv"])
     shutil.rmtree("run/checkpoints")
+    shutil.rmtree("run/figures")
     for path in Path("run").iterdir():
         if path.name not in (RESULT, FEATURES, MODEL, PANELS):
             path.unlink()
@@ -44,6 +45,9 @@ def half_done_run() -> None:
     flags = ["--target", "label", "--drop", "amount", "-k", 2, "--cv", 2]
     measure(["kfs-train", "table.csv", *flags, "-o", "half-done"])
     (first_fold,) = Path("half-done/checkpoints").glob("fold1*")
+    measure(["kfs-export", "half-done", "-o", "named.onnx", "--inputs", "named"])
+    measure(["kfs-predict", "named.onnx", "table.csv", "-o", "named-predictions.csv"])
+    shutil.rmtree("half-done/figures")
     for path in Path("half-done").rglob("*.*"):
         if path != first_fold and path.name != "run.json":
             path.unlink()

@@ -125,4 +125,4 @@ class Evidence:
         return self.baselines[name].differences[self.metric].interval[0] > 0
 
     def loses_to(self, name: str) -> bool:
-        return self.baselines[name].differences[self.metric].interval[1] < 0
+        return self.baselines[name].differences[self.metric].interval[1] <= -0.0005  # as printed

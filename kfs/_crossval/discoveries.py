@@ -102,10 +102,11 @@ def discover(
             # Among a few columns a high rank is no feat, but each can be tested beside all others.
             p_values = AddedValue(tested, training, groups).beside_all()
             false = np.minimum(false, MARGIN * len(tested) * p_values)
-        # Near-copies share a high rank among them, so the best are also tested on their own.
-        best = np.argsort(-scores[tested], kind="stable")[:TESTED_ALONE]
-        p_values = AddedValue(tested[best], training, groups).alone()
-        false[best] = np.minimum(false[best], MARGIN * len(tested) * p_values)
+        else:
+            # Near-copies share a high rank among them, so the best are also tested on their own.
+            best = np.argsort(-scores[tested], kind="stable")[:TESTED_ALONE]
+            p_values = AddedValue(tested[best], training, groups).alone()
+            false[best] = np.minimum(false[best], MARGIN**2 * len(tested) * p_values)
         # A column that only correlates with a real one ranks high too.
         contenders = np.argsort(false, kind="stable")[: np.count_nonzero(false < CONTENDING)]
         if len(contenders):

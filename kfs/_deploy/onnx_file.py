@@ -8,7 +8,6 @@ import numpy as np
 from kfs._core.card import ModelCard
 from kfs._deploy.calling import outputs_of
 from kfs._deploy.destination import Destination
-from kfs._deploy.verifying import write_verified
 
 
 def write_onnx(
@@ -25,6 +24,7 @@ def write_onnx(
     default the model's own outputs.
     """
     from kfs._deploy.onnx_graph import to_onnx  # loads tf2onnx and onnx
+    from kfs._deploy.verifying import write_verified
 
     names, parts = (card.features, probe) if isinstance(probe, list) else (["features"], [probe])
     feed = {

@@ -7,8 +7,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from kfs._deploy.onnx_outputs import ML_DOMAIN
-
 
 class Lookup(keras.layers.Layer):
     """Represent text or whole numbers in, int64 codes out.
@@ -39,7 +37,7 @@ class Lookup(keras.layers.Layer):
 def convert_lookup(graph: Any, node: Any, name: str, args: Any) -> None:
     keys, codes, unknown = json.loads(node.get_attr_value("token"))
     node.attr.clear()
-    node.type, node.domain = "LabelEncoder", ML_DOMAIN
+    node.type, node.domain = "LabelEncoder", "ai.onnx.ml"
     node.set_attr("keys_strings" if isinstance(keys[0], str) else "keys_int64s", keys)
     node.set_attr("values_int64s", codes)
     node.set_attr("default_int64", unknown)

@@ -9,7 +9,7 @@ _Class = TypeVar("_Class", bound=type)
 _PARAMETERS = """\
 n_features_to_select : int or "auto", default="auto"
     An exact count, or one that cross-validation chooses: each column has to earn its place.
-keep : names, positions or a boolean mask, default=None
+keep : names, positions or a mask, default=None
     Columns or groups that are always selected. They count toward the number.
 feature_groups : dict, default=None
     Each group's name and its columns. A group is selected whole, and counts as one.
@@ -17,7 +17,7 @@ feature_costs : dict, default=None
     The cost of every column, or of its group.
 max_cost : float, default=None
     The most that the panel may cost.
-covariates : names, positions or a boolean mask, default=None
+covariates : names, positions or a mask, default=None
     Columns that are in the model, and in `support_`, without counting toward the number.
 counts : bool, default=False
     Take log counts per million of every column but text and covariates.

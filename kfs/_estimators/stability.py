@@ -32,6 +32,7 @@ from kfs._estimators.base import NeuralSelector
 from kfs._estimators.neural import KFSRegressor
 from kfs._estimators.selector import Selector
 from kfs._estimators.unsupervised import UnsupervisedSelector
+from kfs._intake.in_memory import from_blocks
 from kfs._selection import pipelines
 
 
@@ -143,7 +144,7 @@ class StabilitySelector(MetaEstimatorMixin, Selector):
             raise InputError("StabilitySelector requires y to be passed, but the target y is None.")
         if is_unsupervised and self.fdr is not None:
             raise InputError("Without a target no column is a false discovery. Leave out fdr.")
-        X, y = self._learn_names(X), None if is_unsupervised else y
+        X, y = self._learn_names(from_blocks(X, y)), None if is_unsupervised else y
         if not isinstance(X, pd.DataFrame) and not get_tags(self).input_tags.allow_nan:
             assert_all_finite(X, input_name="X")
         inner = estimator_for(y) if self.estimator is None else self.estimator

@@ -107,7 +107,9 @@ def table_of(X: Any, source: str = "X") -> Table:
         matrix = matrix.reshape(len(matrix), -1) if matrix.ndim > 2 else matrix  # images
         if matrix.dtype.kind in "biuf":
             names, n_rows = cells.positional_names(matrix.shape[1]), matrix.shape[0]
-            return ArrayTable(source, names, n_rows, named=False, matrix=matrix, extras=[])
+            return ArrayTable(
+                source, names, n_rows, named=False, holds_codes=True, matrix=matrix, extras=[]
+            )
         frame = pd.DataFrame(matrix)
     index, width = frame.index, frame.shape[1]
     is_plain = index.name is None and index.equals(pd.RangeIndex(len(index)))

@@ -25,7 +25,7 @@ from kfs._store.ownership import (
 )
 from kfs._store.results import read_table, write_figures, write_results
 
-FORMAT = 3
+FORMAT = 4
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def read_run(folder: Path, shipped: Callable[[], Model]) -> Contents:
         predictions,
         coefficients if len(coefficients) else None,
         (folder / REPORT).read_text("utf-8") if (folder / REPORT).is_file() else "",
-        lambda: {path.stem: path.read_text("utf-8") for path in ownership.figure_files(folder)},
+        {path.stem: path.read_text("utf-8") for path in ownership.figure_files(folder)}.copy,
     )
 
 

@@ -6,7 +6,7 @@ import platform
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -211,17 +211,7 @@ def _contents(run: Run, test: CohortEvidence | None) -> Contents:
     # With these, a table that was cut off can be told from a whole one.
     record["table_rows"] = {name: len(each) for name, each in tables.items() if each is not None}
 
-    @cache
-    def figures() -> Any:
-        from kfs._report.page import Figures  # it loads matplotlib
-
-        return Figures.of(run, test)
-
-    def report() -> str:
-        from kfs._report.page import render
-
-        return render(run, record, test, figures())
-
+    drawn = _Drawn(run, record, test)
     return Contents(
         record,
         run.card,
@@ -230,9 +220,35 @@ def _contents(run: Run, test: CohortEvidence | None) -> Contents:
         features,
         predictions,
         terms,
-        report,
-        lambda: figures().by_name(),
+        drawn.report,
+        drawn.figures,
     )
+
+
+@dataclass
+class _Drawn:
+    """It draws a run's report and figures when they are first needed, which loads matplotlib."""
+
+    run: Run
+    record: dict[str, Any]
+    test: CohortEvidence | None
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return _Drawn, (self.run, self.record, self.test)  # drawings can't be pickled
+
+    @cached_property
+    def _figures(self) -> Any:
+        from kfs._report.page import Figures
+
+        return Figures.of(self.run, self.test)
+
+    def figures(self) -> dict[str, Any]:
+        return self._figures.by_name()
+
+    def report(self) -> str:
+        from kfs._report.page import render
+
+        return render(self.run, self.record, self.test, self._figures)
 
 
 def _versions() -> dict[str, str]:

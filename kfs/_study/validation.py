@@ -199,13 +199,15 @@ def _of_feed(model: Frozen, feed: Cohort, prevalence: float | None) -> Validatio
             "too old to know its training rows' distribution. Give the target, or train again."
         )
     record, found = watch_feed(model.card, feed)
+    return Validation(
+        record, pd.DataFrame(), partial(_feed_report, model.name, model.card, record, found)
+    )
 
-    def report() -> str:
-        from kfs._report.pages import fill
 
-        return fill("feed.html", model=model.name, card=model.card, record=record, shifts=found)
+def _feed_report(name: str, card: ModelCard, record: dict[str, Any], found: Any) -> str:
+    from kfs._report.pages import fill
 
-    return Validation(record, pd.DataFrame(), report)
+    return fill("feed.html", model=name, card=card, record=record, shifts=found)
 
 
 def _with_target(card: ModelCard, options: ReadOptions) -> ModelCard:

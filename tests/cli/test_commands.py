@@ -118,7 +118,7 @@ def test_mistakes_exit_with_2_before_tensorflow_loads(workdir):
     X, y = planted_classes(40)
     save_table(X, y)
     save_table(X, "same", "one.csv")
-    save_table(X, ["odd", *y[1:]], "rare.csv")
+    save_table(X, ["odd", *["even"] * 39], "rare.csv")
     np.savez("whole.npz", X=X, y=y == "sick")
     Path("cut.npz").write_bytes(Path("whole.npz").read_bytes()[:500])
     Path("broken.keras").write_text("not a model")

@@ -65,14 +65,14 @@ def test_every_score_has_an_interval_and_a_line_cannot_see_a_u(screening):
     scores = [result["score"], result["all_features_score"], *result["other_scores"].values()]
     scores += [*result["baselines"].values(), *(point["score"] for point in result["curve"])]
     assert all(s["interval"][0] <= s["mean"] <= s["interval"][1] for s in scores)
-    assert list(result["baselines"]) == ["chance", "linear", "lasso", "forest"]
+    assert list(result["baselines"]) == ["chance", "linear", "lasso", "tuned_lasso", "forest"]
     lasso = result["baselines"]["lasso"]["other_scores"]["roc_auc"]
     lead = result["other_scores"]["roc_auc"]["mean"] - lasso["mean"]
     assert (
         0 < lasso["difference"]["interval"][0] < lasso["difference"]["mean"] == pytest.approx(lead)
     )
     assert output.stdout.startswith("The panel beats chance")
-    assert len(output.stdout.splitlines()) <= 28
+    assert len(output.stdout.splitlines()) <= 30
 
 
 def test_the_cutoff_reaches_its_sensitivity_and_ships(screening):

@@ -55,6 +55,12 @@ def test_a_panel_with_text_takes_raw_columns_by_name(folder):
         np.testing.assert_allclose(Predictor(path).predict_proba(new[2:]), expected[2:], atol=1e-5)
 
 
+def test_in_an_array_of_numbers_a_category_is_its_code(folder):
+    predictor = Predictor(folder / "panel.onnx")
+    expected = predictor.predict_proba({"age": 60, "smoker": "yes", "crp": 2})
+    np.testing.assert_allclose(predictor.predict_proba(np.array([[60, 2, 2.0]])), expected)
+
+
 def test_numbers_stay_a_matrix_unless_named_inputs_are_asked_for():
     X = noise(80, 3).set_axis(["prediction", "prediction_", "b"], axis=1)
     model = KFSRegressor(3, model="linear").fit(X, X.sum(axis=1))

@@ -90,7 +90,7 @@ def test_a_whole_number_target_of_a_regression_is_not_taken_for_classes():
 def test_weights_are_used_or_refused_also_under_routing():
     X = noise(300, 4)
     is_minority = np.arange(300) < 90
-    y, weights = np.where(is_minority, X.c2, X.c0), is_minority * 1.0
+    y, weights = np.where(is_minority, X.c2, X.c0) + noise(300, 1, 1).c0 / 3, is_minority * 1.0
 
     def stable(model):
         inner = SelectFromModel(model, max_features=1)

@@ -128,7 +128,7 @@ def test_the_lasso_has_the_first_columns_of_the_exact_path():
     data = Dataset(x, tuple(X), Regression(y.to_numpy()[:, None], ("y",)))
     settings = Settings(FeatureGroups.resolve(data.names), "r2")
     training, test = TrainingSet.of(data, np.arange(200), settings), np.arange(200, 300)
-    outputs = baselines.baseline_outputs(training, test, 2, np.zeros(40, bool), seed=0)
+    outputs, _ = baselines.baseline_outputs(training, x, test, 2, np.zeros(40, bool), seed=0)
     first = lars_path(x[:200], y.to_numpy()[:200] - y[:200].mean(), method="lasso")[1][:2]
     design = sm.add_constant(x[:, first])
     expected = sm.OLS(y[:200], design[:200]).fit().predict(design[200:])

@@ -212,7 +212,7 @@ def test_the_ordinal_and_the_cox_model_are_statsmodels():
     data = dataset(Survival(np.c_[IS_EVENT, YEARS], ("e", "t")))
     table = equation(linear(data), ModelCard.of(data, range(3), {}))
     peer = sm.PHReg(YEARS, X[:, :3], IS_EVENT, ties="efron").fit()
-    assert list(table) == ["term", "coefficient", "hazard_ratio", "fill"]
+    assert list(table) == ["term", "coefficient", "hazard_ratio", "fill", "hazard_ratio_per_sd"]
     np.testing.assert_allclose(table.hazard_ratio, np.exp(peer.params), rtol=0.03)
 
 
@@ -241,7 +241,7 @@ def test_the_baselines_take_the_familys_view(target):
     data, target = dataset(target), chosen(target)
     settings = Settings(FeatureGroups.resolve(data.names, ()), "r2")
     training, test = TrainingSet.of(data, ROWS[:200], settings), ROWS[200:]
-    outputs = baseline_outputs(training, test, 3, np.zeros(20, bool), seed=0)
+    outputs, _ = baseline_outputs(training, training.data.X, test, 3, np.zeros(20, bool), seed=0)
     metric = target.metrics[target.ranking_metric]
     chance, forest, lasso = (
         metric(target.values[test], outputs[n], None) for n in ("chance", "forest", "lasso")

@@ -57,8 +57,8 @@ def test_the_card_knows_the_event_and_the_subjects(write):
 def test_a_target_under_another_name_or_in_another_file(write):
     card = card_of(load_dataset(write(TABLE), CLASSES), [0])
     path, labels = write(TABLE[["id", "a"]]), TABLE[["id", "status"]].set_axis(["id", "y"], axis=1)
-    with pytest.raises(InputError, match=r"lacks the target 'status'.*--labels"):
-        load_labelled(path, ReadOptions(), card)
+    with pytest.raises(InputError, match=r"lacks the target 'status'.*--test-labels"):
+        load_labelled(path, ReadOptions(), card, may_lack=True)
     options = ReadOptions(labels=write(labels[::-1], "y.csv"))
     for given in (options, replace(options, target=("y",))):
         assert load_labelled(path, given, card).target.values.tolist() == [1, 0, 2] * 4

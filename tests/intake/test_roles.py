@@ -235,11 +235,11 @@ def test_large_numbers_keep_their_precision(load):
 
 
 def test_subjects_come_from_part_of_the_id(load):
-    columns = {"id": ["309_1", "31_1", "309_2", "31_2"], "w": [1, 2, 0, 1]}
+    columns = {"id": ["309_1", "31_1", "309_2", "31_2"], "w": [1, 2, 3, 1]}
     for options in ({}, {"group": "ID"}):
         dataset = load(columns, group_pattern="^[^_]+", weight="w", **options).dataset
         assert dataset.groups.tolist() == [0, 1, 0, 1]
-        assert (dataset.names, dataset.weights.tolist()) == (("f",), [1, 2, 0, 1])
+        assert (dataset.names, dataset.weights.tolist()) == (("f",), [1, 2, 3, 1])
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from keras import layers
 
-from kfs.keras._callback import _monitors_beside
+from kfs.keras._callback import _beside_in_fit
+from kfs.keras._steering import first_rows
 
 
 @pytest.mark.parametrize(
@@ -31,10 +32,11 @@ def test_the_lookup_layer_of_a_text_vectorization():
     assert np.asarray(layer._lookup_layer.idf_weights)[-1] == 2
 
 
-def test_a_callback_finds_the_others_on_the_stack():
-    stopping, found = keras.callbacks.EarlyStopping(), []
-    asking = keras.callbacks.LambdaCallback(
-        on_train_begin=lambda _: found.extend(_monitors_beside())
-    )
-    keras.callbacks.CallbackList([asking, stopping]).on_train_begin()
-    assert found == [stopping] and stopping.best is None
+def test_a_callback_finds_the_others_and_the_rows_on_the_stack():
+    stopping, found = keras.callbacks.EarlyStopping("loss"), []
+    asking = keras.callbacks.LambdaCallback(on_train_begin=lambda _: found.extend(_beside_in_fit()))
+    model, X = keras.Sequential([layers.Dense(1)]), np.eye(3)
+    model.compile("sgd", "mse")
+    model.fit(X, X[0], batch_size=2, shuffle=False, callbacks=[asking, stopping], verbose=0)
+    assert found[0] == [stopping] and hasattr(stopping, "best")
+    np.testing.assert_array_equal(first_rows(found[1]).x, X)

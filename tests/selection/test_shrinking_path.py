@@ -153,7 +153,7 @@ def test_a_text_column_is_one_feature_and_an_unseen_level_is_a_gap(tmp_path):
         unseen = model.predict(X.assign(site=X.site.where(X.c0 > 0, "moon")))
     np.testing.assert_allclose(unseen, model.predict(X.assign(site=X.site.where(X.c0 > 0))))
 
-    model.export(tmp_path / "site.onnx")
+    model.export(tmp_path / "site.onnx", inputs="matrix")
     outputs, metadata = bare_session(tmp_path / "site.onnx")
     coded = X.assign(site=X.site.map(metadata["kfs.categories"]["site"].index))
     coded.loc[5, "site"], X.loc[5, "site"] = np.nan, None
@@ -309,3 +309,9 @@ def test_with_a_shuffled_target_about_half_of_the_picks_are_decoys():
         )
         shares.append(model.get_support()[100:].sum() / 20)
     assert 0.3 < np.mean(shares) < 0.7
+
+
+def test_without_noise_the_weakest_term_goes_first():
+    X = noise(300, 12)
+    model = KFSRegressor(2, random_state=0).fit(X, 3 * X.c1 - 2 * X.c4 + 1.5 * X.c7)
+    assert selected(model) == {"c1", "c4"}

@@ -1,5 +1,6 @@
 """What each release let users store still opens, and predicts the same."""
 
+import json
 import pickle
 import shutil
 
@@ -9,7 +10,7 @@ import pandas as pd
 import pytest
 from support import ROOT, bare_session, record, run
 
-from kfs import Predictor
+from kfs import Predictor, __version__
 
 
 @pytest.fixture(params=sorted(ROOT.glob("models/format*")), ids=lambda path: path.name)
@@ -34,7 +35,8 @@ def test_a_half_done_run_resumes_or_says_that_it_starts_again(folder):
     shutil.copytree(folder / "half-done", "run")
     flags = "--target label --drop amount -k 2 --cv 2 -o run"
     stderr = run(f"kfs-train {folder / 'table.csv'} {flags}").stderr
-    assert "Resuming" in stderr or "starts again" in stderr
+    began = json.loads((folder / "half-done/run.json").read_text())["kfs's version"]
+    assert ("Resuming" if began == __version__ else "starts again") in stderr
     assert "a" in record()["selected"]
 
 
@@ -61,3 +63,10 @@ def test_a_users_keras_file_predicts_exports_and_trains_on(folder):
     assert int(model.optimizer.iterations) == 100
     model.train_on_batch(X, table.amount.to_numpy())
     assert np.corrcoef(model(X)[:, 0], expected)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("models/format*/named.onnx")))
+def test_a_file_with_named_inputs(path):
+    expected = pd.read_csv(path.with_name("named-predictions.csv")).filter(like="probability")
+    table = pd.read_csv(path.with_name("table.csv"))
+    np.testing.assert_allclose(Predictor(path).predict_proba(table), expected, atol=1e-5)

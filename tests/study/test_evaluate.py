@@ -9,7 +9,7 @@ import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.feature_selection import RFE, SelectFromModel, SelectKBest, f_regression
 from sklearn.linear_model import Lasso, LinearRegression
-from sklearn.model_selection import GroupKFold, LeaveOneOut, RepeatedKFold, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, LeaveOneOut, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 from support import ROOT, bare_session, noise, planted, planted_classes, record, run, trained
@@ -188,7 +188,6 @@ def test_the_split_that_is_given_wins():
     ("estimator", "options", "words"),
     [
         (LinearRegression(), {}, "selects no columns"),
-        (linear(), {"cv": RepeatedKFold()}, "more than once"),
         (linear(), {"cv": LeaveOneOut()}, "single row"),
         (linear(), {"fdr": 0.1}, "Leave out the number"),
         (linear(), {"stability": 1}, "stability is 1"),

@@ -70,6 +70,8 @@ def read_matrix(
 def encode(
     table: Table, positions: Sequence[int], coded: Sequence[Coding], unseen: Unseen
 ) -> np.ndarray | sparse.csr_array:
+    if table.holds_codes:
+        coded = [Coding(c.levels and [*map(str, range(len(c.levels)))], c.unit) for c in coded]
     is_coded = np.array([coding.levels is not None for coding in coded], dtype=bool)
     X, left = plain_numbers(table, positions, is_coded)
     columns = {index: table.column(positions[index]) for index in left}

@@ -38,6 +38,7 @@ class Table(ABC):
     reader: dict[str, Any] = field(default_factory=dict)  # what reading a similar file needs
     notes: list[str] = field(default_factory=list)
     blocks: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the columns of each file
+    holds_codes: bool = False  # a category is its position among the levels, as in Python's arrays
     hint: str = ""  # why a column may seem to be missing
 
     def __post_init__(self) -> None:
