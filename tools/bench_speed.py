@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from time import process_time
@@ -213,6 +214,8 @@ def serving() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         model.export(path := f"{scratch}/model.onnx")
         predictor, whole = Predictor(path), onnxruntime.InferenceSession(path, options)
+        model._model = replace(model._model, fallback=None)  # which reads the raw columns
+        model.export(path)
         graph = onnx.shape_inference.infer_shapes(onnx.load(path))
     encoded = [node for node in graph.graph.node if node.op_type == "Clip"][-1].output[0]
     layers = onnx.utils.Extractor(graph).extract_model([encoded], ["label", "probabilities"])

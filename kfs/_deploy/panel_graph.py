@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
+from scipy import sparse
 
 from kfs._core.card import ModelCard
 from kfs._core.counts import EMPTY_ROW, MILLION
@@ -22,6 +23,7 @@ from kfs._deploy.precision import FLOAT32_RANGE, has_imprecise_outputs
 from kfs._intake.columns import find_levels
 
 WIDEST = 1e9  # in standard deviations: the limit of an input that has none
+MOST_MULTIPLIED = 64  # columns, since that product grows with their square
 _HEADS = {"softmax": "Softmax", "sigmoid": "Sigmoid", "exponential": "Exp", "linear": "Identity"}
 
 
@@ -78,7 +80,8 @@ def panel_graph(model: Model, card: ModelCard, dtype: str, is_named: bool) -> on
         is_needed = np.isin(np.arange(len(model.columns)), model.needs_one_of)[:, None]
         n_known = dense(gaps, -1.0 * is_needed, is_needed.sum(axis=0))
         share = graph.cast(graph("Min", n_known, np.float32(1)), "f4", kind)
-        known = dense(ramps, *on_ramps(model.fallback.kernels[0], model.fallback.biases[0]), kind)
+        slopes, level = on_ramps(model.fallback.kernels[0], model.fallback.biases[0])
+        known = dense(ramps, slopes, level, kind) if slopes.any() else level.astype(kind)
         rest = graph("Mul", graph("Sub", np.ones((), kind), share), known)
         outputs = graph("Add", graph("Mul", share, outputs), rest)
     outputs = graph(_HEADS[ACTIVATIONS.get(model.link, KINDS[model.task].activation)], outputs)
@@ -132,7 +135,7 @@ def _log_per_million(graph: _Graph, raw: str, card: ModelCard, dtype: str) -> st
 
 def _ramps(
     graph: _Graph, raw: str, schema: Schema, dtype: str
-) -> tuple[str, str, np.ndarray, np.ndarray]:
+) -> tuple[str, str, sparse.csr_array, np.ndarray]:
     """Return the ramps, the columns' gaps, and the kernel and bias from ramps to inputs."""
     width, first = len(schema.columns), np.unique(schema.source, return_index=True)[1]
     low, high = schema.limits.clip(-WIDEST, WIDEST)
@@ -160,12 +163,8 @@ def _ramps(
             parts = [(up, (on - off) / 2), (down, (off - on) / 2), ((column, 0, 0, 1), -off)]
             offset[at] = off
         terms += [(ramps.setdefault(ramp, len(ramps)), at, weight) for ramp, weight in parts]
-    decoding, kernel = np.zeros((len(ramps), len(offset))), np.zeros((2 * width, len(ramps)))
-    for place, at, weight in terms:
-        decoding[place, at] += weight
-    for (column, slope, intercept, for_gap), place in ramps.items():
-        kernel[[column, width + column], place] = slope, for_gap - intercept
-    bias = np.array([intercept for _, _, intercept, _ in ramps], "f4")
+    places, inputs, weights = zip(*terms, strict=True)
+    decoding = sparse.csr_array((weights, (places, inputs)), (len(ramps), len(offset)))
 
     centred = graph("Sub", raw, centre) if centre.any() else raw
     values = graph.cast(graph("Mul", centred, scale.astype(dtype)), dtype, "f4")
@@ -174,8 +173,23 @@ def _ramps(
         "Clip", graph("Where", is_gap, np.float32(0), values), *np.array([-1e18, 1e18], "f4")
     )
     gaps = graph("Cast", is_gap, to=TensorProto.FLOAT)
-    lines = graph("Gemm", graph("Concat", values, gaps, axis=1), kernel.astype("f4"), bias)
+    lines = _lines(graph, values, gaps, np.array([*ramps]), width)
     return graph("Clip", lines, *np.array([-1, 1], "f4")), gaps, decoding, offset
+
+
+def _lines(graph: _Graph, values: str, gaps: str, ramps: np.ndarray, width: int) -> str:
+    """Compute the ramps before their limits. One product is quickest, unless columns are many."""
+    columns, (slopes, intercepts) = ramps[:, 0].astype(int), ramps[:, 1:3].T.astype("f4")
+    jumps = (ramps[:, 3] - ramps[:, 2]).astype("f4")
+    if width <= MOST_MULTIPLIED:
+        kernel = np.zeros((2, width, len(ramps)), "f4")
+        kernel[:, columns, np.arange(len(ramps))] = slopes, jumps
+        both = graph("Concat", values, gaps, axis=1)
+        return graph("Gemm", both, kernel.reshape(2 * width, -1), intercepts)
+    if not np.array_equal(columns, np.arange(width)):
+        values, gaps = (graph("Gather", each, columns, axis=1) for each in (values, gaps))
+    moves = graph("Add", graph("Mul", values, slopes), graph("Mul", gaps, jumps))
+    return graph("Add", moves, intercepts)
 
 
 def _described(name: str, dtype: str, width: int) -> onnx.ValueInfoProto:

@@ -70,6 +70,18 @@ def test_numbers_stay_a_matrix_unless_named_inputs_are_asked_for():
         np.testing.assert_allclose(Predictor("m.onnx").predict(X), model.predict(X), atol=1e-5)
 
 
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_a_wide_panels_file_agrees_and_stays_small(has_gaps):
+    X = noise(200, 300)
+    y = X.iloc[:, :9].sum(axis=1)
+    X = X.mask(X > 2) if has_gaps else X
+    model = KFSRegressor(300, model="linear").fit(X, y)
+    model.export("m.onnx")
+    new = X.mask(X < -2)
+    np.testing.assert_allclose(Predictor("m.onnx").predict(new), model.predict(new), atol=1e-4)
+    assert Path("m.onnx").stat().st_size < 300 * 1000
+
+
 def test_the_manuals_python_service_needs_no_kfs(folder):
     blocked = "import sys; sys.modules.update(dict.fromkeys(['kfs', 'tensorflow', 'pandas']))\n"
     code = blocked + snippet("python", "def predict")
