@@ -163,12 +163,17 @@ def _whole_run(arguments: list[str]) -> tuple[float, float, float]:
 @click.argument("tables", nargs=-1, required=True)
 @click.option("--rounds", default=3)
 def against(checkout: Path, folder: Path, tables: tuple[str, ...], rounds: int) -> None:
-    """`kfs-train` without flags, beside that of another CHECKOUT of kfs. Medians, on every core."""
+    """Time `kfs-train` without flags beside that of another CHECKOUT of kfs, on every core.
+
+    Each of TABLES is the name of a data set in the folder, or FILE:TARGET. Times are medians.
+    """
     print_header(
         "Table", "Other", "This", "Ratio", "Of processor time", "Cores busy", "× the import"
     )
     for table in tables:
-        arguments, times = [str(data_file(folder, table).resolve())], []
+        name, _, target = table.partition(":")
+        path = (folder / name if target else data_file(folder, name)).resolve()
+        arguments, times = [str(path), *(["--target", target] if target else [])], []
         for _ in range(rounds):
             times.append([measure(["python", "-c", "import tensorflow"])])
             for code in (checkout.resolve(), ROOT):

@@ -81,9 +81,6 @@ class ColumnTests:
         self._passing = 1 / (1 + tested.p.clip(max=1) / threshold)
         explained, freedom = tested.explained.clip(max=0.99), max(sample.signal.shape[1] - 1, 1)
         self._f_ratios = explained / (1 - explained) + freedom / n_rows
-        # Beside others, a weak column can explain all the little that they leave. So it is capped.
-        most = float(min(sample.alone().explained.max(), 0.99))
-        self._own_ratios = self._f_ratios.clip(max=most / (1 - most) + freedom / n_rows)
         # Columns that fail the test are alike, or the network couldn't find what the test misses.
         least_real = self._f_ratios.min(where=self._is_real, initial=self._f_ratios.max())
         self._credit = self._f_ratios.clip(least_real) ** (freedom**-recipe.TARGETS_POWER)
@@ -129,10 +126,7 @@ class ColumnTests:
         passing = candidates.largest(self._passing[staying]) ** recipe.GATE_POWER
         # On a long table, the network may overrule the tests.
         binding = passing**self._weight
-        factors = (trees / trees.mean() + recipe.FLOOR) * binding
-        if candidates.size <= recipe.LAST_GROUPS:
-            factors *= candidates.largest(self._own_ratios[staying]) ** recipe.ALONE_POWER
-        return recipe.FLOOR * passing / binding, factors
+        return recipe.FLOOR * passing / binding, (trees / trees.mean() + recipe.FLOOR) * binding
 
     def _staying(self, candidates: Candidates) -> np.ndarray:
         return np.isin(self._inputs, candidates.inputs)

@@ -37,7 +37,7 @@ def test_the_main_job(workdir):
     assert (process.returncode, stderr) == (0, "")
     assert "c1, c4, c7" in stdout
     result = record()
-    assert (result["format"], result["n_samples"], result["n_features"]) == (3, 300, 12)
+    assert (result["format"], result["n_samples"], result["n_features"]) == (4, 300, 12)
     assert result["score"]["mean"] == pytest.approx(np.mean(result["score"]["folds"]))
     assert result["score"]["mean"] > 0.88
     assert list(pd.read_csv("run/features.csv").feature) == result["selected"]
