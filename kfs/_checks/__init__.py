@@ -1,3 +1,2 @@
-"""Describe what a table says before any training: who is independent, and what would flatter a
-score.
+"""The checks find, before any training, which rows are independent and what would flatter a score.
 """

@@ -1,5 +1,4 @@
-"""Provide the order in time along which a table drifts: by a date, by a column of times, or the
-file's.
+"""Find the order in time along which a table drifts: a date's, a column of times', or the file's.
 """
 
 from collections.abc import Iterator

@@ -1,5 +1,4 @@
-"""Describe what predicts the target from beside the columns: a batch, an age, the depth of
-sequencing.
+"""Find what predicts the target from beside the columns: a batch, an age, the depth of sequencing.
 """
 
 from collections.abc import Collection, Mapping, Sequence

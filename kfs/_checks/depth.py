@@ -1,4 +1,4 @@
-"""Provide the depth of a table of counts or intensities: how much of everything each row has."""
+"""Measure the depth of counts or intensities: how much of everything each row has."""
 
 from collections.abc import Collection
 

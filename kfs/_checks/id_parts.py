@@ -1,4 +1,4 @@
-"""Provide the parts of an id that may name its subject."""
+"""Split ids into the parts that may name a subject."""
 
 import re
 from collections.abc import Callable, Iterator

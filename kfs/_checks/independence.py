@@ -1,6 +1,4 @@
-"""Provide the unit that is independent, which every split must keep whole: a row, a subject or a
-period.
-"""
+"""Find the independent unit, which every split must keep whole: a row, a subject or a period."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""Provide survival in rows from a start to a stop, which kfs would read as so many lives from 0."""
+"""Notice survival rows that run from a start to a stop, which kfs would read as lives from 0."""
 
 from collections.abc import Collection
 

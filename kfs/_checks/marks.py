@@ -1,6 +1,4 @@
-"""Provide the values that may mark each row's subject: an id, a part of one, or a column of
-labels.
-"""
+"""List the values that may mark each row's subject: an id, a part of one, or a column of labels."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -30,7 +28,7 @@ SCREENED_ROWS, MOST_SCREENED = 1000, 4
 
 @dataclass(frozen=True)
 class Mark:
-    """Represent values that may stand for subjects."""
+    """These values may stand for subjects."""
 
     name: str  # of the column, or "" for a part of an id
     source: str

@@ -1,4 +1,4 @@
-"""Describe what a column's name suggests. A name never decides alone: the values have to agree."""
+"""Tell what a column's name suggests. A name never decides alone: the values have to agree."""
 
 import re
 
@@ -43,7 +43,7 @@ def names_batches(name: str) -> bool:
 
 
 def names_designs(name: str) -> bool:
-    """Return how the samples were chosen or run can't follow from the target."""
+    """Tell whether it names how samples were chosen or run, which can't follow from the target."""
     return names_batches(name) or bool({"age", "sex", "gender"} & set(words(name).split()))
 
 

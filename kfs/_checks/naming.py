@@ -1,4 +1,4 @@
-"""Provide features that name subjects, as against what was measured once a subject."""
+"""Tell the features that name subjects from those that were measured once a subject."""
 
 import numpy as np
 
@@ -32,7 +32,8 @@ def naming_columns(data: Dataset, groups: np.ndarray) -> list[int]:
 
 
 def is_numbering(distinct: np.ndarray) -> bool:
-    """Return long numbers, or a run with few holes that starts where no age does."""
+    """Tell whether these are long numbers, or a run with few holes that starts where no age does.
+    """
     if len(distinct) < 2 or not is_whole(distinct):
         return False
     steps = np.diff(distinct)

@@ -1,6 +1,4 @@
-"""Provide subjects that nothing marks: many small sets of rows, each far from all the other
-rows.
-"""
+"""Find subjects that nothing marks: many small sets of rows, each far from all the other rows."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -57,7 +55,8 @@ def is_coarse(x: np.ndarray, n_rows: int) -> bool:
 
 
 def as_points(z: np.ndarray) -> np.ndarray:
-    """Return, of length 1, or 1 on average where the length is much of what tells rows apart."""
+    """Scale the rows to length 1, or to 1 on average where length is much of what tells them apart.
+    """
     return directions(z) if z.shape[1] >= 15 else z / np.sqrt(np.square(z).sum() / len(z))
 
 
@@ -119,7 +118,7 @@ def _faint_subjects(points: np.ndarray, profiles: Profiles) -> np.ndarray | None
 
 
 def _is_worth_clustering(points: np.ndarray, profiles: Profiles, is_white: bool) -> bool:
-    """Return a quick look at a few rows' neighbours, which most tables fail."""
+    """Take a quick look at a few rows' neighbours. Most tables fail it."""
     queries = sample_rows(len(points), QUERIES, np.random.default_rng(0))
     apart = distances(points[queries], points)
     apart[np.arange(len(queries)), queries] = np.inf

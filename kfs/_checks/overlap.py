@@ -1,4 +1,4 @@
-"""Provide the rows of an outside cohort that a model has in effect already seen."""
+"""Find the rows of an outside cohort that a model has in effect already seen."""
 
 from dataclasses import replace
 
@@ -111,9 +111,7 @@ def _likeness_across(codes: np.ndarray, n_training: int, profiles: Profiles) -> 
 
 
 def _has_near_copy(profiles: Profiles, n_training: int) -> np.ndarray:
-    """Return, for a few shared rows: each is far nearer to a training row than any two of those
-    are.
-    """
+    """Find a few shared rows, each far nearer to a training row than any two of those are."""
     found = np.zeros(len(profiles) - n_training, bool)
     if n_training < 30 or is_coarse(profiles.x, len(profiles)):
         return found

@@ -1,4 +1,4 @@
-"""Provide rows as vectors that can be compared, from a bounded part of the table."""
+"""Turn a bounded part of the table into rows that can be compared."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -153,7 +153,7 @@ def directions(z: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Profiles:
-    """Represent the first rows of a table."""
+    """These are the first rows of a table."""
 
     columns: np.ndarray  # a sample of the table's
     x: np.ndarray  # their values, as they are
@@ -188,16 +188,14 @@ class Profiles:
         return np.einsum("ij,ij->i", self.unit[first], self.unit[second])
 
     def agreement(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Return, of the targets of pairs of rows: 1 if they are equal, and 0 on average by
-        chance.
-        """
+        """Score the targets of pairs of rows: 1 if they are equal, and 0 on average by chance."""
         return 1 - np.square(self.y[first] - self.y[second]).sum(axis=1) / max(
             2 * self.y.shape[1], 1
         )
 
 
 def z_score(values: np.ndarray, others: np.ndarray) -> float:
-    """Return, by how many standard errors the first mean is the higher."""
+    """Return the number of standard errors by which the first mean is the higher."""
     if min(len(values), len(others)) < 2:
         return 0.0
     variance = max(values.var(), others.var()) * (1 / len(values) + 1 / len(others))

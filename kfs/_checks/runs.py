@@ -1,4 +1,4 @@
-"""Provide subjects that nothing marks, but whose rows stand one after another."""
+"""Find subjects that nothing marks, but whose rows stand one after another."""
 
 import numpy as np
 

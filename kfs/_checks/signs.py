@@ -1,4 +1,4 @@
-"""Provide the four signs that a mark names subjects.
+"""Look for the four signs that a mark names subjects.
 
 Similar rows have similar targets wherever there is a signal, so that shows nothing. The signs ask
 how the table was laid out.
@@ -29,7 +29,7 @@ ALIKE = 0.35  # how much more alike a level's rows are than strangers, unless it
 
 
 class Sign(IntEnum):
-    """Represent the signs, from the weakest up."""
+    """The signs stand in order, from the weakest up."""
 
     NONE = 0
     LIKENESS = 1  # its rows are alike in most of many columns
@@ -39,7 +39,7 @@ class Sign(IntEnum):
 
 
 class Marked:
-    """Represent the first rows of a table, in the levels of one mark."""
+    """This divides the first rows of a table into the levels of one mark."""
 
     def __init__(self, mark: Mark, data: Dataset, profiles: Profiles) -> None:
         self.mark, self._data, self._profiles = mark, data, profiles

@@ -1,6 +1,4 @@
-"""Work out which rows are one subject's: by a mark if the table has one, and else by their
-likeness.
-"""
+"""Find which rows are one subject's: by a mark if the table has one, and else by their likeness."""
 
 from typing import NamedTuple
 

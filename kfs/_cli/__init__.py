@@ -1,1 +1,1 @@
-"""Provide the commands. Nothing else in kfs prints or exits."""
+"""These are the commands. Nothing else in kfs prints or exits."""

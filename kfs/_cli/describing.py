@@ -1,4 +1,4 @@
-"""Describe what `kfs-predict MODEL` prints when there is no data: the model's card, in words."""
+"""Put a model's card in words, which `kfs-predict MODEL` prints when there is no data."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Describe what `kfs-train` prints: what it understood, its progress, and the result."""
+"""Print what `kfs-train` understood, its progress, and the result."""
 
 import shlex
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Provide `kfs-export`: a run folder or a Keras file in, a verified ONNX file or C header out."""
+"""`kfs-export` turns a run folder or a Keras file into a verified ONNX file or C header."""
 
 import warnings
 import zipfile

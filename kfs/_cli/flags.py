@@ -1,5 +1,4 @@
-"""Provide the flags of `kfs-train` that aren't about reading files, and which of them go
-together.
+"""Hold the flags of `kfs-train` that aren't about reading files, and check that they go together.
 """
 
 import math

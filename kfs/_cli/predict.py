@@ -1,4 +1,4 @@
-"""Provide kfs-predict: an exported model and a file in, predictions out."""
+"""`kfs-predict` takes an exported model and a file, and writes predictions."""
 
 import io
 import sys

@@ -1,4 +1,4 @@
-"""Provide the work of kfs-predict: from a file to a table of predictions, a block at a time."""
+"""Go from a file to a table of predictions, a block at a time."""
 
 import io
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Provide the flags that say how to read a file."""
+"""These flags say how to read a file."""
 
 from collections.abc import Callable
 from dataclasses import fields

@@ -1,6 +1,4 @@
-"""Describe what the commands share: the consoles, the exit status, and a quiet start of
-TensorFlow.
-"""
+"""The commands share their consoles, their exit statuses, and a quiet start of TensorFlow."""
 
 import atexit
 import errno

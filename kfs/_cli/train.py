@@ -1,4 +1,4 @@
-"""Provide `kfs-train`: its flags.
+"""Declare `kfs-train` and its flags.
 
 The work is in `training`, which is too slow to import for `--help`.
 """

@@ -1,4 +1,4 @@
-"""Provide a whole `kfs-train`: read the files, conduct the study, and print."""
+"""Run a whole `kfs-train`: read the files, conduct the study, and print."""
 
 import shlex
 import sys

@@ -1,4 +1,4 @@
-"""Provide `kfs-validate`: a frozen model and a labelled cohort in, scores and a report out."""
+"""`kfs-validate` scores a frozen model on a labelled cohort, and writes a report."""
 
 from pathlib import Path
 from typing import Any

@@ -1,1 +1,1 @@
-"""Provide frozen values that the other layers pass around. No TensorFlow, and no printing."""
+"""The other layers pass these frozen values around. Nothing here loads TensorFlow or prints."""

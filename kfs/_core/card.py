@@ -1,4 +1,4 @@
-"""Describe what an exported model says about itself: the `kfs.*` metadata of its ONNX file."""
+"""A card is what an exported model says about itself: the `kfs.*` metadata of its ONNX file."""
 
 import json
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,4 @@
-"""Work out how much the rows of one group have in common."""
+"""Measure how much the rows of one group have in common."""
 
 import numpy as np
 

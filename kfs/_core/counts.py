@@ -1,4 +1,4 @@
-"""Provide log counts per million, which take the depth of sequencing out of a row."""
+"""Log counts per million take the depth of sequencing out of a row."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace

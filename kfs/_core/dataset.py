@@ -1,4 +1,4 @@
-"""Provide a labelled table, as the readers and the estimators hand it over."""
+"""The readers and the estimators hand a labelled table over as a `Dataset`."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,9 +12,7 @@ from kfs._core.targets import Target
 
 @runtime_checkable
 class Stream(Protocol):
-    """Represent a table that stays on disk. It is picklable, and safe to read from several
-    threads.
-    """
+    """This table stays on disk. It is picklable, and safe to read from several threads."""
 
     @property
     def shape(self) -> tuple[int, int]: ...
@@ -34,8 +32,7 @@ Matrix: TypeAlias = np.ndarray | sparse.csr_array | Stream
 
 @dataclass(frozen=True)
 class Annotation:
-    """Represent a column beside the table that is no feature and has no role, with a value for each
-    row.
+    """This column stands beside the table. It is no feature and has no role.
 
     Ids are text, with "" for a gap. The others are floats, with NaN: a date is in seconds, and a
     category is a code.
@@ -47,7 +44,7 @@ class Annotation:
 
 @dataclass(frozen=True)
 class Sites:
-    """Represent the hospitals or studies that the rows came from."""
+    """These are the hospitals or studies that the rows came from."""
 
     column: str
     names: tuple[str, ...]
@@ -56,7 +53,7 @@ class Sites:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Represent candidate columns `X`, their target, and what else is known about each row."""
+    """This holds the candidate columns `X`, their target, and what else is known about each row."""
 
     X: Matrix
     names: tuple[str, ...]

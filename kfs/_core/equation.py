@@ -1,4 +1,4 @@
-"""Provide a linear model's equation, in the columns' own units."""
+"""Write out a linear model's equation, in the columns' own units."""
 
 import numpy as np
 import pandas as pd

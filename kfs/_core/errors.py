@@ -1,4 +1,4 @@
-"""Work out how kfs refuses input, and quotes the user's own text."""
+"""Refuse input, and quote the user's own text safely."""
 
 import re
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class InputError(ValueError):
-    """Represent a mistake in the user's data or arguments.
+    """Report a mistake in the user's data or arguments.
 
     The message has the cause, place and fix.
     """

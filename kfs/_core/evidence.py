@@ -1,4 +1,4 @@
-"""Describe what a run's held-out predictions say beyond its score."""
+"""These values hold what a run's held-out predictions say beyond its score."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -47,7 +47,7 @@ def records(measures: Measures) -> dict[str, dict[str, Any]]:
 
 @dataclass(frozen=True)
 class Baseline:
-    """Represent another model on the same folds. Both mappings are by metric."""
+    """This is another model on the same folds. Both mappings are by metric."""
 
     scores: dict[str, Score]
     differences: dict[str, Score]  # the panel's score less this model's
@@ -55,7 +55,7 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Rate:
-    """Represent an estimate of a share, with its counts of rows.
+    """This is an estimate of a share, with its counts of rows.
 
     Only the estimate follows the weights.
     """
@@ -70,9 +70,7 @@ class Rate:
 
 @dataclass(frozen=True)
 class Effect:
-    """Represent the model's mean outputs as one column moves and the others stay: partial
-    dependence.
-    """
+    """Partial dependence is the model's mean output as one column moves and the others stay."""
 
     direction: Literal["up", "down", "mixed"]
     values: np.ndarray
@@ -88,7 +86,7 @@ class Subgroup:
 
 @dataclass(frozen=True)
 class SiteScores:
-    """Describe how each site did while it was held out, and what they say together."""
+    """This says how each site did while it was held out, and what they say together."""
 
     by_site: dict[str, Subgroup]
     pooled: Estimate

@@ -1,4 +1,4 @@
-"""Describe what is selected or dropped as one: a column, or a named group of columns."""
+"""A group is what is selected or dropped as one: a column, or several under a name."""
 
 import math
 import warnings
@@ -17,7 +17,7 @@ Column = str | int
 
 @dataclass(frozen=True)
 class FeatureGroups:
-    """Represent the user's constraints, by position. k counts groups, and a lone column is one."""
+    """These are the user's constraints, by position. k counts groups, and a lone column is one."""
 
     of_column: np.ndarray  # each column's group
     names: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""Provide predictions for rows that their model never saw, beside the truth.
+"""Hold the predictions for rows that their model never saw, beside the truth.
 
 All evidence starts here.
 """

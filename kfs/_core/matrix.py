@@ -1,4 +1,4 @@
-"""Provide one way to read rows and columns from a dense, sparse or streamed table."""
+"""Read rows and columns from a dense, sparse or streamed table in one way."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""Provide trained models as NumPy values, which predict without TensorFlow."""
+"""Trained models are NumPy values, so they predict without TensorFlow."""
 
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,7 @@ from kfs._core.targets.links import LinkName, inverse_link
 
 @dataclass(frozen=True)
 class Network:
-    """Represent dense layers with ReLU between them, and perhaps a linear path around them all."""
+    """Dense layers have ReLU between them, and perhaps a linear path around them all."""
 
     kernels: tuple[np.ndarray, ...]
     biases: tuple[np.ndarray, ...]
@@ -55,7 +55,7 @@ class Network:
 
 @dataclass(frozen=True)
 class Model:
-    """Represent a network with its preprocessing."""
+    """A model is a network with its preprocessing."""
 
     task: str
     schema: Schema
@@ -114,7 +114,7 @@ class Model:
 
 @dataclass(frozen=True)
 class Panel:
-    """Represent a set of columns and a model that reads only those."""
+    """A panel is a set of columns and a model that reads only those."""
 
     size: int  # in feature groups
     cost: float

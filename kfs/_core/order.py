@@ -1,4 +1,4 @@
-"""Provide an order of columns that follows from what they hold, and not from where they stand."""
+"""Order columns by what they hold, and not by where they stand."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Provide prediction intervals for numbers, from held-out residuals on the family's own scale.
+"""Make prediction intervals for numbers, from held-out residuals on the family's own scale.
 
 A row's interval is its prediction plus two quantiles of those residuals. The scale is the one on
 which they are about equally wide everywhere: logarithms for positive numbers, and square roots

@@ -1,4 +1,4 @@
-"""Provide the tuned constants of the path and the models.
+"""These are the tuned constants of the path and the models.
 
 `tools/bench_ablation.py` shows their worth.
 """

@@ -1,4 +1,4 @@
-"""Describe what one fit found, and what a whole run found."""
+"""These values hold what one fit found, and what a whole run found."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -73,7 +73,7 @@ class Hazard:
 
 @dataclass(frozen=True)
 class SizeScore:
-    """Represent one size of panel, on one split."""
+    """This scores one size of panel, on one split."""
 
     size: int
     cost: float
@@ -85,7 +85,7 @@ class SizeScore:
 
 @dataclass(frozen=True)
 class Fold:
-    """Represent a panel, and what it made of the rows that were held out."""
+    """This holds a panel, and what it made of the rows that were held out."""
 
     size: int
     columns: np.ndarray
@@ -101,7 +101,7 @@ class Fold:
 
 @dataclass(frozen=True)
 class Final:
-    """Represent the models from every row."""
+    """These models were trained on every row."""
 
     panel: Panel
     other_panels: tuple[Panel, ...]  # for the sizes on the curve
@@ -199,7 +199,7 @@ class CurvePoint:
 
 @dataclass(frozen=True)
 class Arm:
-    """Represent one penalty at its best strength.
+    """An arm is one penalty at its best strength.
 
     The t-tests are of this arm minus the Frobenius arm.
     """
@@ -261,7 +261,7 @@ class Result:
         return rows, np.concatenate([fold.outputs[model] for fold in self.folds])
 
     def explained_by_column(self) -> np.ndarray:
-        """Return, without a target, the share of each column's held-out variance.
+        """Return the share of each column's held-out variance that a run without a target explains.
 
         NaN if it has none.
         """

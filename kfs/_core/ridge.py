@@ -1,4 +1,4 @@
-"""Provide ridge regression from sums of products, at one strength or at many."""
+"""Solve ridge regressions from sums of products, at one strength or at many."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Provide a finished study: the result, and all that is needed to describe it."""
+"""A run is a finished study: the result, and all that is needed to describe it."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from kfs._core.targets import Label, Reconstruction
 
 @dataclass(frozen=True)
 class Feature:
-    """Represent one selected column."""
+    """This is one selected column."""
 
     name: str
     column: int
@@ -37,7 +37,7 @@ class Feature:
 
 @dataclass(frozen=True)
 class Source:
-    """Describe where the table came from, and what was understood of it."""
+    """This says where the table came from, and what was understood of it."""
 
     name: str
     command: str

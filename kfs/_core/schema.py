@@ -1,4 +1,4 @@
-"""Work out how raw columns become a network's inputs: filling, scaling and one-hot coding."""
+"""A schema turns raw columns into a network's inputs, by filling, scaling and one-hot coding."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

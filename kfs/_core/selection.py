@@ -1,4 +1,4 @@
-"""Describe what passes from choosing the columns to fitting a model on them."""
+"""A selection passes from choosing the columns to fitting a model on them."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Describe what the user asked for."""
+"""The settings hold what the user asked for."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -1,6 +1,4 @@
-"""Work out how a user overrules a guess: with a flag of the command, or with a parameter in
-Python.
-"""
+"""Spell the way to overrule a guess: as a flag of the command, or as a parameter in Python."""
 
 import shlex
 from collections.abc import Sequence

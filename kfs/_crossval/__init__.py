@@ -1,1 +1,1 @@
-"""Provide cross-validation: folds, fits, workers, and the choice of k."""
+"""Cross-validation lives here: folds, fits, workers, and the choice of k."""

@@ -1,4 +1,4 @@
-"""Provide the card that ships with a final model, with what all the training rows say about it."""
+"""Make the card that ships with a final model, from what all the training rows say about it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ from kfs._intake.ranges import Tally
 def result_cards(
     data: Dataset, settings: Settings, result: Result, reader: dict[str, Any]
 ) -> list[ModelCard]:
-    """Return, of the result's panel, then of its other panels."""
+    """Return the card of the result's panel, then those of its other panels."""
     models = [each.model for each in (result.panel, *result.other_panels)]
     cards = cards_for(data, models, reader, settings.covariates)
     if settings.sensitivity is None:

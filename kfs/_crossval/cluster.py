@@ -1,4 +1,4 @@
-"""Provide workers on a Dask cluster. This module needs the `cluster` extra."""
+"""Run fits on a Dask cluster. This module needs the `cluster` extra."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""Provide the thesis's experiment: four penalties on the same folds, each at its best strength."""
+"""Run the thesis's experiment: four penalties on the same folds, each at its best strength."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -33,7 +33,7 @@ def compare_arms(search: Search, alphas: Sequence[float]) -> dict[str, Arm]:
     trials = search.trials("Grid of alphas", choices)
 
     def best(penalty: PenaltyName) -> Choice:
-        """Return, of equals, the first that was tried: a step has to help to be taken."""
+        """Of equals, take the first that was tried: a step has to help to be taken."""
         return search.best({c: trials[c] for c in trials if c.penalty == penalty}, UNPRUNED)
 
     for _ in range(MOST_REFINEMENTS):

@@ -1,4 +1,4 @@
-"""Provide the probability from which a row is called positive, for a wanted sensitivity."""
+"""Find the probability from which a row is called positive, for a wanted sensitivity."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ def check_sensitivity(data: Dataset, sensitivity: float) -> None:
 def cutoff_for(
     sensitivity: float, data: Dataset, folds: Sequence[Fold], size: int | None = None
 ) -> float:
-    """Return, from held-out outputs, since a model is too sure of the cases that it trained on.
+    """Set it on held-out outputs, since a model is too sure of the cases that it trained on.
 
     `size` names another panel on the curve.
     """

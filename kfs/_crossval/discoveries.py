@@ -1,4 +1,4 @@
-"""Provide a q-value for every column, from the order in which random halves of the data rank them.
+"""Give every column a q-value, from the order in which random halves of the data rank them.
 
 The score is that of integrated path stability selection (Melikechi and Miller). Their bound on
 the false positives gives way to a simulation, which also holds for tables of few columns.
@@ -66,7 +66,7 @@ def run_at_level(search: Search, fdr: float, n_halves: int) -> Result:
 def discover_in(
     search: Search, row_sets: Mapping[str, np.ndarray], n_halves: int
 ) -> dict[str, Discoveries]:
-    """Return, for each set of rows, from the rankings of its halves."""
+    """Find the discoveries in each set of rows, from the rankings of its halves."""
     data, settings, fits = search.data, search.settings, {}
     for name, rows in row_sets.items():
         halves = paired_halves(data, rows, n_halves, np.random.default_rng(settings.seed))

@@ -1,4 +1,4 @@
-"""Provide the units of work. Each learns on some rows, and returns plain values."""
+"""A fit is a unit of work. It learns on some rows, and returns plain values."""
 
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -62,7 +62,7 @@ class Fit(Generic[Outcome]):
 
 @dataclass(frozen=True)
 class Trial(Fit[Fold]):
-    """Represent the panel's outputs for held-out rows."""
+    """This fit returns the panel's outputs for held-out rows."""
 
     test: np.ndarray
     size: int | None
@@ -73,9 +73,7 @@ class Trial(Fit[Fold]):
 
 @dataclass(frozen=True)
 class BlockTrial(Trial):
-    """Represent a trial that chooses from one block. The columns that must be kept are
-    there too.
-    """
+    """This trial chooses from one block, and has the columns that must be kept too."""
 
     block: str
 
@@ -92,9 +90,7 @@ class BlockTrial(Trial):
 
 @dataclass(frozen=True)
 class Assessment(Trial):
-    """Represent a trial whose score is reported, so it has the baselines and the curve
-    beside it.
-    """
+    """This trial's score is reported, so it has the baselines and the curve beside it."""
 
     def learn(self, training: TrainingSet, data: Dataset) -> Fold:
         return self._models(training, Sizes(self.size, curve=True)).test(
@@ -104,7 +100,7 @@ class Assessment(Trial):
 
 @dataclass(frozen=True)
 class Curve(Fit[tuple[tuple[SizeScore, ...], ...]]):
-    """Represent the scores that choose k, on each of the sets of held-out rows."""
+    """This fit returns the scores that choose k, on each of the sets of held-out rows."""
 
     tests: tuple[np.ndarray, ...]
 
@@ -116,7 +112,7 @@ class Curve(Fit[tuple[tuple[SizeScore, ...], ...]]):
 
 @dataclass(frozen=True)
 class Refit(Fit[Final]):
-    """Represent the models themselves."""
+    """This fit returns the models themselves."""
 
     sizes: Sizes
 

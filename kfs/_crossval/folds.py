@@ -1,4 +1,4 @@
-"""Provide folds and resamples that respect classes, subjects and time."""
+"""Draw folds and resamples that respect classes, subjects and time."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -168,7 +168,7 @@ def _by_site(data: Dataset, rows: np.ndarray, sites: np.ndarray, most: int) -> l
 
 
 def half_sample(data: Dataset, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return, of these rows, those of a random half of each class's subjects, rounded up."""
+    """Return the rows of a random half of each class's subjects, rounded up."""
     classes, subjects = data.target.strata(rows), rows if data.groups is None else data.groups[rows]
     if data.groups is None and data.time is not None:  # neighbours in time are alike
         subjects = (rankdata(data.time[rows], "min") - 1) * TIME_BLOCKS // len(rows)

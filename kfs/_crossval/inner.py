@@ -1,4 +1,4 @@
-"""Provide the splits on which each fold chooses its k, from its own training rows alone."""
+"""Draw the splits on which each fold chooses its k, from its own training rows alone."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -29,7 +29,8 @@ class InnerSplit(NamedTuple):
 def for_each_fold(
     splits: Sequence[InnerSplit], outcomes: Sequence[_Tested]
 ) -> dict[str, list[_Tested]]:
-    """Return, from an outcome for each test of each split, those that each fold may learn from."""
+    """Give each fold the outcomes that it may learn from. There is one for each test of each split.
+    """
     found, served = defaultdict(list), (folds for split in splits for folds in split.serves)
     for outcome, folds in zip(outcomes, served, strict=True):
         for fold in folds:

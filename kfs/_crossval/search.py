@@ -1,4 +1,4 @@
-"""Provide cross-validation: the score, the curve, the choice of k or alpha, and the final model."""
+"""Cross-validate, for the score, the curve, the choice of k or alpha, and the final model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -40,7 +40,7 @@ _Fit = TypeVar("_Fit", bound=Fit[Any])
 
 
 class Choice(NamedTuple):
-    """Represent the settings that can be tuned."""
+    """These are the settings that can be tuned."""
 
     penalty: PenaltyName
     alpha: float | None
@@ -188,7 +188,7 @@ class Search:
         )
 
     def _nested_trials(self, phase: str, by_fold: Mapping[str, Choice]) -> dict[str, list[Fold]]:
-        """Return, for each fold, its choice on inner folds of its training rows.
+        """Try each fold's choice on inner folds of its training rows.
 
         All run as one list.
         """
@@ -243,7 +243,7 @@ class Search:
         return self.runner.run_groups(phase, fits)
 
     def best(self, trials: Mapping[Choice, Sequence[Fold]], model: str = PANEL) -> Choice:
-        """Return, of equals, the first."""
+        """Return the choice that scores best. Of equals, the first wins."""
         scores = {choice: self.score(folds, model) for choice, folds in trials.items()}
         return first_adequate(scores)
 

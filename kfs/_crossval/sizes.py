@@ -29,8 +29,8 @@ _Sized = TypeVar("_Sized", Selection, SizeScore)
 
 
 def eligible(by_size: Sequence[_Sized], n_rows: int) -> list[_Sized]:
-    """Return, of sizes from the largest down, those that may be chosen: no more than there are
-    rows.
+    """Keep the sizes that may be chosen: no more than there are rows. They run from the largest
+    down.
     """
     return [each for each in by_size if each.size <= max(n_rows, by_size[-1].size)]
 

@@ -1,4 +1,4 @@
-"""Describe where fits run: on threads, through a joblib backend, or on a Dask cluster."""
+"""Run fits on threads, through a joblib backend, or on a Dask cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

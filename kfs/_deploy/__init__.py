@@ -1,1 +1,1 @@
-"""Describe what ships: the ONNX file, and predicting from it."""
+"""Write the files that ship, and predict from them."""

@@ -1,4 +1,4 @@
-"""Describe what a C header computes, as NumPy values that can be run for comparison."""
+"""Hold what a C header computes, as NumPy values that can be run for comparison."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -45,7 +45,7 @@ ACTIVATIONS = {
 
 
 class Quantized(NamedTuple):
-    """Represent a kernel as rows[:, None] · values · columns, with values of 8 bits."""
+    """The kernel is rows[:, None] · values · columns, with values of 8 bits."""
 
     values: np.ndarray
     rows: np.ndarray
@@ -80,7 +80,7 @@ class Dense:
 
 @dataclass(frozen=True)
 class Program:
-    """Represent raw columns are encoded by `schema`, and pass through the layers in turn."""
+    """Raw columns are encoded by `schema`, and pass through the layers in turn."""
 
     schema: Schema
     layers: tuple[Dense, ...]

@@ -40,7 +40,7 @@ _SOFTMAX = """\
 
 
 class Source:
-    """Represent the header's text, and the bytes that its constants and its stack take."""
+    """This holds the header's text, and the bytes that its constants and its stack take."""
 
     def __init__(self, program: Program, card: ModelCard, name: str, int8: bool) -> None:
         self._name = name

@@ -1,4 +1,4 @@
-"""Describe where an exported file goes, and in which form."""
+"""Decide where an exported file goes, and in which form."""
 
 import threading
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ _writing = threading.Lock()  # two threads would share a scratch file
 
 @dataclass(frozen=True)
 class Destination:
-    """Represent the flags of `kfs-export`. Making one refuses those that don't go together."""
+    """These are the flags of `kfs-export`. Those that don't go together are refused."""
 
     path: Path
     overwrite: bool = False

@@ -1,4 +1,4 @@
-"""Provide Keras model to ONNX graph. Importing this module loads tf2onnx and onnx."""
+"""Convert a Keras model to an ONNX graph. Importing this module loads tf2onnx and onnx."""
 
 import logging
 import threading

@@ -1,4 +1,4 @@
-"""Provide a lookup table that converts to ONNX, whatever its keys."""
+"""This lookup table converts to ONNX, whatever its keys."""
 
 import json
 from typing import Any
@@ -9,7 +9,7 @@ import tensorflow as tf
 
 
 class Lookup(keras.layers.Layer):
-    """Represent text or whole numbers in, int64 codes out.
+    """It takes text or whole numbers, and gives int64 codes.
 
     It exists to be converted, and can't be run.
 

@@ -1,4 +1,4 @@
-"""Provide the outputs that follow from a model's head, such as the label, and the finished file."""
+"""Add the outputs that follow from a model's head, such as the label, and finish the file."""
 
 import numpy as np
 import onnx

@@ -1,4 +1,4 @@
-"""Provide a trained panel as an ONNX graph, whose encoding is one product and one clip.
+"""Build a trained panel's ONNX graph, whose encoding is one product and one clip.
 
 Each input of the network is a ramp: a line in one column, between two limits. Scaled to run from
 -1 to 1, all the ramps are `Clip(Gemm([values, gaps]))`, and the first layer's weights undo that

@@ -1,4 +1,4 @@
-"""Provide the short way for a request: a few rows of which no check could have anything to say."""
+"""A request takes this short way if no check could have anything to say about its few rows."""
 
 from collections.abc import Mapping
 from math import nan

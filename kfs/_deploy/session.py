@@ -1,4 +1,4 @@
-"""Provide an exported file in onnxruntime: what it takes, and running it in batches."""
+"""Open an exported file in onnxruntime, tell what it takes, and run it in batches."""
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""Provide rows for a user's own model that takes sequences, images or named inputs."""
+"""Shape rows for a user's own model that takes sequences, images or named inputs."""
 
 from collections.abc import Mapping
 from typing import Any

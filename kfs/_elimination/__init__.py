@@ -1,1 +1,1 @@
-"""Provide backward elimination, for any model: its schedule, saliency, groups and budgets."""
+"""Backward elimination serves any model, with one schedule, saliency, groups and budgets."""

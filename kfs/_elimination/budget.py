@@ -1,4 +1,4 @@
-"""Provide the most valuable groups that a budget can buy."""
+"""Find the most valuable groups that a budget can buy."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""Provide the feature groups still in the running, and which of them go next."""
+"""Keep track of the feature groups still in the running, and decide which go next."""
 
 from collections.abc import Callable
 

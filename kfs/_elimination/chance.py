@@ -1,4 +1,4 @@
-"""Work out how often chance would tie an input to the target as closely as the table does.
+"""Test how often chance would tie an input to the target as closely as the table does.
 
 The reference is a decoy: the same input with its rows shuffled, a subject's together. Its moments
 are known, so none has to be drawn.

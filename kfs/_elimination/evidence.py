@@ -1,5 +1,4 @@
-"""Describe what the table says about each group without the network: tests against decoys, and
-trees.
+"""Judge each group without the network, by tests against decoys and by trees.
 
 With few rows a network soon fits chance patterns, and these fit other ones.
 """
@@ -18,7 +17,7 @@ from kfs._elimination.joint import joint_effects
 
 
 class Sample(NamedTuple):
-    """Represent training rows of the candidates' inputs."""
+    """These are training rows of the candidates' inputs."""
 
     x: np.ndarray
     is_value: np.ndarray  # masks the inputs that aren't a column's bins
@@ -99,11 +98,11 @@ class ColumnTests:
         return self._is_real[self._staying(candidates)]
 
     def strengths(self, candidates: Candidates) -> np.ndarray:
-        """Return, for each of the candidates' inputs, before any training."""
+        """Return the strength of each of the candidates' inputs, before any training."""
         return (self._f_ratios * self._passing)[self._staying(candidates)]
 
     def penalty_weights(self, candidates: Candidates) -> np.ndarray:
-        """Return, for each member, about 1.
+        """Return the weight of each member's penalty, which is about 1.
 
         Of columns that could stand in for each other, the penalty then keeps the one that tells
         most on its own, which other rows would agree on.

@@ -1,4 +1,4 @@
-"""Provide effects that no test of one column shows: beside other columns, or as one of a pair."""
+"""Find effects that no test of one column shows: beside other columns, or as one of a pair."""
 
 import numpy as np
 from scipy.special import chdtri
@@ -12,7 +12,7 @@ _BLOCK = 256  # inputs whose products with all the others are held at once
 def joint_effects(
     x: np.ndarray, targets: np.ndarray, subjects: np.ndarray | None, n_tests: int
 ) -> Tested:
-    """Return, of standardised inputs, which are the best of `n_tests`.
+    """Test standardised inputs, which are the best of `n_tests`.
 
     Most explain 0, with a p of 1.
     """

@@ -1,6 +1,4 @@
-"""Provide backward elimination: train a little, remove the least useful groups, and go on from
-there.
-"""
+"""Eliminate backward: train a little, remove the least useful groups, and go on from there."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -17,7 +15,7 @@ from kfs._elimination.saliency import Saliency
 
 
 class Trained(NamedTuple):
-    """Represent a model after a stretch of training, as far as elimination needs to know it."""
+    """This is all that elimination needs to know of a model after a stretch of training."""
 
     kernel: np.ndarray  # a row for each of the candidates' inputs
     sensitivity: Any  # see `Saliency`
@@ -26,7 +24,7 @@ class Trained(NamedTuple):
 
 
 class Learner(Protocol):
-    """Represent all that differs between kfs's own network and a user's model."""
+    """This is all that differs between kfs's own network and a user's model."""
 
     def train(self, candidates: Candidates, weights: np.ndarray) -> Trained:
         """The penalty on each member is multiplied by its weight."""
@@ -36,7 +34,7 @@ class Learner(Protocol):
 
 
 class Elimination:
-    """Represent the decisions between two stretches of training.
+    """This makes the decisions between two stretches of training.
 
     The members with the least worth go, where
 

@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Pruned:
-    """Represent a Dense layer's weights, and which of its rows and units are still in."""
+    """This holds a Dense layer's weights, and which of its rows and units are still in."""
 
     def __init__(self, kernel: np.ndarray, bias: np.ndarray | float = 0.0) -> None:
         self.kernel, self.bias = kernel.astype(float), np.zeros(kernel.shape[1]) + bias
@@ -23,9 +23,7 @@ class Pruned:
 
 
 class Connection(NamedTuple):
-    """Represent the units of `source` pass, each on its own, through `activation` into `reader`
-    alone.
-    """
+    """The units of `source` pass, each on its own, through `activation` into `reader` alone."""
 
     source: Pruned
     activation: Callable[[np.ndarray], np.ndarray]

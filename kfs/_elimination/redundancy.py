@@ -1,4 +1,4 @@
-"""Work out how much of a column a better one already tells.
+"""Measure how much of a column a better one already tells.
 
 A network spreads its weight over near-copies, such as neighbouring wavelengths. Ranked by that
 alone, they would all stay, or all go.

@@ -1,4 +1,4 @@
-"""Describe what it costs to remove groups of inputs from a trained first layer."""
+"""Measure what it costs to remove groups of inputs from a trained first layer."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ SMALL_RIDGE = 0.02  # only keeps a division finite
 
 
 class Saliency:
-    """Represent the saliency of groups of inputs, which can be removed one at a time.
+    """Groups of inputs can be removed one at a time, each at the cost of its saliency.
 
     A group with kernel rows W costs  tr(Wᵀ (C⁻¹)ᵤᵤ⁻¹ W H):  what the outputs lose once correlated
     inputs make up for it, as in Hassibi and Stork's "Second Order Derivatives for Network Pruning:

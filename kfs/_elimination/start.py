@@ -1,4 +1,4 @@
-"""Describe what comes before the first training of a user's model."""
+"""Screen and test the columns before the first training of a user's model."""
 
 import numpy as np
 

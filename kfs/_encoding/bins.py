@@ -1,4 +1,4 @@
-"""Provide a network's inputs: each column's value without its outliers, its bins and its gaps."""
+"""Encode a column for a network, as its value without its outliers, its bins and its gaps."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Work out how much of the target each input explains on its own."""
+"""Measure how much of the target each input explains on its own."""
 
 import numpy as np
 from scipy.stats import chi2

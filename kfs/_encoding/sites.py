@@ -1,4 +1,4 @@
-"""Provide the training rows with the differences between sites taken out, for choosing columns."""
+"""Take the differences between sites out of the training rows, for choosing columns."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -65,7 +65,7 @@ def _with_even_targets(training: TrainingSet, sites: np.ndarray) -> TrainingSet:
 
 @dataclass(frozen=True)
 class _Shifted:
-    """Represent a table less its sites' offsets, as a `Stream`."""
+    """This `Stream` is a table less its sites' offsets."""
 
     X: Matrix
     codes: np.ndarray

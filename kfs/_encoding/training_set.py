@@ -1,4 +1,4 @@
-"""Provide the training rows of one fit, encoded on demand."""
+"""Hold the training rows of one fit, and encode them on demand."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,7 +25,7 @@ HELD_CELLS = 16_000_000
 
 @dataclass(frozen=True)
 class EncodedRows:
-    """Represent all of a training set's rows, or a random sample where those don't fit."""
+    """These are all of a training set's rows, or a random sample where those don't fit."""
 
     x: np.ndarray
     y: np.ndarray
@@ -100,7 +100,7 @@ class TrainingSet:
         return np.sort(inputs[order[:most]])
 
     def schema_of(self, columns: np.ndarray) -> Schema:
-        """Return, of very many levels, it has only each column's first and the most relevant."""
+        """Of very many levels, the schema has only each column's first and the most relevant."""
         inputs = np.flatnonzero(np.isin(self.schema.column, columns))
         is_later = self.schema.level[inputs] > 0
         levels = self.screen(inputs[is_later], recipe.MOST_LEVELS)
@@ -205,7 +205,7 @@ def with_family(data: Dataset, rows: np.ndarray, family: str = "auto") -> Datase
     """Return `data` with its target in the family named, or in the one that these rows suggest."""
 
     def inputs(some: np.ndarray) -> np.ndarray:
-        """Return, of a very wide table, those that vary the most."""
+        """Encode these rows. Of a very wide table, take the inputs that vary the most."""
         schema = replace(learn_schema(data, some), clip=np.inf)
         varying = np.flatnonzero(schema.gain * ((schema.level < 0) | (schema.mean >= RARE)))
         widest = np.argsort(schema.gain[varying], kind="stable")[: HELD_CELLS // 2 // len(some)]

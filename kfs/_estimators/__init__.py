@@ -1,1 +1,1 @@
-"""Provide scikit-learn adapters."""
+"""These adapt kfs to scikit-learn."""

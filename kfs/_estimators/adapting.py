@@ -1,6 +1,4 @@
-"""Provide any selector as kfs sees it: a method, and one of its own estimators for the
-final model.
-"""
+"""Turn any selector into a method, and into one of kfs's own estimators for the final model."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Describe what the estimators that ship a model share."""
+"""The estimators that ship a model share this base."""
 
 import copy
 import inspect
@@ -391,7 +391,7 @@ class NeuralSelector(Selector):
         )
 
     def _has_own_scorer(self, data: Dataset) -> bool:
-        """Return True for a function of `(estimator, X, y)`, which recorded outputs can't
+        """Tell whether it is a function of `(estimator, X, y)`, which recorded outputs can't
         satisfy.
         """
         if not callable(self.scoring) or hasattr(self.scoring, "_score_func"):  # make_scorer's

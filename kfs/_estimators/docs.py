@@ -1,4 +1,4 @@
-"""Describe the parameters and attributes that the estimators share, once."""
+"""Document once the parameters and attributes that the estimators share."""
 
 import inspect
 import re

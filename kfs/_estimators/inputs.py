@@ -1,6 +1,4 @@
-"""Describe what scikit-learn asks of an estimator's arguments, beyond what kfs's intake reads from
-them.
-"""
+"""Check what scikit-learn asks of an estimator's arguments, beyond what kfs's intake reads."""
 
 import warnings
 from dataclasses import replace

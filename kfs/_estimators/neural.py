@@ -1,4 +1,4 @@
-"""Provide the estimators that select columns with the ℓ2,1-2 network, and predict from them."""
+"""These estimators select columns with the ℓ2,1-2 network, and predict from them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Provide the linear selector as a scikit-learn transformer."""
+"""The linear selector is a scikit-learn transformer."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence

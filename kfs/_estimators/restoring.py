@@ -1,4 +1,4 @@
-"""Provide a run's model as a fitted estimator."""
+"""Restore a run's model as a fitted estimator."""
 
 from typing import Any
 

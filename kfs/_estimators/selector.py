@@ -1,6 +1,4 @@
-"""Describe what every selector shares: its columns' names, and `transform` for any kind of
-frame.
-"""
+"""Every selector has its columns' names, and `transform` for any kind of frame."""
 
 import warnings
 from collections.abc import Collection, Mapping, Sequence

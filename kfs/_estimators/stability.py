@@ -1,4 +1,4 @@
-"""Provide selection that is repeated over resamples."""
+"""Repeat a selection over resamples."""
 
 import inspect
 import warnings

@@ -1,4 +1,4 @@
-"""Provide the selector for a table that has no target."""
+"""This selector is for a table that has no target."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Self

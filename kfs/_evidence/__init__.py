@@ -1,1 +1,1 @@
-"""Provide statistics on predictions and their truth. Nothing here trains a network."""
+"""These statistics need only predictions and their truth. Nothing here trains a network."""

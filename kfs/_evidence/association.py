@@ -1,4 +1,4 @@
-"""Provide a test of whether some columns say anything about the target, beyond what others say."""
+"""Test whether some columns say anything about the target, beyond what others say."""
 
 from typing import NamedTuple
 

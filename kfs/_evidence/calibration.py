@@ -37,7 +37,7 @@ def calibration(held: HeldOut) -> tuple[Estimate, Estimate]:
 def _last_coefficient(
     happened: np.ndarray, terms: list[np.ndarray], offset: np.ndarray, weights: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """Return, of a logistic regression with an offset, and each row's influence on it.
+    """Return it for a logistic regression with an offset, with each row's influence on it.
 
     scikit-learn's takes no offset, and importing statsmodels would add a second to every run.
     """

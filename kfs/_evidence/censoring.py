@@ -1,4 +1,4 @@
-"""Provide Kaplan-Meier curves with weights, of the events and of the censoring."""
+"""Estimate weighted Kaplan-Meier curves, of the events and of the censoring."""
 
 from typing import NamedTuple
 

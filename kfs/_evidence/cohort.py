@@ -1,4 +1,4 @@
-"""Describe what a frozen model's predictions for a cohort show."""
+"""Gather what a frozen model's predictions for a cohort show."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""Provide curves of held-out predictions: over the thresholds, and of survival by risk group."""
+"""Compute curves of held-out predictions: over the thresholds, and of survival by risk group."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ THRESHOLDS = np.arange(1, 100) / 100
 
 
 class DecisionCurve(NamedTuple):
-    """Represent net benefit: true positives a row, less false positives at the threshold's odds."""
+    """Net benefit is true positives a row, less false positives at the threshold's odds."""
 
     thresholds: np.ndarray
     net_benefit: np.ndarray

@@ -1,4 +1,4 @@
-"""Describe what each selected column does to the final model's outputs."""
+"""Measure what each selected column does to the final model's outputs."""
 
 from typing import Literal
 

@@ -1,5 +1,4 @@
-"""Provide 95% intervals from each row's influence on a figure, which takes one pass and no
-resampling.
+"""Make 95% intervals from each row's influence on a figure, in one pass and without resampling.
 
 A row's influence is how far it moves the figure, to first order. Summed within each subject, and
 then squared and summed, influences give the cluster-robust variance.

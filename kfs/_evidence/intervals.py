@@ -1,4 +1,4 @@
-"""Describe what all the 95% intervals share. docs/evidence.md says how they are made."""
+"""All the 95% intervals share these parts. docs/evidence.md says how they are made."""
 
 import numpy as np
 from scipy.special import stdtrit

@@ -1,4 +1,4 @@
-"""Provide intervals for any metric's mean over the folds, and for one model's lead over another."""
+"""Make intervals for any metric's mean over the folds, and for one model's lead over another."""
 
 import re
 import warnings
@@ -26,7 +26,7 @@ _LOSS = re.compile(r"^(neg_|(robust_)?r2|d2_|explained)")  # how far it falls sh
 
 
 class Scored(NamedTuple):
-    """Represent one model's folds, by one metric."""
+    """These are one model's folds, scored by one metric."""
 
     metric: str
     folds: np.ndarray
@@ -92,7 +92,7 @@ class Jackknife:
         )
 
     def from_folds(self, found: Score) -> Score:
-        """Return, for a score whose rows' outputs weren't kept: Nadeau and Bengio's corrected t."""
+        """Use Nadeau and Bengio's corrected t, for a score whose rows' outputs weren't kept."""
         n = np.isfinite(found.folds).sum() / self._n_repeats
         if n < 2:
             return found

@@ -1,4 +1,4 @@
-"""Provide the measures that TRIPOD+AI asks for, with intervals, from held-out predictions alone."""
+"""Compute the measures that TRIPOD+AI asks for, with intervals, from held-out predictions alone."""
 
 from functools import singledispatch
 

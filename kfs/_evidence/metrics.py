@@ -1,4 +1,4 @@
-"""Provide scores of a model's outputs. Higher is always better, and NaN means undefined."""
+"""Score a model's outputs. Higher is always better, and NaN means undefined."""
 
 import re
 from collections.abc import Iterable
@@ -28,7 +28,7 @@ def by_chance(ranking_metric: str) -> float:
 
 
 def reported_metrics(main: Metric, target: Target) -> dict[str, Metric]:
-    """Return, by name: the main metric, then the others that every run on such a target reports."""
+    """Name the main metric, then the others that every run on such a target reports."""
     return {metric_name(metric): metric for metric in (main, *target.reported)}
 
 

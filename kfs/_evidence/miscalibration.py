@@ -1,6 +1,4 @@
-"""Provide predictions of numbers that follow the target, but on another scale or from
-another zero.
-"""
+"""Notice predictions that follow a numeric target, but on another scale or from another zero."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Work out how each of a model's inputs differs in a new cohort from what it was in training."""
+"""Measure how each of a model's inputs differs in a new cohort from what it was in training."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass

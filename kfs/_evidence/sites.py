@@ -1,5 +1,4 @@
-"""Provide each site's score while it was held out, pooled as in a meta-analysis with random
-effects.
+"""Score each site while it is held out, and pool them as a meta-analysis with random effects does.
 
 This is Steyerberg and Harrell's internal-external cross-validation.
 """

@@ -58,8 +58,7 @@ def hazard_steps(
 def hazard_ratio(
     outcomes: np.ndarray, is_high: np.ndarray, subjects: np.ndarray | None
 ) -> Estimate | None:
-    """Return, of the higher-risk rows to the others, by Cox's model with Efron's ties, if both have
-    events.
+    """Compare the higher-risk rows with the others by Cox's model, if both have events.
 
     With `subjects`, the variance is Lin and Wei's, which allows for their repeated rows.
     statsmodels gives NaN for that if a subject is censored before the first event.

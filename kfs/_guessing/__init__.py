@@ -1,3 +1,1 @@
-"""Describe what a target's values suggest: its task, its family, and the values that can't
-belong.
-"""
+"""Guess from a target's values its task, its family, and the values that can't belong."""

@@ -1,4 +1,4 @@
-"""Provide the family of a target: how its values are taken."""
+"""Guess a target's family, which says how its values are taken."""
 
 import numpy as np
 

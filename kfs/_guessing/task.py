@@ -1,4 +1,4 @@
-"""Provide the one guess at the task, for the command and for Python."""
+"""Guess the task, in one way for the command and for Python."""
 
 import re
 

@@ -1,6 +1,4 @@
-"""Provide several files or frames about the same samples, such as one for each assay, as
-one table.
-"""
+"""Join several files or frames about the same samples, such as one for each assay."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -107,8 +105,7 @@ class _Part:
 
 @dataclass(kw_only=True, eq=False)
 class _Joined(Table):
-    """Represent the ids, then each table's candidates, then the columns that only describe the
-    rows.
+    """It has the ids, then each table's candidates, then the columns that only describe the rows.
     """
 
     origins: list[list[tuple[_Part, int]]]  # for each column, where it is. Roles may be in several

@@ -1,4 +1,4 @@
-"""Describe what the text of one cell means: a number, a gap, a date, or a name."""
+"""Tell what the text of one cell means: a number, a gap, a date, or a name."""
 
 import datetime
 import math

@@ -1,4 +1,4 @@
-"""Provide labelled rows for a model: a `--test` file, or a cohort to validate on."""
+"""Read labelled rows for a model: a `--test` file, or a cohort to validate on."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""Provide one column of a file or a DataFrame, read as numbers or as categories."""
+"""Read one column of a file or a DataFrame, as numbers or as categories."""
 
 import re
 from collections import Counter
@@ -34,7 +34,7 @@ def is_id_name(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Column:
-    """Represent cells as they were stored: text as typed, or values of any pandas type."""
+    """The cells are as they were stored: text as typed, or values of any pandas type."""
 
     name: str
     values: pd.Series
@@ -215,7 +215,7 @@ class Column:
         return most_rows or 2 * len(numeric) > len(self.counts)
 
     def _is_measurement(self) -> bool:
-        """Return mostly numbers, which are neither levels such as `2` and `3+` nor ids such as
+        """Tell whether it is mostly numbers, and neither levels such as `3+` nor ids such as
         `136A`.
         """
         if not self.is_meant_as_numbers():
@@ -273,9 +273,7 @@ class Column:
 
 
 class Coding(NamedTuple):
-    """Describe how training read a column: as categories with these levels, or as numbers in this
-    unit.
-    """
+    """Training read the column as categories with these levels, or as numbers in this unit."""
 
     levels: Sequence[str] | None = None
     unit: str = ""

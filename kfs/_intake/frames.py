@@ -1,6 +1,4 @@
-"""Provide data frames of any library: their columns, and the names that those would have in
-a file.
-"""
+"""Read the columns of any library's data frame, under the names that they would have in a file."""
 
 from collections.abc import Sequence
 from typing import Any

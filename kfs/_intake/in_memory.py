@@ -1,4 +1,4 @@
-"""Provide frames and arrays as tables, so that the code which reads files reads them too."""
+"""Make tables of frames and arrays, so that the code which reads files reads them too."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,7 @@ BLOCKS = "kfs.blocks"  # in the attrs of a frame that was joined from several
 
 @dataclass(kw_only=True, eq=False)
 class FrameTable(Table):
-    """Represent a frame's columns, followed by the levels of its index if they name the rows."""
+    """It has a frame's columns, followed by the levels of its index if they name the rows."""
 
     frame: pd.DataFrame
 

@@ -24,7 +24,7 @@ from kfs._intake.tables.table import Table
 
 @dataclass(frozen=True)
 class NewRows:
-    """Represent some consecutive rows of the file."""
+    """These are some consecutive rows of the file."""
 
     X: np.ndarray | sparse.csr_array  # the model's inputs in order, but for those in `texts`
     ids: Column | None

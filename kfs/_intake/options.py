@@ -1,4 +1,4 @@
-"""Describe what the user said about a file."""
+"""The options hold what the user said about a file."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

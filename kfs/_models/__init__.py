@@ -1,1 +1,1 @@
-"""Provide the models that ship, their training, and the baselines that they are compared with."""
+"""Here are the models that ship, their training, and the baselines that they are compared with."""

@@ -1,4 +1,4 @@
-"""Describe what follows a selection in one fit: its models, and their outputs for held-out rows."""
+"""A selection in one fit is followed by its models, and their outputs for held-out rows."""
 
 from dataclasses import dataclass
 

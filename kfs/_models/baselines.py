@@ -1,4 +1,4 @@
-"""Describe what a panel is compared with: chance, two lassos and trees, in the family's view."""
+"""A panel is compared with chance, two lassos and trees, each in the family's view."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Work out how far the final model's parts can be believed, by the rows that they didn't see."""
+"""Measure how far the final model's parts can be believed, by the rows that they didn't see."""
 
 from collections.abc import Sequence
 
@@ -103,7 +103,7 @@ def _shares_that_repeat(
     roots, shares = np.sqrt(seen), (seen / seen.sum(axis=1, keepdims=True).clip(1e-30)).mT
 
     def predictions(x: np.ndarray) -> np.ndarray:
-        """Return, of a ridge in each fold, on that fold's inputs."""
+        """Predict each fold by a ridge on that fold's inputs."""
         x, strength = x - shares @ x, recipe.PROXY_RIDGE * n_rows
         taught, y = roots * x, roots * signal
         if x.shape[2] > n_rows:

@@ -1,4 +1,4 @@
-"""Provide the final model's networks. Each leaves out one fold of the training rows.
+"""Train the final model's networks. Each leaves out one fold of the training rows.
 
 The members of an ensemble, and the ensembles of several panels, train as one batch.
 """

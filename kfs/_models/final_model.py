@@ -1,4 +1,4 @@
-"""Provide the model that ships: a linear path and a few small networks, stacked and calibrated.
+"""The model that ships is a linear path and a few small networks, stacked and calibrated.
 
 The networks each leave out some rows, which then say how far each part can be believed. Side by
 side, with the linear path around them, they are one network.
@@ -28,9 +28,7 @@ QUICK_BINS = (recipe.BINS, 3, 2, 0)  # few choices, so that panels share an enco
 
 
 class _Sample(NamedTuple):
-    """Represent the rows that all but the networks learn from, with the inputs of several
-    panels.
-    """
+    """All but the networks learn from these rows, which have the inputs of several panels."""
 
     training: TrainingSet
     schema: Schema

@@ -1,4 +1,4 @@
-"""Provide a trained panel as a Keras model that takes raw values."""
+"""Turn a trained panel into a Keras model that takes raw values."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,6 +1,4 @@
-"""Provide the two lassos that a panel is compared with: one of its size, and one that chooses its
-own.
-"""
+"""A panel is compared with two lassos: one of its size, and one that chooses its own."""
 
 import warnings
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Provide the linear model of a panel, with its target's link. It does without TensorFlow."""
+"""Fit the linear model of a panel, with its target's link. It does without TensorFlow."""
 
 import warnings
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Provide the compiled training loop: many steps to a call, for any number of inputs.
+"""The compiled training loop takes many steps to a call, for any number of inputs.
 
 The loop holds no weights. They go in and come out as tensors, so one trace serves every fold,
 every width of the shrinking path, and several threads at once.
@@ -27,7 +27,7 @@ EXECUTOR = "SINGLE_THREADED_EXECUTOR"
 
 
 class Signature(NamedTuple):
-    """Represent all that a trace depends on. A `tf.cond` in its place can hang two threads."""
+    """This is all that a trace depends on. A `tf.cond` in its place can hang two threads."""
 
     target: type[Target]
     n_outputs: int

@@ -1,4 +1,4 @@
-"""Provide the models of a fit that has a target."""
+"""These are the models of a fit that has a target."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""Provide the models of a fit without a target, with PCA and random columns beside them."""
+"""These are the models of a fit without a target, with PCA and random columns beside them."""
 
 from dataclasses import dataclass
 from functools import cached_property

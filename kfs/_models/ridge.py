@@ -1,4 +1,4 @@
-"""Provide the final model's linear path: ridge regressions, in closed form."""
+"""The final model's linear path is made of ridge regressions, in closed form."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -35,9 +35,7 @@ class Ridge(NamedTuple):
 
 
 class RidgeTask(NamedTuple):
-    """Represent centred targets with NaN for a gap, and how rows are held out: by `folds`, or one
-    by one.
-    """
+    """The targets are centred, with NaN for a gap. Rows are held out by `folds`, or one by one."""
 
     y: np.ndarray
     weights: np.ndarray

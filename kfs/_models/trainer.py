@@ -1,4 +1,4 @@
-"""Provide a network in training, with the rows that it learns from."""
+"""Hold a network in training, with the rows that it learns from."""
 
 from collections.abc import Sequence
 from functools import cache

@@ -1,4 +1,4 @@
-"""Provide the trees that a panel is compared with: a forest or, on a long table, boosted trees."""
+"""A panel is compared with a forest or, on a long table, with boosted trees."""
 
 from collections.abc import Callable
 from typing import TypeAlias

@@ -1,1 +1,1 @@
-"""Provide a run or a validation as one self-contained HTML page."""
+"""Write a run or a validation as one self-contained HTML page."""

@@ -1,4 +1,4 @@
-"""Provide the look that the figures share, and their way into the page."""
+"""The figures share their look, and their way into the page."""
 
 import io
 import re
@@ -30,8 +30,7 @@ _STYLE = {
 
 @dataclass(frozen=True)
 class Drawing:
-    """Describe how to draw a figure, on fresh axes that stand one above the other for each of
-    `heights`.
+    """This draws a figure, on fresh axes that stand one above the other for each of `heights`.
 
     `left` is a fixed margin, as a share of the width. Measuring the labels would be slow.
     """

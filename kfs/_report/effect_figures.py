@@ -16,7 +16,7 @@ DRAWN_COLUMNS, DRAWN_ROWS, DRAWN_CLASSES = 8, 300, 5
 
 
 class View(NamedTuple):
-    """Describe how to draw a kind of target."""
+    """This says how to draw a kind of target."""
 
     curves: np.ndarray  # the outputs to draw
     colors: list[str]  # of those

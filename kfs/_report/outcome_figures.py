@@ -1,4 +1,4 @@
-"""Provide figures of how a model did on rows that it hadn't seen."""
+"""Draw how a model did on rows that it hadn't seen."""
 
 from collections.abc import Sequence
 from functools import singledispatch

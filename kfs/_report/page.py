@@ -1,4 +1,4 @@
-"""Provide the report of a run."""
+"""Render the report of a run."""
 
 import re
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ from kfs._report.threshold_figures import Compared, decision_figure, probability
 
 
 class Figures(NamedTuple):
-    """Represent a run's figures by their titles, in the report's sections."""
+    """These are a run's figures by their titles, in the report's sections."""
 
     held_out: dict[str, Drawing]
     sites: dict[str, Drawing]

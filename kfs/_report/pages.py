@@ -1,4 +1,4 @@
-"""Describe what the reports share, and a validation's own."""
+"""Render what the reports share, and a validation's own report."""
 
 import math
 from typing import Any
@@ -48,7 +48,7 @@ def fill(template: str, **values: Any) -> str:
 
 
 def in_frame(page: str) -> str:
-    """Return, for a notebook, whose whole style would otherwise become the report's."""
+    """Frame the page for a notebook, whose whole style would otherwise become the report's."""
     quoted = page.replace("&", "&amp;").replace('"', "&quot;")
     return f'<iframe sandbox srcdoc="{quoted}" style="width:100%;height:50rem;border:0"></iframe>'
 

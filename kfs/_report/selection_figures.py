@@ -1,4 +1,4 @@
-"""Provide figures of what was selected: the curve, the path and the pixel map."""
+"""Draw what was selected: the curve, the path and the pixel map."""
 
 import numpy as np
 from matplotlib.axes import Axes

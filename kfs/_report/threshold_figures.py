@@ -1,6 +1,4 @@
-"""Provide figures of held-out probabilities: ROC, precision against recall, calibration and net
-benefit.
-"""
+"""Draw held-out probabilities: ROC, precision against recall, calibration and net benefit."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +16,7 @@ ROWS_A_BIN, BINS = 20, (3, 10)
 
 
 class Compared(NamedTuple):
-    """Represent a study's AUC for two classes, and its best baseline.
+    """This holds a study's AUC for two classes, and its best baseline.
 
     Both are means over the folds.
     """

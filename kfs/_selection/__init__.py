@@ -1,1 +1,1 @@
-"""Provide the ways to choose columns. The default is in `shrinking_path`."""
+"""These are the ways to choose columns. The default is in `shrinking_path`."""

@@ -1,4 +1,4 @@
-"""Provide a ranking by componentwise boosting of an additive model (Bühlmann and Yu).
+"""Rank columns by componentwise boosting of an additive model (Bühlmann and Yu).
 
 On half of a small table it sees weak separate effects that a network misses. It is blind to
 interactions, so q-values take it together with the path.

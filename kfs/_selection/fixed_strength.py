@@ -1,4 +1,4 @@
-"""Provide the thesis's method: one strength of the penalty decides which columns stay."""
+"""In the thesis's method, one strength of the penalty decides which columns stay."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from kfs._selection.method import PENALTY_NAMES, Method, Sizes, all_candidates
 
 @dataclass(frozen=True)
 class FixedStrength(Method):
-    """Represent the thesis's method. The network that selects is also the one that ships."""
+    """This is the thesis's method. The network that selects is also the one that ships."""
 
     name = "fixed"
     has_sizes = False

@@ -1,6 +1,4 @@
-"""Provide the thesis's method: train once at a fixed strength, and let the penalty decide what
-stays.
-"""
+"""Train once at a fixed strength, as the thesis does, and let the penalty decide what stays."""
 
 from dataclasses import replace
 from itertools import pairwise

@@ -53,7 +53,7 @@ class ForwardSelection:
         return self._mask(usable[basket])
 
     def _best(self, gains: np.ndarray, is_open: np.ndarray) -> int:
-        """Return, of equals, the cheaper and then the earlier."""
+        """Of equals, take the cheaper and then the earlier."""
         choices = self._usable[is_open[self._usable]]
         choices = choices[gains[choices] >= (1 - 1e-5) * gains[choices].max()]
         return int(choices[self._costs[choices].argmin()])

@@ -1,6 +1,4 @@
-"""Describe what a method is: an object that yields ever smaller selections from some
-training rows.
-"""
+"""A method is an object that yields ever smaller selections from some training rows."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -29,7 +27,7 @@ PENALTY_NAMES = {
 
 
 class Sizes(NamedTuple):
-    """Describe which selections a fit needs."""
+    """This says which selections a fit needs."""
 
     panel: int | None = None  # the largest that is no larger; None takes the smallest
     curve: bool = False
@@ -94,7 +92,7 @@ class Method:
 
 @dataclass(frozen=True)
 class Given(Method):
-    """Represent columns that were chosen already, on the same training rows."""
+    """These columns were chosen already, on the same training rows."""
 
     selection: Selection
 

@@ -1,4 +1,4 @@
-"""Work out which column of X each input of a pipeline's selector came from."""
+"""Trace each input of a pipeline's selector back to its column of X."""
 
 from typing import Any
 

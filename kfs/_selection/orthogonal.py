@@ -1,4 +1,4 @@
-"""Provide the linear selector as a method: rank once, then cut the ranking shorter and shorter."""
+"""As a method, the linear selector ranks once, then cuts the ranking shorter and shorter."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Provide any scikit-learn selector as a method."""
+"""Use any scikit-learn selector as a method."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence

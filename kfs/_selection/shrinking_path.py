@@ -1,4 +1,4 @@
-"""Provide the default method: train a small network, drop its least useful columns, and go on.
+"""The default method trains a small network, drops its least useful columns, and goes on.
 
 The network's first kernel W has a row of weights for each input. It is trained on
 
@@ -68,7 +68,7 @@ class ShrinkingPath(Method):
 
 
 class _PathNetwork:
-    """Represent the network of step 4, which keeps its weights as its inputs are taken away."""
+    """This is the network of step 4, which keeps its weights as its inputs are taken away."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Provide the method for a table without a target."""
+"""This is the method for a table without a target."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,1 +1,1 @@
-"""Describe what kfs writes to disk: the run folder and its checkpoints."""
+"""kfs writes a run folder and its checkpoints to disk."""

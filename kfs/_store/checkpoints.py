@@ -1,4 +1,4 @@
-"""Describe what lets a run resume: its identity, a lock on its folder, and each finished fit."""
+"""A run resumes from its identity, a lock on its folder, and each finished fit."""
 
 import hashlib
 import json

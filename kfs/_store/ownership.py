@@ -177,7 +177,7 @@ def _digests(path: Path) -> set[str]:
 
 
 class Kind(NamedTuple):
-    """Represent a kind of single file.
+    """This is a kind of single file.
 
     If its format has room, it ends in a seal with its own digest.
     """

@@ -1,6 +1,4 @@
-"""Provide kfs's own values as .npz files: JSON for the structure, arrays beside it, and no
-pickle.
-"""
+"""Store kfs's own values as .npz files: JSON for the structure, arrays beside it, and no pickle."""
 
 import json
 from dataclasses import fields

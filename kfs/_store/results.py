@@ -1,4 +1,4 @@
-"""Provide the files that a run and a validation both leave: tables, the report and the record."""
+"""A run and a validation both leave these files: tables, the report and the record."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Provide the files that a finished run leaves, as docs/deploying.md describes them."""
+"""Write and read the files that a finished run leaves, as docs/deploying.md describes them."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -30,7 +30,7 @@ FORMAT = 4
 
 @dataclass(frozen=True)
 class Contents:
-    """Represent a run folder in memory.
+    """This is a run folder in memory.
 
     An earlier release's lacks some parts, which are then empty.
     """

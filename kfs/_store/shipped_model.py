@@ -1,4 +1,4 @@
-"""Provide the model that a run folder ships, read without TensorFlow."""
+"""Read the model that a run folder ships, without TensorFlow."""
 
 import io
 import json

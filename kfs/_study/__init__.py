@@ -1,1 +1,1 @@
-"""Provide the one place that joins checks, fits, evidence and files."""
+"""This is the one place that joins checks, fits, evidence and files."""

@@ -1,4 +1,4 @@
-"""Describe what was understood of a table, in the lines that precede a run."""
+"""Say what was understood of a table, in the lines that precede a run."""
 
 from kfs._core.errors import listing
 from kfs._core.run import Source

@@ -1,4 +1,4 @@
-"""Describe what a finished run suggests doing differently."""
+"""Say what a finished run suggests doing differently."""
 
 from kfs._core.errors import listing
 from kfs._core.held_out import HeldOut

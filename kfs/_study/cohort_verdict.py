@@ -1,4 +1,4 @@
-"""Provide a frozen model's evidence on a cohort, in sentences."""
+"""Put a frozen model's evidence on a cohort in sentences."""
 
 import numpy as np
 

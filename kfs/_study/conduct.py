@@ -1,6 +1,4 @@
-"""Provide a whole study, for the command and for Python alike: cross-validate, then gather the
-evidence.
-"""
+"""Conduct a study, for the command and for Python alike: cross-validate, then gather evidence."""
 
 import platform
 from collections.abc import Callable
@@ -57,7 +55,7 @@ class Extras:
 
 @dataclass(frozen=True)
 class Execution:
-    """Describe where the work is done and kept. None of it changes the result."""
+    """This says where the work is done and kept. None of it changes the result."""
 
     identity: Identity
     folder: Path | None

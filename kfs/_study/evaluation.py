@@ -1,4 +1,4 @@
-"""Provide `kfs.evaluate`: the study of an estimator, on the rows of a notebook."""
+"""`kfs.evaluate` is the study of an estimator, on the rows of a notebook."""
 
 import sys
 import warnings

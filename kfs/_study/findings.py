@@ -1,4 +1,4 @@
-"""Describe what a study and a validation share: one record, from which the rest is read."""
+"""A study and a validation each have one record, from which the rest is read."""
 
 import copy
 import html
@@ -13,7 +13,7 @@ from kfs._study import summary
 
 
 class Findings:
-    """Represent a verdict, with the scores and the predictions behind it."""
+    """Hold a verdict, with the scores and the predictions behind it."""
 
     def __init__(
         self, record: dict[str, Any], predictions: pd.DataFrame, report: str | Callable[[], str]

@@ -1,6 +1,4 @@
-"""Describe what makes a run this run, so that a folder never answers for other data, folds or
-settings.
-"""
+"""Identify a run, so that a folder never answers for other data, folds or settings."""
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace

@@ -1,4 +1,4 @@
-"""Provide the final model's scores on the cohort of `kfs-train --test`."""
+"""Score the final model on the cohort of `kfs-train --test`."""
 
 from dataclasses import replace
 

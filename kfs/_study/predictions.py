@@ -1,4 +1,4 @@
-"""Provide predictions.csv: what each row was predicted to be by the fold that held it out."""
+"""predictions.csv has what each row was predicted to be by the fold that held it out."""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""Describe what a run or a validation says in result.json, and a run in features.csv."""
+"""Compose what a run or a validation says in result.json, and a run in features.csv."""
 
 import json
 from collections.abc import Mapping

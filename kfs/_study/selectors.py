@@ -1,4 +1,4 @@
-"""Describe what `evaluate` makes of the selector that it is given."""
+"""Work out what `evaluate` makes of the selector that it is given."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple

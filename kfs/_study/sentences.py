@@ -1,4 +1,4 @@
-"""Provide the sentences that the verdicts of a study and of a validation share."""
+"""The verdicts of a study and of a validation share these sentences."""
 
 from kfs._core.errors import listing
 from kfs._core.evidence import UNDEFINED, Measures

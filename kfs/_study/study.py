@@ -1,4 +1,4 @@
-"""Provide a finished study, fresh or from a run folder."""
+"""A `Study` is a finished run, fresh or from its folder."""
 
 import warnings
 from functools import cached_property

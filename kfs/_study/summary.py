@@ -1,4 +1,4 @@
-"""Provide a study or a validation on one screen. It reads the record alone, fresh or stored."""
+"""Summarise a study or a validation on one screen, from the record alone, fresh or stored."""
 
 import textwrap
 from collections.abc import Iterable, Iterator

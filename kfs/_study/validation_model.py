@@ -1,6 +1,4 @@
-"""Provide a frozen model, from wherever a user has it, as one thing that turns rows into
-outputs.
-"""
+"""Turn a frozen model, from wherever a user has it, into one thing that maps rows to outputs."""
 
 import os
 from collections.abc import Callable
@@ -28,7 +26,7 @@ class Frozen:
 
 
 def frozen(model: Any) -> Frozen:
-    """Return, from an ONNX file, a run folder, a `Predictor`, a `Study` or a fitted estimator."""
+    """Take an ONNX file, a run folder, a `Predictor`, a `Study` or a fitted estimator."""
     if isinstance(model, str | os.PathLike):
         model = Path(model)
         if model.is_dir():

@@ -16,7 +16,7 @@ MOST_LEVELS = 50  # of a column that splits the scores
 
 @dataclass(frozen=True)
 class Scorable:
-    """Represent a cohort that has passed every check which needs no model."""
+    """This cohort has passed every check which needs no model."""
 
     cohort: Cohort  # with the subjects or the order in time that were found
     rows: np.ndarray

@@ -1,4 +1,4 @@
-"""Provide a run's evidence in sentences, which the summary, the report and result.json share."""
+"""Put a run's evidence in sentences, which the summary, the report and result.json share."""
 
 from typing import Literal, TypeAlias
 

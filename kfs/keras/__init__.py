@@ -1,4 +1,4 @@
-"""Provide regularizers, optimizers, pruning and export for Keras 3 models.
+"""Here are regularizers, optimizers, pruning and export for Keras 3 models.
 
 Importing this package lets Keras load a saved model that uses them.
 """

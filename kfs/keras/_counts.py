@@ -1,4 +1,4 @@
-"""Provide the layer before `Encode` in a model of counts. Saved `.keras` files name it."""
+"""This layer comes before `Encode` in a model of counts. Saved `.keras` files name it."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Provide the layers around the network in the models that kfs trains.
+"""These layers surround the network in the models that kfs trains.
 
 Saved `.keras` files name them.
 """

@@ -1,4 +1,4 @@
-"""Provide the constraint that `LiveInputs` leaves on a kernel. Saved `.keras` files name it."""
+"""`LiveInputs` leaves this constraint on a kernel. Saved `.keras` files name it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Provide optimizers that take a row penalty's proximal step, so that rows become exactly zero."""
+"""These optimizers take a row penalty's proximal step, so that rows become exactly zero."""
 
 import warnings
 from collections.abc import Sequence
@@ -28,8 +28,7 @@ Slots = list[keras.Variable | None]  # one for each variable
 
 
 class ProximalOptimizer(keras.optimizers.Optimizer):
-    """Represent a gradient step on the loss alone, then the penalty's proximal step at the same
-    step size.
+    """Take a gradient step on the loss alone, then the penalty's proximal step of the same size.
 
     A subclass names the rule, and makes the slots for the moments that it keeps.
     """

@@ -1,4 +1,4 @@
-"""Provide the penalties of Zheng's thesis, as Keras regularizers."""
+"""The penalties of Zheng's thesis are Keras regularizers."""
 
 import math
 from collections import Counter
@@ -17,7 +17,7 @@ FeatureGroups: TypeAlias = Mapping[Any, Iterable[int]] | Iterable[Iterable[int]]
 
 
 class RowGroups(NamedTuple):
-    """Describe how a kernel's rows share norms, as arrays or tensors."""
+    """This says how a kernel's rows share norms, as arrays or tensors."""
 
     of_row: Any  # counting from 0
     weights: Any  # one a group
@@ -39,7 +39,7 @@ class RowGroups(NamedTuple):
 
 
 class Penalty(keras.regularizers.Regularizer):
-    """Represent a regularizer with a strength, `alpha`."""
+    """A penalty is a regularizer with a strength, `alpha`."""
 
     def __init__(self, alpha: float) -> None:
         if isinstance(alpha, bool) or not isinstance(alpha, Real) or not 0 <= alpha < math.inf:
@@ -119,9 +119,7 @@ class Frobenius(Penalty):
 
 
 class RowPenalty(Penalty):
-    """Represent a penalty on the norms of a kernel's rows, or groups of rows, with its proximal
-    step.
-    """
+    """This penalises the norms of a kernel's rows, or groups of rows, and has a proximal step."""
 
     _minus_frobenius: ClassVar[bool]
     _traced_groups: RowGroups | None = None

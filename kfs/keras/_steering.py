@@ -1,4 +1,4 @@
-"""Provide the path's elimination, on a user's model while its own `fit` trains it."""
+"""Run the path's elimination on a user's model while its own `fit` trains it."""
 
 from typing import Any, NamedTuple
 

@@ -53,8 +53,7 @@ def remove_proximal_steps(model: keras.Model) -> None:
 
 
 class _ProximalApply:
-    """Represent the optimizer's own `apply`, except that a penalised kernel takes a proximal
-    gradient step.
+    """This is the optimizer's own `apply`, except that a penalised kernel takes a proximal step.
 
     The optimizer still sets that step's size: how far it would lately have moved the kernel, over
     the gradient. Its own direction won't do, as the proximal step is exact only at one step size.

@@ -1,5 +1,4 @@
-"""Provide the one training step, as pure functions: a gradient step on the loss, then the proximal
-step.
+"""The one training step is pure functions: a gradient step on the loss, then the proximal step.
 
     m ← β₁ m + (1 − β₁) g          v ← β₂ v + (1 − β₂) g²          η = rate / (√v̂ + ε)
     W ← prox(W − η m̂, η)

@@ -1,4 +1,4 @@
-"""Provide columns that restate the target, as against measurements that predict it well."""
+"""Tell the columns that restate the target from measurements that predict it well."""
 
 from collections.abc import Iterator
 
@@ -30,8 +30,7 @@ def restating_columns(data: Dataset) -> dict[int, str]:
 
 
 def restates(data: Dataset, name: str, column: Annotation) -> bool:
-    """Return, of a column from beside the table, which may also be the score that a class was cut
-    from.
+    """Tell whether a column from beside the table restates the target, or classes were cut from it.
     """
     rows = _rows_of_each_class(data)
     x, is_text = column.values[rows], column.kind == "category"

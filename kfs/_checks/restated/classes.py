@@ -1,4 +1,4 @@
-"""Provide other codings of a class, its factors, and what only some classes have."""
+"""Find other codings of a class, its factors, and what only some classes have."""
 
 from collections.abc import Iterator
 
@@ -64,7 +64,7 @@ def _crossed(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def _is_coding(table: np.ndarray, slips: float, least_evidence: float) -> bool:
-    """Return one value for each class."""
+    """Tell whether each class has one value of its own."""
     wrong = table.sum() - min(table.max(axis=0).sum(), table.max(axis=1).sum())
     minority = table.sum() - table.sum(axis=0).max()
     return bool(wrong <= slips * minority and _evidence(table, len(table)) > least_evidence)

@@ -1,4 +1,4 @@
-"""Provide the number that the classes were cut from, as against a marker that happens to part them.
+"""Tell the number that the classes were cut from apart from a marker that happens to part them.
 
 A cut goes through the thick of the values, so rows crowd up to it from both sides. A marker that
 parts the classes has a lull between them, or a heap on one side.

@@ -1,6 +1,4 @@
-"""Provide a number in other units, logged, rounded or binned. Each rises with it, and never
-falls.
-"""
+"""Find a numeric target in other units, logged, rounded or binned. Such a copy rises with it."""
 
 from bisect import bisect_right
 from collections.abc import Iterator

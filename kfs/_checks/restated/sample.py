@@ -1,4 +1,4 @@
-"""Provide some rows of the candidate columns, and what kind of column each is."""
+"""Hold some rows of the candidate columns, and tell what kind of column each is."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Provide the kinds of target.
+"""Each kind of target is an object.
 
 A new kind is a subclass of `Target` in a file of its own, listed here.
 """

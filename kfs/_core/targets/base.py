@@ -1,4 +1,4 @@
-"""Describe what the rest of kfs asks of a target. The defaults suit a row of numbers."""
+"""This is what the rest of kfs asks of a target. The defaults suit a row of numbers."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ class Stacking(NamedTuple):
 
 
 class ScorerView(NamedTuple):
-    """Represent some rows as a scikit-learn scorer expects them."""
+    """This shows some rows as a scikit-learn scorer expects them."""
 
     truth: np.ndarray
     prediction: np.ndarray
@@ -51,7 +51,7 @@ class ScorerView(NamedTuple):
 
 
 def known_mean(values: np.ndarray, weights: Weights = None) -> np.ndarray:
-    """Return, of each column, without its gaps. It is 0 if there is nothing else."""
+    """Return each column's mean without its gaps, or 0 if it has nothing else."""
     weights = np.ones(len(values)) if weights is None else weights.astype(float)
     known = ~np.isnan(values)
     return weights @ np.where(known, values, 0) / (weights @ known).clip(1e-300)
@@ -62,7 +62,7 @@ def without_gaps(ops: Any, gradient: Any, y: Any) -> Any:
 
 
 def by_target(metric: MetricFunction) -> MetricFunction:
-    """Return, from a metric of one target, the mean over several, each on the rows that have it."""
+    """Average a metric of one target over several, each on the rows that have it."""
 
     def mean(y: np.ndarray, outputs: np.ndarray, weights: Weights) -> float:
         weights, scores = np.ones(len(y)) if weights is None else weights, []

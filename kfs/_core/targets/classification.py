@@ -1,4 +1,4 @@
-"""Provide one class a row: `values` holds positions in `classes`."""
+"""Each row has one class, and `values` holds its position in `classes`."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Provide numbers that aren't gaussian.
+"""These families are for numbers that aren't gaussian.
 
 Each family has its view of the values, its loss and its metric.
 """
@@ -116,7 +116,7 @@ class _Family(Regression):
 
 @dataclass(frozen=True)
 class Robust(_Family):
-    """Represent Huber's loss."""
+    """This family has Huber's loss."""
 
     family = "robust"
     treatment = "far values can't outweigh the rest"
@@ -151,7 +151,9 @@ class Robust(_Family):
 
 @dataclass(frozen=True)
 class Positive(_Family):
-    """Represent least squares on the logarithms. A zero counts as half the smallest other value."""
+    """This family has least squares on the logarithms. A zero counts as half the smallest other
+    value.
+    """
 
     family, link = "positive", "log"
     treatment = "it is modelled by its logarithm, and predicted in its own units"
@@ -183,7 +185,7 @@ class Positive(_Family):
 
 @dataclass(frozen=True)
 class Count(_Family):
-    """Represent a log link, and the negative binomial loss whose dispersion is the mean count.
+    """This family has a log link, and a negative binomial loss whose dispersion is the mean count.
 
     Like Poisson's it aims at the mean, but a few large counts can't outweigh the rest.
     """

@@ -1,4 +1,4 @@
-"""Provide a family's head, in place of its task's: an activation, and perhaps a fixed layer."""
+"""A link replaces a task's head with a family's: an activation, and perhaps a fixed layer."""
 
 from typing import Literal, TypeAlias
 

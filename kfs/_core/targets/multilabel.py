@@ -1,4 +1,4 @@
-"""Provide several labels a row, each 0 or 1, or NaN for a gap."""
+"""Each row has several labels, which are 0 or 1, or NaN for a gap."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar

@@ -1,4 +1,4 @@
-"""Provide grades: classes with an order, which one score passes through in turn."""
+"""Grades are classes with an order, which one score passes through in turn."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Provide no target: the table's own columns are predicted."""
+"""Without a target, the table's own columns are predicted."""
 
 from dataclasses import dataclass
 from typing import ClassVar

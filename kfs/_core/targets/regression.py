@@ -1,5 +1,4 @@
-"""Provide one or several numbers a row. This is the gaussian family, and the others derive
-from it.
+"""Each row has one or several numbers. This is the gaussian family, and the others derive from it.
 """
 
 from collections.abc import Callable, Mapping, Sequence

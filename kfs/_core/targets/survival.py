@@ -1,4 +1,4 @@
-"""Provide a censored time to an event: a row of `values` is the event, 0 or 1, then the time."""
+"""A time to an event may be censored. A row of `values` is the event, 0 or 1, then the time."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ def concordance(event: np.ndarray, time: np.ndarray, risk: np.ndarray, weights: 
 
 
 class EfronTies:
-    """Represent each event's risk set.
+    """This holds each event's risk set.
 
     The l-th of m tied events, from 0, sees l / m of them already gone.
     """

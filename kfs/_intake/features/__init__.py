@@ -1,1 +1,1 @@
-"""Provide the columns to select from, or those that a model reads, as a matrix."""
+"""Make a matrix of the columns to select from, or of those that a model reads."""

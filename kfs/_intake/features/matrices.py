@@ -1,4 +1,4 @@
-"""Provide columns whose coding is known, as a dense, sparse or streamed matrix."""
+"""Turn columns whose coding is known into a dense, sparse or streamed matrix."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ Unseen: TypeAlias = dict[str, dict[str, None]]  # by column, the levels that bec
 
 @dataclass(frozen=True)
 class ParquetStream:
-    """Represent the `Stream` of a large Parquet table."""
+    """This is the `Stream` of a large Parquet table."""
 
     table: ParquetTable
     positions: np.ndarray  # ABSENT for a column that the file lacks

@@ -1,4 +1,4 @@
-"""Provide the row totals that a model of counts needs, worked out from all the columns."""
+"""Add up, over all the columns, the row totals that a model of counts needs."""
 
 from dataclasses import replace
 from typing import Any

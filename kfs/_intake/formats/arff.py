@@ -1,4 +1,4 @@
-"""Provide Weka's ARFF. liac-arff reads the rows; it knows no dates, and is strict about spaces."""
+"""Read Weka's ARFF. liac-arff reads the rows; it knows no dates, and is strict about spaces."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -48,7 +48,7 @@ def read_arff(path: Path, options: ReadOptions) -> Table:
 
 @dataclass
 class _Lines:
-    """Represent the file's lines, with the header spelled as liac-arff wants it."""
+    """These are the file's lines, with the header spelled as liac-arff wants it."""
 
     source: str
     file: Iterable[str]

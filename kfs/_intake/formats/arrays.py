@@ -1,4 +1,4 @@
-"""Provide NumPy files, and the rule that finds features and labels among a file's named arrays."""
+"""Read NumPy files, and find features and labels among a file's named arrays."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence

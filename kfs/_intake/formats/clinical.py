@@ -1,4 +1,4 @@
-"""Provide SPSS, Stata and SAS files, with their value labels.
+"""Read SPSS, Stata and SAS files, with their value labels.
 
 Their declared missing values are gaps.
 """

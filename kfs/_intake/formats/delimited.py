@@ -1,4 +1,4 @@
-"""Provide CSV, TSV and whitespace tables, plain or compressed."""
+"""Read CSV, TSV and whitespace tables, plain or compressed."""
 
 import csv
 import re

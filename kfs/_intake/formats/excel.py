@@ -1,4 +1,4 @@
-"""Provide workbooks: .xlsx, .xlsm, .xlsb, .xls and .ods."""
+"""Read workbooks: .xlsx, .xlsm, .xlsb, .xls and .ods."""
 
 import re
 from collections.abc import Collection, Iterator

@@ -1,6 +1,4 @@
-"""Provide a GEO series matrix: a table with probes in rows, below `!` lines that describe the
-samples.
-"""
+"""Read a GEO series matrix, whose probes are rows below `!` lines that describe the samples."""
 
 import csv
 import re

@@ -1,6 +1,4 @@
-"""Provide AnnData's .h5ad and 10x Genomics' .h5, and the size check that they share with MATLAB
-v7.3.
-"""
+"""Read AnnData's .h5ad and 10x Genomics' .h5. MATLAB v7.3 shares their check of size."""
 
 import warnings
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Provide LIBSVM text: `label index:value index:value …`."""
+"""Read LIBSVM text: `label index:value index:value …`."""
 
 import re
 from pathlib import Path

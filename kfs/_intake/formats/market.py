@@ -1,4 +1,4 @@
-"""Provide Matrix Market with its files of names, which is also what a 10x Genomics folder holds."""
+"""Read Matrix Market with its files of names, which is also what a 10x Genomics folder holds."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Provide MATLAB files: SciPy reads them up to v7, and h5py reads v7.3."""
+"""Read MATLAB files, with SciPy up to v7 and with h5py for v7.3."""
 
 import math
 from collections import UserDict
@@ -21,7 +21,7 @@ _OBJECTS = ("None", "")  # SciPy's names for an object, and for the store of the
 
 
 class _Variables(UserDict[str, Any]):
-    """Represent arrays of either version, converted when they are asked for."""
+    """The arrays of either version are converted when they are asked for."""
 
     def __getitem__(self, key: str) -> Any:
         if (array := _array(self.data[key])) is None:

@@ -1,4 +1,4 @@
-"""Provide Parquet, one file or a folder of them, read a few columns and rows at a time."""
+"""Read Parquet, one file or a folder of them, a few columns and rows at a time."""
 
 import re
 import tempfile

@@ -1,1 +1,1 @@
-"""Provide the columns with a job other than being a feature, in the data or in a labels file."""
+"""Find the columns with a job other than being a feature, in the data or in a labels file."""

@@ -1,5 +1,4 @@
-"""Provide columns that are no features and have no role, for the checks on subjects, drift and
-batches.
+"""Keep the columns that are no features and have no role, for the checks on rows and batches.
 
 Nobody asked for them, so nothing in them is refused.
 """

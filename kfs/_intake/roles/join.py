@@ -27,7 +27,7 @@ class Join(NamedTuple):
 
 @dataclass(frozen=True)
 class _Key:
-    """Represent a column that may join the files."""
+    """This column may join the files."""
 
     position: int
     column: Column

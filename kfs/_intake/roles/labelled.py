@@ -19,7 +19,7 @@ from kfs._intake.tables.table import Table
 
 @dataclass(frozen=True)
 class Labelled:
-    """Represent the data file with its target. Rows that have none are left out."""
+    """This is the data file with its target. Rows that have none are left out."""
 
     roles: Roles
     target: Target

@@ -13,7 +13,7 @@ from kfs._intake.tables.table import Table
 
 @dataclass(frozen=True)
 class Place:
-    """Represent a column of one of the files."""
+    """A place is a column of one of the files."""
 
     table: Table
     position: int
@@ -28,7 +28,7 @@ class Place:
 
 @dataclass
 class Roles:
-    """Represent the columns with a job other than being a feature."""
+    """These columns have a job other than being a feature."""
 
     data: Table
     labels: Table | None

@@ -1,4 +1,4 @@
-"""Describe what else is known about each row: its subject, its time and its weight."""
+"""Read what else is known about each row: its subject, its time and its weight."""
 
 import re
 from collections.abc import Sequence

@@ -1,1 +1,1 @@
-"""Provide named columns of cells, and finding them in the rows that people lay out."""
+"""A table is named columns of cells. These modules find it in the rows that people lay out."""

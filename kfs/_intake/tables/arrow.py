@@ -1,4 +1,4 @@
-"""Provide tables of typed Arrow columns, as Parquet gives them."""
+"""These tables have typed Arrow columns, as Parquet gives them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -39,7 +39,7 @@ def without_footer(rows: Iterable[Row], footer: list[Row]) -> Iterator[Row]:
 
 
 def _is_note(row: list[str], n_fields: int, n_filled: int, is_apart: bool) -> bool:
-    """Return a sentence or a heading that doesn't fill the columns as the rows above do."""
+    """Tell whether it is a sentence or a heading, which doesn't fill the columns as rows do."""
     if n_filled < 2 or (len(row) == n_fields and len(row) - row.count("") > 2):
         return False
     first, *others = (cell for cell in map(str.strip, row) if cell)

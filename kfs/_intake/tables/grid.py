@@ -1,4 +1,4 @@
-"""Provide tables whose cells arrive as text, from a delimited file or a workbook."""
+"""These tables' cells arrive as text, from a delimited file or a workbook."""
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,7 +27,7 @@ _T = TypeVar("_T")
 
 @dataclass(kw_only=True, eq=False)
 class Grid(Table):
-    """Represent every cell as typed, row after row in one Arrow array."""
+    """It holds every cell as typed, row after row in one Arrow array."""
 
     cells: pa.Array
     lines: np.ndarray

@@ -79,7 +79,7 @@ def find_layout(
 
 
 class _Body:
-    """Represent the rows below a would-be header, and which of their columns are numbers."""
+    """These are the rows below a would-be header, and which of their columns are numbers."""
 
     def __init__(self, rows: list[list[str]], width: int) -> None:
         self.width = width

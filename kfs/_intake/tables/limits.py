@@ -1,6 +1,4 @@
-"""Provide the largest input that kfs holds in memory. Parquet streams, so its length has no
-limit.
-"""
+"""Limit the input that kfs holds in memory. Parquet streams, so its length has no limit."""
 
 import errno
 from collections.abc import Iterator, Sequence

@@ -1,5 +1,4 @@
-"""Provide the long layout, with a row for each sample and assay, as Olink and many instruments
-write.
+"""Read the long layout, with a row for each sample and assay, as Olink and many instruments write.
 """
 
 import re
@@ -35,7 +34,7 @@ _FEWEST_ASSAYS = 3
 
 
 class Long(NamedTuple):
-    """Represent positions of columns."""
+    """These are positions of columns."""
 
     sample: int
     name: int

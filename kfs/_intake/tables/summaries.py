@@ -1,6 +1,4 @@
-"""Provide rows of means, deviations and totals, which people put under a table or a group of its
-rows.
-"""
+"""Find rows of means, deviations and totals, which people put under a table or some of its rows."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,6 +1,4 @@
-"""Describe what every format's reader returns: named columns, parsed only when they are
-asked for.
-"""
+"""Every format's reader returns a table: named columns, parsed only when they are asked for."""
 
 import re
 from abc import ABC, abstractmethod
@@ -99,7 +97,7 @@ class Table(ABC):
 
 @dataclass(kw_only=True, eq=False)
 class ArrayTable(Table):
-    """Represent a numeric matrix, followed by `extras`: labels, ids and other notes on its rows."""
+    """It is a numeric matrix, followed by `extras`: labels, ids and other notes on its rows."""
 
     matrix: np.ndarray | sparse.csr_array
     extras: list[pd.Series]

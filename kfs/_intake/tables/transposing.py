@@ -1,6 +1,4 @@
-"""Provide tables with features in rows, such as genes, and perhaps annotations before the
-samples.
-"""
+"""Transpose tables with features in rows, such as genes, and perhaps notes before the samples."""
 
 import re
 from dataclasses import replace

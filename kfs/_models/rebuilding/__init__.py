@@ -1,1 +1,1 @@
-"""Provide the models without a target, which rebuild all the columns from a few."""
+"""Without a target, these models rebuild all the columns from a few."""

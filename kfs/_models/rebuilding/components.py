@@ -1,4 +1,4 @@
-"""Describe what the columns share: the leading principal components of a sample of the rows."""
+"""Find what the columns share: the leading principal components of a sample of the rows."""
 
 from dataclasses import dataclass, replace
 

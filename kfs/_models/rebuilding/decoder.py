@@ -1,4 +1,4 @@
-"""Provide the model that rebuilds every column: a ridge for each, and a network where it helps."""
+"""The decoder rebuilds every column, with a ridge for each, and a network where it helps."""
 
 from dataclasses import replace
 

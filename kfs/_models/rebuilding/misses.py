@@ -1,6 +1,4 @@
-"""Work out how far rebuilt rows are from the true ones, with every column in its standard
-deviations.
-"""
+"""Measure how far rebuilt rows are from the true ones, in each column's standard deviations."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -16,7 +14,7 @@ Rebuild: TypeAlias = Callable[[np.ndarray], np.ndarray]  # from raw rows, to row
 
 
 class Misses(NamedTuple):
-    """Represent sums of squares: first of a model's misses, and then of the training means'."""
+    """These are sums of squares: first of a model's misses, and then of the training means'."""
 
     by_row: np.ndarray  # rows × 2
     by_column: np.ndarray  # 2 × columns

@@ -1,6 +1,4 @@
-"""Provide a ridge regression of the components on some groups of columns, and what others would
-add.
-"""
+"""Regress the components on some groups of columns by a ridge, and tell what others would add."""
 
 import numpy as np
 

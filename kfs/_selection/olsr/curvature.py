@@ -1,6 +1,4 @@
-"""Provide a cheap estimate of the objective's curvature, which lets the default solver take long
-steps.
-"""
+"""Estimate the objective's curvature cheaply, which lets the default solver take long steps."""
 
 from collections.abc import Callable
 

@@ -1,5 +1,4 @@
-"""Provide the default solver: L-BFGS on orthonormal matrices, with row norms smoothed less and
-less.
+"""The default solver is L-BFGS on orthonormal matrices, with row norms smoothed less and less.
 
 SciPy's L-BFGS takes neither the constraint nor a preconditioner, and the speed comes from those.
 """

@@ -1,4 +1,4 @@
-"""Provide the expansion-balanced iteration, PEB-FS.
+"""This is the expansion-balanced iteration, PEB-FS.
 
 This is a reconstruction from the problem that the paper states and the name it gives the method,
 not a transcription of its algorithm.

@@ -1,6 +1,4 @@
-"""Provide the objective ‖γ X W − Y‖² + α ‖W‖₂,₁ over WᵀW = I and the scale γ, for centred X
-and Y.
-"""
+"""Minimise ‖γ X W − Y‖² + α ‖W‖₂,₁ over WᵀW = I and the scale γ, for centred X and Y."""
 
 from typing import NamedTuple
 
@@ -8,7 +6,7 @@ import numpy as np
 
 
 class Loss(NamedTuple):
-    """Represent the squared error at some W, with the best scale for that W."""
+    """This is the squared error at some W, with the best scale for that W."""
 
     value: float
     scale: float

@@ -1,4 +1,4 @@
-"""Provide one loop and one stopping rule for every solver."""
+"""Every solver has the same loop and the same stopping rule."""
 
 from copy import copy
 from dataclasses import dataclass

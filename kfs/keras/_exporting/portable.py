@@ -1,6 +1,4 @@
-"""Provide a copy of a model in float32, with stand-ins for the layers that tf2onnx can't
-convert.
-"""
+"""Copy a model in float32, with stand-ins for the layers that tf2onnx can't convert."""
 
 import itertools
 import math

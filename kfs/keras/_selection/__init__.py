@@ -1,3 +1,1 @@
-"""Provide `select` and `selection_path`: training a copy of a user's model on ever fewer
-features.
-"""
+"""`select` and `selection_path` train a copy of a user's model on ever fewer features."""

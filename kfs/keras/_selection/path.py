@@ -1,4 +1,4 @@
-"""Provide the result of `selection_path`."""
+"""This is the result of `selection_path`."""
 
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal

@@ -1,4 +1,4 @@
-"""Provide the constants of `select`, whose loss and weights may be in any units.
+"""These are the constants of `select`, whose loss and weights may be in any units.
 
 `tools/bench_keras.py arena` shows their worth.
 """

@@ -1,4 +1,4 @@
-"""Provide the user's data, checked, split and served as batches."""
+"""Check the user's data, split it, and serve it as batches."""
 
 import copy
 from collections import Counter

@@ -1,6 +1,4 @@
-"""Provide a model's loss and metrics on held-out rows, and the smallest size that scores well
-enough.
-"""
+"""Score a model on held-out rows, and find the smallest size that scores well enough."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""Provide `select` and `selection_path`."""
+"""`select` and `selection_path` are the two ways to select in a trained model."""
 
 import sys
 import warnings

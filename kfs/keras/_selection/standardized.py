@@ -1,4 +1,4 @@
-"""Provide a copy of a model for fine-tuning, whose ports read standardised lanes, and the way back.
+"""Copy a model for fine-tuning, so that its ports read standardised lanes, and go back again.
 
 Only on such lanes does a row's norm say how much its feature matters.
 """
@@ -173,9 +173,7 @@ class Standardized:
         self.model.compile(optimizer=None, loss=compiled.loss, loss_weights=loss_weights)
 
     def _measure(self, rows: Rows, order: np.ndarray, rng: np.random.Generator) -> None:
-        """Return each port's centre and scale over all rows, and a sample of the standardised
-        lanes.
-        """
+        """Measure each port's centre and scale over all rows, and sample the standardised lanes."""
         moments = {port: _Moments() for port in self.structure.ports}
         at_once = rows.n_at_once
         for first in range(0, len(rows), at_once):
@@ -242,7 +240,7 @@ class Standardized:
 
 
 class _Moments:
-    """Represent those of each entry of a tensor's last axis, taken a batch at a time."""
+    """These are the moments of each entry of a tensor's last axis, taken a batch at a time."""
 
     def __init__(self) -> None:
         self.sample: list[np.ndarray] = []
@@ -278,7 +276,7 @@ class _Moments:
 
 
 class _Rescaled(keras.constraints.Constraint):
-    """Represent a constraint on a kernel, applied to its counterpart for standardised lanes."""
+    """This applies a kernel's constraint to its counterpart for standardised lanes."""
 
     def __init__(self, constraint: keras.constraints.Constraint, scale: np.ndarray) -> None:
         self.constraint, self.scale = constraint, scale

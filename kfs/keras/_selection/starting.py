@@ -1,4 +1,4 @@
-"""Provide other weights to start from than the user's own."""
+"""Find other weights to start from than the user's own."""
 
 import math
 
@@ -23,7 +23,7 @@ def can_start_afresh(structure: Structure) -> bool:
 
 
 def initialise(tuner: Tuner, net: Standardized, rng: np.random.Generator) -> None:
-    """Return new weights behind the ports, by Glorot's rule."""
+    """Draw new weights behind the ports, by Glorot's rule."""
     last = net.last_dense_layers
     small = {id(kernel) for kernel, _ in net.kernels} | {id(each.kernel) for each in last.values()}
     for variable in net.mixing_variables:

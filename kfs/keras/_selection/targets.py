@@ -1,4 +1,4 @@
-"""Describe what y holds, and the weights of its classes."""
+"""Tell what y holds, and weigh its classes."""
 
 from collections.abc import Mapping
 from numbers import Real

@@ -1,4 +1,4 @@
-"""Provide the arguments of `select` and `selection_path`, checked and made ready for the search."""
+"""Check the arguments of `select` and `selection_path`, and make them ready for the search."""
 
 import warnings
 from collections.abc import Iterable

@@ -36,7 +36,7 @@ State = list[np.ndarray]  # the weights, and last the gates
 
 
 class Tuner:
-    """Represent the `Learner` for a user's model. One trace serves every stretch: lanes are masked.
+    """This is the `Learner` for a user's model. One trace serves every stretch: lanes are masked.
 
     Elimination sees one kernel, in which a lane's rows from all blocks stand side by side.
     """
@@ -208,7 +208,7 @@ class Tuner:
         return min(1.0, 3 * math.sqrt(max(1 - explained, 0)))
 
     def _is_live(self) -> np.ndarray:
-        """Return, for each lane, and last for `NO_LANE`."""
+        """Mask the live lanes. The last entry is for `NO_LANE`."""
         lanes = self._net.structure.lanes
         return lanes.staying(lanes.owner[self._live])
 

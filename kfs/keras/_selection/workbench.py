@@ -1,6 +1,4 @@
-"""Provide a trainable copy of a model: where its training starts, where it stops, and what comes of
-it.
-"""
+"""Train a copy of a model: decide where its training starts and stops, and hand over the result."""
 
 import math
 from collections import deque
@@ -33,7 +31,7 @@ class Split(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Describe how a refit went, so that it can be repeated on more rows."""
+    """This records how a refit went, so that it can be repeated on more rows."""
 
     afresh: bool  # from new weights, and not from the user's
     decay: float = 0.0
@@ -113,7 +111,7 @@ class Workbench:
         tuner.restart(trained)
 
     def refit_afresh(self, kept: np.ndarray) -> Refit:
-        """Return, from new weights, plain or regularised."""
+        """Refit from new weights, plain or regularised."""
         plain = self.refit_until_best(kept, Plan(afresh=True))
         root = math.sqrt(len(self.split.training))
         if self.tuner.takes_noise:

@@ -1,4 +1,4 @@
-"""Provide a Sequential or Functional model as a list of steps, which can be read and run again."""
+"""List a Sequential or Functional model's steps, so that they can be read and run again."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -11,7 +11,7 @@ from keras import tree
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """Represent a tensor that passes between steps."""
+    """A value is a tensor that passes between steps."""
 
     shape: tuple[Any, ...]
     dtype: str
@@ -24,7 +24,7 @@ class Value:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """Represent one call of a layer, or of an operation such as `+`."""
+    """A step is one call of a layer, or of an operation such as `+`."""
 
     op: Any
     args: tuple[Any, ...]  # with a Value in each tensor's place
@@ -52,7 +52,7 @@ Call = Callable[[Step, dict[Value, Any]], Any]
 
 
 class Graph:
-    """Represent the steps of `model` in running order.
+    """This holds the steps of `model` in running order.
 
     An inner model is one step, unless it is `opened`.
     """

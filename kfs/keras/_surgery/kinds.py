@@ -1,4 +1,4 @@
-"""Describe what each of Keras's layers does to the entries of its input's last axis."""
+"""Tell what each of Keras's layers does to the entries of its input's last axis."""
 
 from typing import Any
 

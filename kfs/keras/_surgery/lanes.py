@@ -20,7 +20,7 @@ NO_LANE = -1  # an entry that belongs to no feature, such as a hidden unit
 
 @dataclass(frozen=True, eq=False)
 class Port:
-    """Represent a place where a step reads lanes and mixes them."""
+    """A port is a place where a step reads lanes and mixes them."""
 
     step: Step
     value: Value
@@ -29,7 +29,7 @@ class Port:
 
 
 class Lanes:
-    """Represent the lanes of a graph, and their ports.
+    """This holds the lanes of a graph, and their ports.
 
     Without `merging`, sums and products are ports.
     """

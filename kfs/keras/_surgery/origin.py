@@ -1,4 +1,4 @@
-"""Describe where a compact model's inputs stood in the model that it was cut from.
+"""Record where a compact model's inputs stood in the model that it was cut from.
 
 It is spelled out in the model's name, as in `net.columns_of_20.3_glucose.11_age`, because that is
 all that Keras saves of a plain model besides its layers.

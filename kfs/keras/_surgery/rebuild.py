@@ -22,7 +22,7 @@ Pick = Callable[[Any], np.ndarray]
 
 @dataclass(frozen=True)
 class Edit:
-    """Describe how a layer's copy differs from it."""
+    """This says how a layer's copy differs from it."""
 
     config: dict[str, Any] = field(default_factory=dict)
     weights: list[np.ndarray] | None = None  # None keeps the layer's own

@@ -1,4 +1,4 @@
-"""Describe what a model's features are, and where it can lose them."""
+"""Find what a model's features are, and where it can lose them."""
 
 import math
 from itertools import takewhile
@@ -63,7 +63,7 @@ class Structure:
         return [(layer.kernel, port) for layer, port in self.readers]
 
     def norms(self) -> np.ndarray:
-        """Return, for each feature, that of its rows in all kernels.
+        """Return the norm of each feature's rows in all kernels.
 
         It is infinite for a feature that also reaches the outputs in another way.
         """

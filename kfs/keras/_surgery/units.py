@@ -20,9 +20,7 @@ TOO_STRONG = (
 
 @dataclass(frozen=True)
 class _Link:
-    """Represent units that pass, each on its own, from `source` through `between` into `reader`
-    alone.
-    """
+    """Units pass, each on its own, from `source` through `between` into `reader` alone."""
 
     source: Step
     between: list[Step]
