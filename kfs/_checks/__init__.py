@@ -1,2 +1,1 @@
-"""The checks find, before any training, which rows are independent and what would flatter a score.
-"""
+"""Before any training, the checks find which rows are independent and what flatters a score."""

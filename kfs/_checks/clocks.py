@@ -1,8 +1,6 @@
-"""Find the order in time along which a table drifts: a date's, a column of times', or the file's.
-"""
+"""Find the order in time along which a table drifts: a date's, a counter's or the file's."""
 
 from collections.abc import Iterator
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -45,12 +43,34 @@ class Clock(NamedTuple):
         return np.lexsort((np.random.default_rng(0).random(n_rows), self.time[:n_rows]))
 
 
-def dated_clock(data: Dataset, profiles: Profiles, groups: np.ndarray | None) -> Clock | None:
+def possible_clocks(data: Dataset) -> tuple[list[Clock], list[Clock]]:
+    """Return the dates and calendars, and then the other counters, with the file's order last.
+
+    A counter is a named time, or numbers the rows, as the index of a shuffled frame does.
+    """
+    dates = [
+        Clock(f"column {name!r}", each.values)
+        for name, each in sorted(data.annotations.items())
+        if each.kind == "date" and not names_births(name)
+    ]
+    counters: list[Clock] = []
+    for name, time in _numbered(data):
+        years = time[~np.isnan(time)]
+        is_calendar = len(years) and years[0] > 1500 and (np.diff(years) >= 0).all()
+        is_date = names_times(name) and (is_calendar or _is_evenly_filled(time))
+        (dates if is_date else counters).append(Clock(f"column {name!r}", time))
+    file_order = Clock(FILE_ORDER, np.arange(data.n_rows, dtype=float))
+    return list(_usable(dates)), [*_usable(counters), file_order]
+
+
+def dated_clock(
+    data: Dataset, profiles: Profiles, clocks: list[Clock], groups: np.ndarray | None
+) -> Clock | None:
     """Find a date or a calendar along which the target is like its own recent past.
 
     If the `groups` are subjects that each came and went, one row stands for each.
     """
-    for clock in _usable(_dates(data)):
+    for clock in clocks:
         rows = clock.order(len(profiles))
         if groups is not None and _are_brief(groups[rows]):
             rows = rows[np.sort(np.unique(groups[rows], return_index=True)[1])]
@@ -65,12 +85,8 @@ def dated_clock(data: Dataset, profiles: Profiles, groups: np.ndarray | None) ->
     return None
 
 
-def undated_clock(data: Dataset, profiles: Profiles) -> Clock | None:
-    """Find a counter, or else the file's order, along which target and columns all wander."""
-    clocks = [
-        *_usable(chain(_dates(data), _counters(data))),
-        Clock(FILE_ORDER, np.arange(data.n_rows, dtype=float)),
-    ]
+def drifting_clock(profiles: Profiles, clocks: list[Clock]) -> Clock | None:
+    """Find the first clock along which the target and the columns all wander."""
     if len(profiles) < FEWEST_TIMES:
         return None
     return next((c for c in clocks if _drifts(profiles.take(c.order(len(profiles))))), None)
@@ -146,24 +162,6 @@ def _outcomes(data: Dataset, profiles: Profiles) -> np.ndarray:
     return profiles.y
 
 
-def _dates(data: Dataset) -> Iterator[Clock]:
-    for name, each in sorted(data.annotations.items()):
-        if each.kind == "date" and not names_births(name):
-            yield Clock(f"column {name!r}", each.values)
-    for name, time in _numbered(data):
-        years = time[~np.isnan(time)]
-        is_calendar = len(years) and years[0] > 1500 and (np.diff(years) >= 0).all()
-        if names_times(name) and (is_calendar or _is_evenly_filled(time)):
-            yield Clock(f"column {name!r}", time)
-
-
-def _counters(data: Dataset) -> Iterator[Clock]:
-    """Yield numbered rows, such as the index of a frame that was shuffled, and named times."""
-    for name, time in _numbered(data):
-        if names_times(name) or name in data.annotations:
-            yield Clock(f"column {name!r}", time)
-
-
 def _numbered(data: Dataset) -> Iterator[tuple[str, np.ndarray]]:
     for name, each in sorted(data.annotations.items()):
         if each.kind == "number" and names_times(name):
@@ -186,7 +184,7 @@ def _is_evenly_filled(time: np.ndarray) -> bool:
     return len(steps) > 1 and bool(steps.min() > 0 and np.quantile(steps, 0.7) < 1.5 * steps.min())
 
 
-def _usable(clocks: Iterator[Clock]) -> Iterator[Clock]:
+def _usable(clocks: list[Clock]) -> Iterator[Clock]:
     """A row without a time gets that of the row above."""
     for clock in clocks:
         is_gap = np.isnan(clock.time)

@@ -1,5 +1,4 @@
-"""Find what predicts the target from beside the columns: a batch, an age, the depth of sequencing.
-"""
+"""Find what predicts the target from beside the columns, such as a batch or an age."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple

@@ -5,7 +5,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from kfs._checks.clocks import Clock, dated_clock, undated_clock, wanders_through_classes
+from kfs._checks.clocks import (
+    Clock,
+    dated_clock,
+    drifting_clock,
+    possible_clocks,
+    wanders_through_classes,
+)
 from kfs._checks.naming import naming_columns
 from kfs._checks.profiles import Profiles, open_columns, ranks
 from kfs._checks.runs import is_seamless
@@ -36,9 +42,10 @@ def find_units(data: Dataset, protected: Collection[int] = ()) -> Units:
     subjects = marked_subjects(data, profiles)
     if subjects is None or subjects.sign < Sign.VISITS:
         subjects, is_marked = subjects or unmarked_subjects(data, profiles), subjects is not None
-        if clock := dated_clock(data, profiles, subjects.groups if subjects else None):
+        dates, counters = possible_clocks(data)
+        if clock := dated_clock(data, profiles, dates, subjects.groups if subjects else None):
             return _by_time(data, profiles, clock)
-        if not is_marked and (clock := undated_clock(data, profiles)):
+        if not is_marked and (clock := drifting_clock(profiles, dates + counters)):
             rows = clock.order(len(profiles))
             # Stretches of a drift look like subjects, but have no break between them.
             if subjects is None or is_seamless(profiles.take(rows), subjects.groups[rows]):

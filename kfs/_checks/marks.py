@@ -38,9 +38,8 @@ class Mark:
 
 
 def candidate_marks(data: Dataset, profiles: Profiles) -> Iterator[Mark]:
-    for name, (kind, values) in (
-        (n, (a.kind, a.values)) for n, a in sorted(data.annotations.items())
-    ):
+    for name, annotation in sorted(data.annotations.items()):
+        kind, values = annotation.kind, annotation.values
         keys, source = partial(_first, values), f"column {name!r}"
         if kind == "id":
             yield Mark(name, source, "id", keys)

@@ -32,8 +32,7 @@ def naming_columns(data: Dataset, groups: np.ndarray) -> list[int]:
 
 
 def is_numbering(distinct: np.ndarray) -> bool:
-    """Tell whether these are long numbers, or a run with few holes that starts where no age does.
-    """
+    """Tell whether these are long numbers, or a near-complete run that starts where no age does."""
     if len(distinct) < 2 or not is_whole(distinct):
         return False
     steps = np.diff(distinct)

@@ -55,8 +55,7 @@ def is_coarse(x: np.ndarray, n_rows: int) -> bool:
 
 
 def as_points(z: np.ndarray) -> np.ndarray:
-    """Scale the rows to length 1, or to 1 on average where length is much of what tells them apart.
-    """
+    """Scale the rows to length 1, or to 1 on average where their lengths tell them apart."""
     return directions(z) if z.shape[1] >= 15 else z / np.sqrt(np.square(z).sum() / len(z))
 
 

@@ -16,7 +16,7 @@ from kfs._checks.profiles import (
     scrambled,
     whitened,
 )
-from kfs._checks.signs import WIDE, Marked, Sign
+from kfs._checks.signs import WIDE, Layout, Marked, Sign
 from kfs._checks.subjects import are_classes
 from kfs._core.dataset import Annotation, Dataset
 from kfs._core.matrix import blocks, row_slices
@@ -57,8 +57,9 @@ def shared_subjects(training: Dataset, cohort: Dataset) -> np.ndarray:
     if not both.names:
         return found
     profiles = Profiles.of(both)
+    layout = Layout(both, profiles)
     for mark in candidate_marks(both, profiles):
-        marked = Marked(mark, both, profiles)
+        marked = Marked(mark, layout)
         # A few shared subjects show no pattern but across the files.
         is_rare = np.bincount(marked.codes).max() <= 4 and marked.is_label
         is_id = marked.sign > Sign.NONE or (is_rare and mark.kind == "id")

@@ -4,9 +4,9 @@ Similar rows have similar targets wherever there is a signal, so that shows noth
 how the table was laid out.
 """
 
-from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,12 +38,48 @@ class Sign(IntEnum):
     NAME = 4
 
 
+class _Column(NamedTuple):
+    name: str
+    values: np.ndarray
+    codes: np.ndarray
+    is_text: bool
+    is_time: bool
+
+
+class Layout:
+    """These are the first rows of a table, with the columns that every mark is compared with."""
+
+    def __init__(self, data: Dataset, profiles: Profiles) -> None:
+        self._data, self.profiles = data, profiles
+
+    @cached_property
+    def columns(self) -> list[_Column]:
+        data, profiles = self._data, self.profiles
+        features = dict(zip(profiles.columns[:100].tolist(), profiles.x.T, strict=False))
+        for column in set(named_columns(data, names_times)) - features.keys():
+            features[column] = column_values(data, column, len(profiles))
+        named = {data.names[column]: values for column, values in features.items()}
+        found = [
+            (name, values, "category" if name in data.categories else "number")
+            for name, values in named.items()
+        ]
+        found += [
+            (name, each.values[: len(profiles)], each.kind)
+            for name, each in data.annotations.items()
+            if each.kind != "id"
+        ]
+        return [
+            _Column(name, x, levels(x), kind == "category", kind == "date" or names_times(name))
+            for name, x, kind in found
+        ]
+
+
 class Marked:
     """This divides the first rows of a table into the levels of one mark."""
 
-    def __init__(self, mark: Mark, data: Dataset, profiles: Profiles) -> None:
-        self.mark, self._data, self._profiles = mark, data, profiles
-        self._keys = mark.keys(len(profiles))
+    def __init__(self, mark: Mark, layout: Layout) -> None:
+        self.mark, self._layout, self._profiles = mark, layout, layout.profiles
+        self._keys = mark.keys(len(layout.profiles))
         self.codes = levels(self._keys)
         self._sizes = np.bincount(self.codes)
         self.n_levels = len(self._sizes)
@@ -97,12 +133,12 @@ class Marked:
         else:
             return False
         return any(
-            (is_time or (is_plain and not is_text)) and self._is_key_with(values)
-            for values, is_text, is_time in self._other_columns()
+            (other.is_time or (is_plain and not other.is_text)) and self._is_key_with(other.codes)
+            for other in self._other_columns
         )
 
-    def _is_key_with(self, values: np.ndarray) -> bool:
-        observed, by_chance = self._collisions(values)
+    def _is_key_with(self, others: np.ndarray) -> bool:
+        observed, by_chance = self._collisions(others)
         return by_chance >= COLLISIONS and observed <= SLIPS * by_chance
 
     def _has_traits(self) -> bool:
@@ -113,8 +149,8 @@ class Marked:
             return False
         n_pairs, bits = _n_pairs(self._sizes), 0.0
         firsts = np.unique(self.codes, return_index=True)[1]
-        for values, is_text, _ in self._other_columns():
-            observed, by_chance = self._collisions(values)
+        for _, values, codes, is_text, _ in self._other_columns:
+            observed, by_chance = self._collisions(codes)
             if not by_chance or n_pairs - observed > SLIPS * (n_pairs - by_chance):
                 continue
             is_alias = is_text and len(np.unique(values)) > 0.9 * self.n_levels
@@ -122,27 +158,16 @@ class Marked:
                 bits += np.log2(n_pairs / by_chance)
         return bits >= (TRAIT_BITS if self._is_together else TRAIT_BITS_APART)
 
-    def _collisions(self, values: np.ndarray) -> tuple[float, float]:
-        """Count the pairs of one level's rows with equal values, and those that chance gives."""
-        others, n_rows = levels(values), len(values)
+    def _collisions(self, others: np.ndarray) -> tuple[float, float]:
+        """Count the pairs of one level's rows with equal codes, and those that chance gives."""
+        n_rows = len(others)
         both = np.unique(self.codes.astype(np.int64) * n_rows + others, return_counts=True)[1]
         chance = _n_pairs(np.bincount(others)) / _n_pairs(np.array([n_rows]))
         return _n_pairs(both), chance * _n_pairs(self._sizes)
 
-    def _other_columns(self) -> Iterator[tuple[np.ndarray, bool, bool]]:
-        """Yield each one's values, whether it is text, and whether it is a time."""
-        data, profiles = self._data, self._profiles
-        found = dict(zip(profiles.columns[:100].tolist(), profiles.x.T, strict=False))
-        for column in set(named_columns(data, names_times)) - found.keys():
-            found[column] = column_values(data, column, len(profiles))
-        for column, values in found.items():
-            if column != self.mark.column:
-                name = data.names[column]
-                yield values, name in data.categories, names_times(name)
-        for name, each in data.annotations.items():
-            if each.kind != "id" and name != self.mark.name:
-                is_time = each.kind == "date" or names_times(name)
-                yield each.values[: len(profiles)], each.kind == "category", is_time
+    @property
+    def _other_columns(self) -> list[_Column]:
+        return [each for each in self._layout.columns if each.name != self.mark.name]
 
     @cached_property
     def _is_together(self) -> bool:

@@ -8,7 +8,7 @@ from kfs._checks.marks import candidate_marks, levels
 from kfs._checks.near_copies import near_copies
 from kfs._checks.profiles import Profiles
 from kfs._checks.runs import consecutive_subjects
-from kfs._checks.signs import Marked, Sign
+from kfs._checks.signs import Layout, Marked, Sign
 from kfs._core.dataset import Dataset
 
 FEWER = 0.75  # a larger unit must leave at most this share of the subjects
@@ -27,7 +27,8 @@ class Subjects(NamedTuple):
 
 def marked_subjects(data: Dataset, profiles: Profiles) -> Subjects | None:
     """Take the mark with the strongest sign, or a larger unit whose rows are alike as well."""
-    tried = (Marked(mark, data, profiles) for mark in candidate_marks(data, profiles))
+    layout = Layout(data, profiles)
+    tried = (Marked(mark, layout) for mark in candidate_marks(data, profiles))
     found = sorted((each for each in tried if each.sign), key=lambda e: (-e.sign, -e.n_levels))
     if not found:
         return None

@@ -1,5 +1,4 @@
-"""Hold the flags of `kfs-train` that aren't about reading files, and check that they go together.
-"""
+"""Hold the flags of `kfs-train` that aren't about reading, and check that they go together."""
 
 import math
 from dataclasses import dataclass

@@ -29,8 +29,7 @@ class InnerSplit(NamedTuple):
 def for_each_fold(
     splits: Sequence[InnerSplit], outcomes: Sequence[_Tested]
 ) -> dict[str, list[_Tested]]:
-    """Give each fold the outcomes that it may learn from. There is one for each test of each split.
-    """
+    """Give each fold the outcomes that it may learn from, one for each test of each split."""
     found, served = defaultdict(list), (folds for split in splits for folds in split.serves)
     for outcome, folds in zip(outcomes, served, strict=True):
         for fold in folds:

@@ -48,13 +48,19 @@ random_state : int or RandomState, default=None
 verbose : int, default=0
     Above 0, progress is shown through the `kfs` logger.
 """
-_ATTRIBUTES = """\
+_SELECTION = """\
 support_ : ndarray of bool
     The mask of the selected columns.
 n_features_ : int
     Their number.
 feature_importances_ : ndarray
     Shares that sum to 1, and 0 for a column that wasn't selected.
+n_features_in_ : int
+    The number of columns of X.
+feature_names_in_ : ndarray of str
+    Their names, if X is a frame whose labels are distinct strings.
+"""
+_MODEL = """\
 cv_results_ : dict of ndarray
     Only with "auto": `n_features`, `mean_test_score` and `std_test_score`. Without `scoring`,
     `mean_deciding_score` and `std_deciding_score` have the score that chose.
@@ -62,20 +68,16 @@ family_ : str
     The family that was used.
 coef_, intercept_ : ndarray
     Only with `model="linear"`: for the selected columns, in their own units.
-n_features_in_ : int
-    The number of columns of X.
-feature_names_in_ : ndarray of str
-    Their names, if X is a frame whose labels are distinct strings.
 """
 
 
 def with_shared_entries(cls: _Class) -> _Class:
-    """Fill `{parameters}` and `{attributes}` in the docstring."""
+    """Fill `{parameters}`, `{selection}` and `{model}` in the docstring."""
     text, own = inspect.cleandoc(cls.__doc__ or ""), inspect.signature(cls).parameters
     entries = re.split(r"\n(?=\S)", _PARAMETERS.rstrip())
     shared = {entry.split(" :")[0]: entry for entry in entries}
     parameters = "\n".join(shared[name] for name in own)
-    cls.__doc__ = text.replace("{parameters}", parameters).replace(
-        "{attributes}", _ATTRIBUTES.rstrip()
-    )
+    for name, part in {"parameters": parameters, "selection": _SELECTION, "model": _MODEL}.items():
+        text = text.replace(f"{{{name}}}", part.rstrip())
+    cls.__doc__ = text
     return cls

@@ -33,7 +33,8 @@ class KFSClassifier(ClassifierMixin, NeuralSelector):
 
     Attributes
     ----------
-    {attributes}
+    {selection}
+    {model}
     cutoff_ : float or None
         With `sensitivity`, the probability from which a row is predicted as the positive class.
     classes_ : ndarray
@@ -219,7 +220,8 @@ class KFSRegressor(RegressorMixin, NeuralSelector):
 
     Attributes
     ----------
-    {attributes}
+    {selection}
+    {model}
 
     Examples
     --------
@@ -295,7 +297,8 @@ class KFSSurvival(NeuralSelector):
 
     Attributes
     ----------
-    {attributes}
+    {selection}
+    {model}
 
     Examples
     --------

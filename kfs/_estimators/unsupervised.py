@@ -43,14 +43,7 @@ class UnsupervisedSelector(NeuralSelector):
 
     Attributes
     ----------
-    support_ : ndarray of bool
-        The mask of the selected columns.
-    n_features_ : int
-        Their number.
-    feature_importances_ : ndarray
-        Shares that sum to 1, and 0 for a column that wasn't selected.
-    n_features_in_ : int
-        The number of columns of X.
+    {selection}
 
     Examples
     --------

@@ -105,8 +105,7 @@ class _Part:
 
 @dataclass(kw_only=True, eq=False)
 class _Joined(Table):
-    """It has the ids, then each table's candidates, then the columns that only describe the rows.
-    """
+    """It has the ids, then each table's candidates, then the columns that describe the rows."""
 
     origins: list[list[tuple[_Part, int]]]  # for each column, where it is. Roles may be in several
     n_describing: int

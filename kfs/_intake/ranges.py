@@ -18,8 +18,7 @@ BY_CHANCE = 0.05  # a blank column is accepted if training's gaps would leave it
 
 
 class Tally:
-    """This gathers the range and the distribution of some columns, from a block of rows at a time.
-    """
+    """This gathers the range and the distribution of some columns, a block of rows at a time."""
 
     def __init__(self, names: Sequence[str], categories: Mapping[str, Sequence[str]]) -> None:
         self._names, self._n_rows = names, 0

@@ -68,7 +68,7 @@ def _path(
     kernel[0] = target.constant_output(y, weights)
 
     def pull() -> np.ndarray:
-        return np.abs(x.T @ target.loss_and_gradient(x @ kernel, y, weights)[1])
+        return np.abs(x.T @ target.loss_and_gradient(x @ kernel, y, weights)[1]).max(axis=1)
 
     def objective(
         parts: np.ndarray, inputs: np.ndarray, prices: np.ndarray
@@ -80,9 +80,9 @@ def _path(
             prices + gradient, prices - gradient
         ].ravel()
 
-    strongest = pull()[costs > 0].max(initial=0)
-    for strength in strongest * STRENGTHS:
-        excess = (pull().max(axis=1) - strength) * ~kernel.any(axis=1)
+    pulls = pull()
+    for strength in pulls[costs > 0].max(initial=0) * STRENGTHS:
+        excess = (pulls - strength) * ~kernel.any(axis=1)
         entering = np.argsort(-excess, kind="stable")[: min(MOST_NEW, np.count_nonzero(excess > 0))]
         used = np.union1d(entering, np.flatnonzero(kernel.any(axis=1) | (costs == 0)))
         start = np.r_[kernel[used].clip(0), (-kernel[used]).clip(0)].ravel()
@@ -99,6 +99,7 @@ def _path(
             )
         kernel[used] = np.subtract(*found.x.reshape(2, len(used), -1))
         yield kernel.copy()
+        pulls = pull()
 
 
 def lasso_inputs(

@@ -1,5 +1,6 @@
 """Run the path's elimination on a user's model while its own `fit` trains it."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import keras
@@ -110,7 +111,7 @@ class Steering:
             )
         return found
 
-    @property
+    @cached_property
     def _reads_columns(self) -> bool:
         """Tell whether each kernel has one row for each feature, in their order."""
         structure, features = self._structure, np.arange(self._structure.n_features)

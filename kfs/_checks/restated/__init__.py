@@ -30,8 +30,7 @@ def restating_columns(data: Dataset) -> dict[int, str]:
 
 
 def restates(data: Dataset, name: str, column: Annotation) -> bool:
-    """Tell whether a column from beside the table restates the target, or classes were cut from it.
-    """
+    """Tell whether a column beside the table restates the target, or classes were cut from it."""
     rows = _rows_of_each_class(data)
     x, is_text = column.values[rows], column.kind == "category"
     if _restating(data, rows, Suspects(x[:, None], [name], {name: ()} if is_text else {})):

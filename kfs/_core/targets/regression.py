@@ -1,5 +1,4 @@
-"""Each row has one or several numbers. This is the gaussian family, and the others derive from it.
-"""
+"""Each row has one or several numbers. The other families derive from this gaussian one."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,5 +1,4 @@
-"""Read the long layout, with a row for each sample and assay, as Olink and many instruments write.
-"""
+"""Read the long layout, with a row for each sample and assay, as many instruments write it."""
 
 import re
 from collections.abc import Callable, Collection

@@ -1,5 +1,4 @@
-"""The linear selector is orthogonal least squares with optimal scaling (Zhang, Nie and Li, 2017).
-"""
+"""This selector is orthogonal least squares with optimal scaling (Zhang, Nie and Li, 2017)."""
 
 from kfs._selection.olsr.ranking import OrthogonalFit, column_importance, rank_columns
 

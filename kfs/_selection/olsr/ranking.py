@@ -19,8 +19,7 @@ MAX_ITER = 300
 
 @dataclass(frozen=True)
 class OrthogonalFit:
-    """This holds the fitted model Y ≈ scale · X · components + intercept, and the columns' order.
-    """
+    """This holds the model Y ≈ scale · X · components + intercept, and the columns' order."""
 
     components: np.ndarray  # zero rows for constant columns and copies
     scale: float
