@@ -37,9 +37,8 @@ FEW_ROWS_FOR_A_NETWORK = 100  # beyond this many effective rows, a failed test c
 FLOOR = 0.4  # the network's and the trees' values get this share of their mean, so none has a veto
 MEMORY = 0.7  # the earlier steps' values still count, as each step trains so little
 TREES, TREE_ROWS = 8, 600  # at each step; more cost time, and gain little
-# Among the last groups there are twice the trees, and worth takes this power of the network's
-# saliency. That makes panels repeat. Weighing F-ratios too would cost a point of score on images.
-LAST_GROUPS, NETWORK_POWER = 70, 0.5
+# Worth takes these powers of the network's saliency and of the F-ratio, so that panels repeat.
+NETWORK_POWER, CREDIT_POWER = 0.5, 0.25
 TREE_SHARE, TREE_LEAF = 0.4, 3  # the inputs tried at a split, and the fewest rows in a leaf
 
 # Rows that aren't independent

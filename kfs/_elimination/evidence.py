@@ -125,7 +125,9 @@ class ColumnTests:
         passing = candidates.largest(self._passing[staying]) ** recipe.GATE_POWER
         # On a long table, the network may overrule the tests.
         binding = passing**self._weight
-        return recipe.FLOOR * passing / binding, (trees / trees.mean() + recipe.FLOOR) * binding
+        credit = candidates.largest(self._credit[staying]) ** recipe.CREDIT_POWER
+        factors = (trees / trees.mean() + recipe.FLOOR) * binding * credit
+        return recipe.FLOOR * passing / binding, factors
 
     def _staying(self, candidates: Candidates) -> np.ndarray:
         return np.isin(self._inputs, candidates.inputs)
@@ -137,10 +139,9 @@ class ColumnTests:
         tree = ExtraTreeRegressor(
             max_features=recipe.TREE_SHARE, min_samples_leaf=recipe.TREE_LEAF, random_state=state
         )
-        n_trees = recipe.TREES * (1 + (len(x) <= recipe.LAST_GROUPS))
         # Checking the arguments would cost more than growing a tree, so rows are drawn by weight.
         with config_context(skip_parameter_validation=True):
-            for _ in range(n_trees if len(x) else 0):
+            for _ in range(recipe.TREES if len(x) else 0):
                 marks = (np.arange(size) + self._rng.random()) * self._ends[-1] / size
                 rows = np.searchsorted(self._ends[:-1], marks)
                 tree.fit(x.take(rows, axis=1).T, self._signal[rows], check_input=False)

@@ -74,9 +74,8 @@ class Elimination:
             # All is in units of this step's mean saliency, which `1 + earlier.mean()` stands for.
             floor = (floor * noisiness * (1 + earlier.mean()) + earlier) * values.mean()
         redundancy = Redundancy(candidates, self._x, noisiness)
-        # Among the last few, all are useful, and which the network prefers is largely chance.
-        is_late = self._evidence is not None and candidates.size <= recipe.LAST_GROUPS
-        power = recipe.NETWORK_POWER if is_late else 1
+        # Which of several useful members the network prefers is largely chance.
+        power = recipe.NETWORK_POWER if self._evidence else 1
         worth = partial(_worth, saliency, floor, power, factors, redundancy)
         staying = candidates.shrink(saliency, worth)
         earlier = earlier + values / values.mean().clip(1e-30)
