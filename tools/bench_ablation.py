@@ -39,7 +39,8 @@ CHANGES: dict[str, dict[str, Any]] = {
     "No test against decoys": {"NOISE_RATE": 1.0},
     "No trees": {"TREES": 0},
     "No memory of earlier steps": {"MEMORY": 0.0},
-    "No other weights among the last 70": {"LAST_GROUPS": 0},
+    "No F-ratio in the ranking": {"CREDIT_POWER": 0.0},
+    "The saliency, and not its root": {"NETWORK_POWER": 1.0},
     **SMALL_RULES,
 }
 

@@ -121,9 +121,11 @@ def _drifts(profiles: Profiles) -> bool:
         return (frame - frame.groupby(blocks).transform("mean")).fillna(0).to_numpy()
 
     ranked, is_told = within_blocks(ranked), not is_sorted[:n_targets].all()
+    of_target = _memory(ranked[:, :n_targets]).mean() if is_told else 1.0
+    if of_target < min(*MEMORY_OF_FEW, *MEMORY_OF_MANY):
+        return False
     memory, raw = np.zeros(len(is_series)), np.c_[profiles.y, profiles.x]
     memory[is_series] = [_memory(each[:, None])[0] for each in ranked.T[is_series]]
-    of_target = _memory(ranked[:, :n_targets]).mean() if is_told else 1.0
 
     def wander(series: np.ndarray) -> bool:
         strong, some = MEMORY_OF_FEW if series.sum() < WIDE else MEMORY_OF_MANY

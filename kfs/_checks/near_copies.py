@@ -92,8 +92,9 @@ def _faint_subjects(points: np.ndarray, profiles: Profiles) -> np.ndarray | None
     def neighbours(unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         alike = unit[queries] @ unit.T
         alike[np.arange(len(queries)), queries] = -np.inf
-        nearest = np.argpartition(-alike, np.arange(FAR.stop), axis=1)[:, : FAR.stop]
-        return nearest, np.take_along_axis(alike, nearest, axis=1)
+        nearest = np.argpartition(alike, -FAR.stop, axis=1)[:, -FAR.stop :]
+        found = np.take_along_axis(alike, nearest, axis=1)
+        return np.take_along_axis(nearest, np.argsort(-found), axis=1), -np.sort(-found)
 
     nearest = neighbours(directions(points))[0]
     agreement = np.column_stack([profiles.agreement(queries, rows) for rows in nearest.T])

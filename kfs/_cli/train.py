@@ -217,6 +217,7 @@ def main(**given: Any) -> None:
         try:
             from kfs._cli.training import train
         finally:
+            gc.freeze()
             gc.enable()
         train(flags, reading)
     except KeyboardInterrupt:

@@ -1,4 +1,4 @@
-"""Run a list of fits, and skips those that are already done."""
+"""Run a list of fits, and skip those that are already done."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

@@ -136,15 +136,19 @@ class ColumnTests:
         """Return the squared error that each input removes in some extremely randomised trees."""
         x, size = self._x[inputs], min(len(self._ends), recipe.TREE_ROWS)
         gains, state = np.zeros(len(x)), np.random.RandomState(self._rng.integers(2**31))
+        tried = int(np.clip(len(x) // 2, 1, recipe.TRIED_INPUTS))
         tree = ExtraTreeRegressor(
-            max_features=recipe.TREE_SHARE, min_samples_leaf=recipe.TREE_LEAF, random_state=state
+            max_features=tried, min_samples_leaf=recipe.TREE_LEAF, random_state=state
         )
         # Checking the arguments would cost more than growing a tree, so rows are drawn by weight.
         with config_context(skip_parameter_validation=True):
             for _ in range(recipe.TREES if len(x) else 0):
                 marks = (np.arange(size) + self._rng.random()) * self._ends[-1] / size
                 rows = np.searchsorted(self._ends[:-1], marks)
-                tree.fit(x.take(rows, axis=1).T, self._signal[rows], check_input=False)
+                y = self._signal[rows]
+                if y.shape[1] > recipe.TREE_OUTPUTS:  # a tree's time grows with its outputs
+                    y = y @ self._rng.standard_normal((y.shape[1], recipe.TREE_OUTPUTS))
+                tree.fit(x.take(rows, axis=1).T, y, check_input=False)
                 gains += tree.tree_.compute_feature_importances(normalize=False)
         return gains.clip(0)
 

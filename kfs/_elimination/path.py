@@ -41,8 +41,8 @@ class Elimination:
         worth = (saliency + floor) ^ power × factors × novelty
 
     The saliency is the squared size of a member's weights, less what correlated members can make
-    up for. The factors are its importance in trees, and how nearly it passed its test. The novelty
-    is 1 − r² with the most similar better member. `shrink` explains the floor and the power.
+    up for. The factors are its importance in trees, its F-ratio, and how nearly it passed its test.
+    The novelty is 1 − r² with the most similar better member. `shrink` explains the rest.
     """
 
     def __init__(self, candidates: Candidates, evidence: ColumnTests | None) -> None:

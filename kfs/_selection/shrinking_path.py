@@ -62,7 +62,7 @@ class ShrinkingPath(Method):
             "Columns were selected by training a neural network with "
             f"{PENALTY_NAMES[settings.penalty]} on its input layer, and removing the weakest "
             "columns step by step. Score tests against shuffled columns weighted each one's "
-            "penalty and its saliency, which was multiplied by its importance in extremely "
+            "penalty and its saliency, which was combined with its importance in extremely "
             "randomised trees."
         )
 
