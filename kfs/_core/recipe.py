@@ -14,7 +14,7 @@ SAME_COLUMN = 0.9999  # columns this correlated are one, and would split their w
 NEAR_COPY = 0.97  # a cheaper column this correlated replaces a dearer one
 FEW_GROUPS, MOST_CORRELATED = 20, 400  # among more groups or inputs, correlations tell too little
 RIDGE, LEAST_RIDGE = 0.4, 0.01  # on the correlations, for noise that no column makes up for
-COPY_CREDIT = 0.6  # what a near-copy is still worth, since it averages noise away
+COPY_CREDIT = 0.2  # what a near-copy is still worth, since it averages noise away
 STATISTICS_ROWS, CORRELATION_ROWS = 3000, 1000  # enough for quantiles and copies; for each step
 LEAST_SPREAD = 0.05  # of an input, as a sample can miss a rare value
 
@@ -30,17 +30,18 @@ TRAINED = 100  # the network starts from this many groups, or as many as rows or
 
 # The evidence beside the network
 
-MOST_PENALTY_WEIGHT = 6.0  # a column is penalised up to this many times more or less than is usual
+MOST_PENALTY_WEIGHT = 4.0  # a column is penalised up to this many times more or less than is usual
 TARGETS_POWER = 1 / 3  # the weights flatten with the classes, as a weak column may tell two apart
 GATE_POWER = 3  # worth falls as this power of p, from about the test's threshold on
 FEW_ROWS_FOR_A_NETWORK = 100  # beyond this many effective rows, a failed test counts less
 FLOOR = 0.6  # the network's and the trees' values get this share of their mean, so none has a veto
 MEMORY = 0.7  # the earlier steps' values still count, as each step trains so little
-TREES, TREE_ROWS = 10, 400  # at each step; more cost time, and gain little
+TREES, TREE_ROWS = 12, 400  # at each step; more cost time, and gain little
 TRIED_INPUTS, TREE_LEAF = 15, 3  # at a split, and the fewest rows in a leaf
 TREE_OUTPUTS = 4  # of more classes or targets, a tree fits this many random mixtures
 # Worth takes these powers of the network's saliency and of the F-ratio, so that panels repeat.
-NETWORK_POWER, CREDIT_POWER = 0.5, 1 / 3
+# More of the F-ratio would put near-copies of a strong column in the place of weak ones.
+NETWORK_POWER, CREDIT_POWER = 0.5, 0.25
 
 # Rows that aren't independent
 

@@ -111,7 +111,9 @@ class ColumnTests:
         most = np.where(candidates.required, 1, recipe.MOST_PENALTY_WEIGHT)
         return (np.median(credit) / credit).clip(1 / recipe.MOST_PENALTY_WEIGHT, most)
 
-    def floors_and_factors(self, candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:
+    def floors_and_factors(
+        self, candidates: Candidates, noisiness: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return, for each member: the share of the average saliency that is added to its own, and
         what the sum is multiplied by.
 
@@ -125,9 +127,10 @@ class ColumnTests:
         passing = candidates.largest(self._passing[staying]) ** recipe.GATE_POWER
         # On a long table, the network may overrule the tests.
         binding = passing**self._weight
-        credit = candidates.largest(self._credit[staying]) ** recipe.CREDIT_POWER
+        # Where the fit is exact, the network's choice isn't chance, and F-ratios only mislead.
+        credit = candidates.largest(self._credit[staying]) ** (recipe.CREDIT_POWER * noisiness)
         factors = (trees / trees.mean() + recipe.FLOOR) * binding * credit
-        return recipe.FLOOR * passing / binding, factors
+        return recipe.FLOOR * noisiness * passing / binding, factors
 
     def _staying(self, candidates: Candidates) -> np.ndarray:
         return np.isin(self._inputs, candidates.inputs)

@@ -14,7 +14,8 @@ def joint_effects(
 ) -> Tested:
     """Test standardised inputs, which are the best of `n_tests`.
 
-    Most explain 0, with a p of 1.
+    Most explain 0, with a p of 1. A share is of the whole target, and not of what others leave, or
+    the last of a few exact terms would seem the strongest.
     """
     found, level = Tested(np.zeros(x.shape[1]), np.ones(x.shape[1])), recipe.NOISE_RATE / n_tests
     residuals = _step_forward(x, targets, subjects, level, found)
@@ -26,6 +27,7 @@ def joint_effects(
     inflation = np.square(test.basis).mean(axis=1) @ np.square(x) / len(x)
     products = standardised(x[:, pairs[0]] * x[:, pairs[1]])
     explained, p = test(products, inflation[pairs].max(axis=0).clip(1))
+    explained *= np.square(residuals).sum() / np.square(targets).sum().clip(1e-30)
     is_real = p * n_tests < level  # the partner was searched for
     for members in pairs[:, is_real]:
         found.include(members, Tested(explained, p * n_tests).take(is_real))
@@ -45,7 +47,7 @@ def _step_forward(
         (explained,), (p,) = test(new)
         if p > level:
             break
-        found.explained[best], found.p[best] = explained, p
+        found.explained[best], found.p[best] = explained * np.square(targets).sum() / total, p
         residuals = targets - new @ (new.T @ targets) / len(x)
         if np.square(residuals).sum() < 1e-6 * total:  # the rest is rounding
             break

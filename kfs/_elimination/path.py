@@ -67,12 +67,12 @@ class Elimination:
         values, members = saliency.values(), candidates.members
         floor, factors = np.zeros(candidates.size), np.ones(candidates.size)
         if self._evidence:
-            floor, factors = self._evidence.floors_and_factors(candidates)
+            floor, factors = self._evidence.floors_and_factors(candidates, noisiness)
             # One short stretch can leave a good column at zero, and no factor would lift that. So
             # each member starts from its own fading saliency of earlier steps, plus a share of the
             # average member's. That share is smaller if it failed its test, or the fit is exact.
             # All is in units of this step's mean saliency, which `1 + earlier.mean()` stands for.
-            floor = (floor * noisiness * (1 + earlier.mean()) + earlier) * values.mean()
+            floor = (floor * (1 + earlier.mean()) + earlier) * values.mean()
         redundancy = Redundancy(candidates, self._x, noisiness)
         # Which of several useful members the network prefers is largely chance.
         power = recipe.NETWORK_POWER if self._evidence else 1

@@ -73,6 +73,14 @@ def test_weak_columns_outlast_near_copies_of_a_strong_one(seed):
     assert list(model.get_support(True) // 5) == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_noise_in_the_target_doesnt_fill_the_panel_with_near_copies(seed):
+    factors = noise(600, 13, seed=seed).to_numpy()
+    X = np.repeat(factors[:, :12], 5, axis=1) + 0.1 * noise(600, 60, seed=seed + 10).to_numpy()
+    y = factors[:, :5] @ [3, 2, 1, 0.7, 0.5] + 1.5 * factors[:, 12]
+    assert {0, 1, 2} <= set(KFSRegressor(5, random_state=0).fit(X, y).get_support(True) // 5)
+
+
 def test_of_near_copies_the_cleanest_is_taken():
     found = []
     for seed in range(3):
