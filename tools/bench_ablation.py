@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from arena_peers import SIZES, Selector, f_test, has_classes
 from bench_arena import MEASURES, measure, on_halves, tables, with_errors
-from common import print_header, print_row
+from common import on_all_cores, print_header, print_row
 
 from kfs._core import recipe
 from kfs._core.dataset import Dataset
@@ -65,16 +65,19 @@ def measures(arena: Path, seed: int, change: dict[str, Any]) -> pd.DataFrame:
     constants = {name: value for name, value in change.items() if name.isupper()}
     settings = {name: change[name] for name in change.keys() - constants}
     selector = partial(select, sizes=SIZES, **settings)
-    with patch.dict(vars(recipe), constants):
-        lines = {name: measure(selector, X, y, seed) for name, _, X, y in tables(arena)}
-    return pd.DataFrame(lines).T[MEASURES]
+
+    def line_of(X: np.ndarray, y: np.ndarray) -> dict[str, float]:
+        with patch.dict(vars(recipe), constants):
+            return measure(selector, X, y, seed)
+
+    return pd.DataFrame(on_all_cores(line_of, (table[2:] for table in tables(arena))))[MEASURES]
 
 
 def decoys_by_chance(selector: Selector, arena: Path, seed: int) -> pd.Series:
     """Each table's percentage of picks that are decoys, once its target is shuffled."""
     rng = np.random.default_rng(seed + 1)
-    halves = (on_halves(selector, X, rng.permutation(y), seed) for _, _, X, y in tables(arena))
-    return pd.Series([100 - each["validity"] for each in halves])
+    cases = ((selector, X, rng.permutation(y), seed) for _, _, X, y in tables(arena))
+    return pd.Series([100 - each["validity"] for each in on_all_cores(on_halves, cases)])
 
 
 @click.command(help=__doc__)

@@ -15,7 +15,7 @@ import click
 import numpy as np
 import pandas as pd
 from arena_peers import PEERS, SIZES, Panels, Selector, filling, forest, has_classes
-from common import print_header, print_row
+from common import on_all_cores, print_header, print_row
 from joblib import Memory
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.metrics import balanced_accuracy_score, log_loss, r2_score
@@ -139,14 +139,21 @@ def _print_leads(results: pd.DataFrame) -> None:
 def main(folder: Path, selectors: tuple[str, ...], seed: int, cache: str | None) -> None:
     warnings.simplefilter("ignore")
     selectors, remembered = selectors or ("kfs", *PEERS), Memory(cache, verbose=0).cache(measure)
+
+    def line_of(selector: str, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
+        peer = PEERS.get(selector)
+        return remembered(peer, X, y, seed) if peer else measure(with_kfs, X, y, seed)
+
+    cases = {
+        (family, name, selector): (selector, X, y)
+        for name, family, X, y in tables(folder)
+        for selector in selectors
+    }
     lines = {}
     print_header(f"Seed {seed}", "Selector", *MEASURES)
-    for name, family, X, y in tables(folder):
-        for selector in selectors:
-            peer = PEERS.get(selector)
-            line = remembered(peer, X, y, seed) if peer else measure(with_kfs, X, y, seed)
-            print_row([name, selector, *(f"{line[each]:.1f}" for each in MEASURES)])
-            lines[family, name, selector] = line
+    for key, line in zip(cases, on_all_cores(line_of, cases.values()), strict=True):
+        print_row([*key[1:], *(f"{line[each]:.1f}" for each in MEASURES)])
+        lines[key] = line
     results = pd.DataFrame(lines).T.rename_axis(["family", "table", "selector"])
     print_header("Mean", *results)
     for selector, means in results.groupby("selector").mean().iterrows():

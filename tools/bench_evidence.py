@@ -111,9 +111,10 @@ def coverage(model: str = "kfs", count: str = "200", cache: str | None = None) -
     """With a cache, a changed formula is scored again without training."""
     predicted = Memory(cache, verbose=0).cache(_predicted)
     found: dict[tuple[int, str], list[tuple[float, ...]]] = {}
-    for number, n_rows in product(range(int(count)), (60, 300)):
+    cases = [(model, n_rows, number) for number, n_rows in product(range(int(count)), (60, 300))]
+    trained = common.on_all_cores(predicted, cases)
+    for (_, n_rows, number), (folds, final) in zip(cases, trained, strict=True):
         data, new = cohort(n_rows, number)
-        folds, final = predicted(model, n_rows, number)
         rows, outputs = zip(*folds, strict=True)
         jackknife, target = Jackknife(data, rows), data.target
         for metric in target.reported:

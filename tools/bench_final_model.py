@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from arena_peers import has_classes
 from bench_arena import splits, tables, with_errors
-from common import print_header, print_row
+from common import on_all_cores, print_header, print_row
 from sklearn.metrics import log_loss, r2_score
 
 from kfs import KFSClassifier, KFSRegressor
@@ -51,14 +51,14 @@ def points(X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) ->
     return {title: 100 * value for title, value in found.items()}
 
 
-def trials(arena: Path, seed: int) -> Iterator[tuple[str, dict[str, float]]]:
+def trials(arena: Path, seed: int) -> Iterator[tuple[str, tuple[np.ndarray, ...]]]:
     """A regression is also tested on the fifth of the rows that lie highest in its best column."""
     for _, _, X, y in tables(arena):
-        yield "Classes" if has_classes(y) else "Numbers", points(X, y, *splits(y, 3, seed)[0])
+        yield "Classes" if has_classes(y) else "Numbers", (X, y, *splits(y, 3, seed)[0])
         if not has_classes(y):
             best = KFSRegressor(1, random_state=0).fit(X, y).transform(X)[:, 0]
             train, test = np.split(np.argsort(best, kind="stable"), [len(y) * 4 // 5])
-            yield "Numbers, beyond the range", points(X, y, np.sort(train), test)
+            yield "Numbers, beyond the range", (X, y, np.sort(train), test)
 
 
 @click.command(help=__doc__)
@@ -66,8 +66,8 @@ def trials(arena: Path, seed: int) -> Iterator[tuple[str, dict[str, float]]]:
 @click.option("--seed", default=0)
 def main(arena: Path, seed: int) -> None:
     warnings.simplefilter("ignore")
-    kinds, rows = zip(*trials(arena, seed), strict=True)
-    scores = pd.DataFrame(list(rows), list(kinds))
+    kinds, cases = zip(*trials(arena, seed), strict=True)
+    scores = pd.DataFrame(on_all_cores(points, cases), list(kinds))
     moves = scores.sub(scores.pop("The default"), axis=0)
     print_header("Change", *dict.fromkeys(kinds))
     for title, column in moves.items():

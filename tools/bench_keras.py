@@ -21,7 +21,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from common import arrays, print_header, print_row, seconds  # isort: skip
+from common import arrays, on_all_cores, print_header, print_row, seconds  # isort: skip
 
 import keras
 import numpy as np
@@ -115,23 +115,32 @@ def live_columns(X: np.ndarray, y: np.ndarray, alpha: float) -> tuple[np.ndarray
     ).max()
 
 
+def live_scores(
+    X: np.ndarray, y: np.ndarray, seed: int, alphas: list[float]
+) -> tuple[np.ndarray, int]:
+    """Return the judges' scores for the estimators and for each α, and the largest rise."""
+    folds, answers, rises = splits(y, 5, seed)[: 3 if len(y) <= 500 else 1], [], list[int]()
+    for train, test in folds:
+        scaled = make_pipeline(filling(), StandardScaler()).fit_transform(X[train])
+        panels = [path_columns(X[train], y[train], [ARENA_SIZE])[ARENA_SIZE]]
+        for alpha in alphas:
+            kept, rise = live_columns(scaled.astype("f4"), y[train], alpha)
+            panels, rises = [*panels, kept], [*rises, rise]
+        answers.append([verdicts(X[train][:, at], y[train], X[test][:, at]) for at in panels])
+    truth = np.concatenate([y[test] for _, test in folds])
+    metric = partial(balanced_accuracy_score if has_classes(y) else r2_score, truth)
+    return 100 * np.apply_along_axis(metric, 2, np.dstack(answers)).clip(0).mean(axis=1), max(rises)
+
+
 def live(folder: Path, seed: int, alphas: list[float]) -> None:
     """Have the arena's judges score the columns of `LiveInputs` and of the estimators."""
-    rows, rises = [], list[int]()
+    rows, rises = [], []
     print_header("Table", "The estimators", *(f"α = {alpha:g}" for alpha in alphas))
-    for name, _, X, y in tables(folder):
-        folds, answers = splits(y, 5, seed)[: 3 if len(y) <= 500 else 1], []
-        for train, test in folds:
-            scaled = make_pipeline(filling(), StandardScaler()).fit_transform(X[train])
-            panels = [path_columns(X[train], y[train], [ARENA_SIZE])[ARENA_SIZE]]
-            for alpha in alphas:
-                kept, rise = live_columns(scaled.astype("f4"), y[train], alpha)
-                panels, rises = [*panels, kept], [*rises, rise]
-            answers.append([verdicts(X[train][:, at], y[train], X[test][:, at]) for at in panels])
-        truth = np.concatenate([y[test] for _, test in folds])
-        metric = partial(balanced_accuracy_score if has_classes(y) else r2_score, truth)
-        rows.append(100 * np.apply_along_axis(metric, 2, np.dstack(answers)).clip(0).mean(axis=1))
-        print_row([name, *(f"{each:.1f}" for each in rows[-1])])
+    cases = {name: (X, y, seed, alphas) for name, _, X, y in tables(folder)}
+    for name, (scores, rise) in zip(cases, on_all_cores(live_scores, cases.values()), strict=True):
+        rows.append(scores)
+        rises.append(rise)
+        print_row([name, *(f"{each:.1f}" for each in scores)])
     leads = (np.array(rows)[:, 1:] - np.array(rows)[:, :1]).T
     print_row(
         ["Mean", f"{np.mean(rows, 0)[0]:.1f}", *(f"{d.mean():+.1f} ± {sem(d):.1f}" for d in leads)]

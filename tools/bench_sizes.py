@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 import numpy as np
 import pandas as pd
-from common import data_file, print_header, print_row
+from common import data_file, on_all_cores, print_header, print_row
 
 from kfs._core.dataset import Dataset
 from kfs._core.groups import FeatureGroups
@@ -72,7 +72,7 @@ def main(folder: Path, tables: tuple[str, ...], seed: int, scored: int) -> None:
     for name in tables or tasks.index[tasks != "survival"]:
         data = load_dataset(data_file(folder, name), ReadOptions(task=tasks[name])).dataset
         data = with_family(data, np.arange(data.n_rows))
-        runs = pd.DataFrame([measure(data, seed + n, n < scored) for n in range(5)])
+        runs = pd.DataFrame(on_all_cores(measure, ((data, seed + n, n < scored) for n in range(5))))
         sizes = runs.reindex(columns=["k", "usual k"])
         rows.append(runs.mean().to_dict() | {"steady": runs.k.max() <= 2 * runs.k.min()})
         listed = (", ".join(f"{k:.0f}" for k in sizes[rule].dropna()) for rule in sizes)

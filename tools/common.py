@@ -4,8 +4,9 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):
     os.environ.setdefault(variable, "1")
@@ -13,6 +14,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np  # noqa: E402
+from sklearn.utils.parallel import Parallel, delayed  # noqa: E402
 from threadpoolctl import threadpool_limits  # noqa: E402
 
 from kfs._core.dataset import Dataset  # noqa: E402
@@ -37,6 +39,12 @@ def dataset(folder: Path, name: str) -> Dataset:
 def arrays(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
     data = dataset(folder, name)
     return np.asarray(data.X, np.float32), data.target.values
+
+
+def on_all_cores(work: Callable[..., Any], cases: Iterable[Sequence[Any]]) -> Iterator[Any]:
+    """Yield `work(*case)` for each case in order, from one process a core."""
+    workers = Parallel(-1, return_as="generator", max_nbytes=None, batch_size=1)
+    return workers(delayed(work)(*case) for case in cases)
 
 
 def seconds(

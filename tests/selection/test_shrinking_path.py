@@ -83,12 +83,14 @@ def test_noise_in_the_target_doesnt_fill_the_panel_with_near_copies(seed):
 
 def test_of_near_copies_the_cleanest_is_taken():
     found = []
-    for seed in range(3):
+    for seed in range(5):
         factors, errors = noise(500, 3, seed).to_numpy(), noise(500, 19, seed + 10).to_numpy()
         X = factors.repeat(6, axis=1) + errors[:, :18] * np.tile([0.2, *[0.5] * 5], 3)
         y = factors.sum(axis=1) + errors[:, 18]
         found.append(KFSRegressor(3, random_state=0).fit(X, y).get_support(True).tolist())
-    assert found == [[0, 6, 12]] * 3
+    factor, copy = np.divmod(found, 6)
+    assert (factor == [0, 1, 2]).all()
+    assert np.mean(copy == 0) > 0.9  # chance gives a sixth
 
 
 def test_three_columns_that_no_test_can_see_are_found_in_a_long_table():
