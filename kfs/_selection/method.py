@@ -59,9 +59,9 @@ class Method:
     def selections(
         self, training: TrainingSet, settings: Settings, seed: int, sizes: Sizes
     ) -> Iterator[Selection]:
-        """Yield selections from the largest down. Only those in `sizes` are read, so the
-        others may be
-        skipped.
+        """Yield selections from the largest down.
+
+        Only those in `sizes` are read, so the others may be skipped.
         """
         raise NotImplementedError
 

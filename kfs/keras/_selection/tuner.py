@@ -194,9 +194,9 @@ class Tuner:
             )
 
     def _noisiness(self) -> float:
-        """Measure the noise as the estimators do: 1 for classes, and for numbers thrice the
-        residuals'
-        share.
+        """Measure the noise as the estimators do.
+
+        It is 1 for classes, and for numbers thrice the residuals' share.
         """
         rows = self.rows.spread(self.rows.n_at_once)
         y = as_matrix(self._net.model, rows.y)
